@@ -1,0 +1,114 @@
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::TempPath;
+
+use crate::{Error, Result};
+
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes every [`AtomicFile`] that is still being written, for a process about to exit without
+/// unwinding. No other can be started while the returned guard lives.
+pub fn discard_unfinished_files() -> impl Drop {
+    let paths = unfinished();
+    for path in paths.iter() {
+        let _ = std::fs::remove_file(path);
+    }
+    paths
+}
+
+struct Temporary(TempPath);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        unfinished().retain(|path| *path != *self.0);
+    }
+}
+
+/// A file that appears under its name whole, on [`AtomicFile::commit`], or not at all.
+pub struct AtomicFile {
+    file: BufWriter<File>,
+    /// `None` for a device or pipe, which is written in place.
+    temporary: Option<Temporary>,
+    target: PathBuf,
+}
+
+impl AtomicFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        Self::open(path).map_err(Error::io("write", path))
+    }
+
+    fn open(path: &Path) -> std::io::Result<Self> {
+        let existing = path.metadata().ok();
+        // Following a link replaces the file that it points to, not the link.
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let (file, temporary) = if existing.as_ref().is_some_and(|found| !found.is_file()) {
+            (File::create(path)?, None)
+        } else {
+            let folder = target.parent().filter(|p| !p.as_os_str().is_empty());
+            let mut paths = unfinished();
+            let (file, temporary) = tempfile::Builder::new()
+                .prefix(".qoscast-")
+                .make_in(folder.unwrap_or(Path::new(".")), |name| File::create_new(name))?
+                .into_parts();
+            if let Some(existing) = existing {
+                file.set_permissions(existing.permissions())?;
+            }
+            paths.push(temporary.to_path_buf());
+            (file, Some(Temporary(temporary)))
+        };
+        Ok(Self {
+            file: BufWriter::with_capacity(1 << 16, file),
+            temporary,
+            target,
+        })
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        let done = self.file.flush().and_then(|()| match &self.temporary {
+            Some(temporary) => {
+                self.file.get_ref().sync_all()?;
+                std::fs::rename(&temporary.0, &self.target)
+            }
+            None => Ok(()),
+        });
+        done.map_err(Error::io("write", &self.target))
+    }
+
+    pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut file = Self::create(path)?;
+        file.write_all(bytes).map_err(Error::io("write", path))?;
+        file.commit()
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.file.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_uncommitted_file_leaves_the_old_one_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        AtomicFile::write_whole(&path, b"old").unwrap();
+        AtomicFile::create(&path).unwrap().write_all(b"new").unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}

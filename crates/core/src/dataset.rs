@@ -1,0 +1,240 @@
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{Entities, Timeline};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    User,
+    Service,
+}
+
+impl Side {
+    /// In the order of every `[_; 2]` that is indexed by `side as usize`.
+    pub const BOTH: [Self; 2] = [Self::User, Self::Service];
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::User => Self::Service,
+            Self::Service => Self::User,
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Service => "service",
+        }
+    }
+}
+
+/// A question: one user, one service and one time slice (0 where the data has no time).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cell {
+    pub user: u32,
+    pub service: u32,
+    pub time: u32,
+}
+
+impl Cell {
+    /// In place of a user or service of which nothing is known.
+    pub const UNKNOWN: u32 = u32::MAX;
+    /// In place of a time: "from now on".
+    pub const FUTURE: u32 = u32::MAX;
+
+    pub fn entity(&self, side: Side) -> u32 {
+        match side {
+            Side::User => self.user,
+            Side::Service => self.service,
+        }
+    }
+}
+
+/// One measurement.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Row {
+    pub user: u32,
+    pub service: u32,
+    /// The slice; 0 where the data has no time.
+    pub time: u32,
+    /// From 0 to [`Row::MAX_VALUE`], or [`Row::FAILED`].
+    pub value: f32,
+}
+
+impl Row {
+    /// The value of a probe that failed or timed out.
+    pub const FAILED: f32 = f32::INFINITY;
+    /// Leaves room to square and sum values in `f32`.
+    pub const MAX_VALUE: f32 = 1e15;
+
+    pub fn failed(&self) -> bool {
+        self.value == Self::FAILED
+    }
+
+    pub fn cell(&self) -> Cell {
+        Cell {
+            user: self.user,
+            service: self.service,
+            time: self.time,
+        }
+    }
+
+    pub fn entity(&self, side: Side) -> u32 {
+        self.cell().entity(side)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+impl Better {
+    /// What a value column's name says, where that is plain.
+    pub fn from_name(name: &str) -> Option<Self> {
+        const LOWER_PARTS: [&str; 8] = [
+            "latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter", "rtt",
+        ];
+        const LOWER_WORDS: [&str; 6] = ["rt", "ping", "ttfb", "hops", "hop", "loss"];
+        const HIGHER_PARTS: [&str; 6] = ["throughput", "bandwidth", "goodput", "bitrate", "speed", "bps"];
+        const HIGHER_WORDS: [&str; 2] = ["tp", "availability"];
+        let name = name.to_lowercase();
+        let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
+        let joined = words.concat();
+        let says = |parts: &[&str], whole: &[&str]| {
+            parts.iter().any(|part| joined.contains(part)) || words.iter().any(|w| whole.contains(w))
+        };
+        match (says(&LOWER_PARTS, &LOWER_WORDS), says(&HIGHER_PARTS, &HIGHER_WORDS)) {
+            (true, false) => Some(Self::Lower),
+            (false, true) => Some(Self::Higher),
+            _ => None,
+        }
+    }
+
+    /// Maps values so that smaller is better.
+    pub fn cost(self, value: f32) -> f32 {
+        match self {
+            Self::Lower => value,
+            Self::Higher => -value,
+        }
+    }
+}
+
+/// What the data calls its columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ColumnNames {
+    pub user: String,
+    pub service: String,
+    pub time: Option<String>,
+    pub value: String,
+}
+
+impl Default for ColumnNames {
+    fn default() -> Self {
+        Self {
+            user: "user".into(),
+            service: "service".into(),
+            time: None,
+            value: "value".into(),
+        }
+    }
+}
+
+/// Measurements, and the users and services that they are about.
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    /// May include entities that have attributes but no measurement.
+    pub users: Arc<Entities>,
+    pub services: Arc<Entities>,
+    /// In the order of the source. A cell may repeat.
+    pub rows: Vec<Row>,
+    pub timeline: Option<Timeline>,
+    pub names: ColumnNames,
+    /// The unit of the values, where the source states one, such as `ms`.
+    pub unit: Option<String>,
+    /// Values from here up were marked as failed.
+    pub max_value: Option<f32>,
+    /// a→b also measures b→a. The rows are not mirrored here: fitting does that.
+    pub symmetric: bool,
+}
+
+impl Dataset {
+    pub fn entities(&self, side: Side) -> &Entities {
+        match side {
+            Side::User => &self.users,
+            Side::Service => &self.services,
+        }
+    }
+
+    /// 0 where the data has no time.
+    pub fn slices(&self) -> u32 {
+        self.timeline.map_or(0, |timeline| timeline.slices)
+    }
+
+    /// The same entities and timeline with other rows.
+    pub fn with_rows(&self, rows: Vec<Row>) -> Self {
+        Self {
+            users: self.users.clone(),
+            services: self.services.clone(),
+            rows,
+            names: self.names.clone(),
+            unit: self.unit.clone(),
+            ..*self
+        }
+    }
+
+    /// The rows that have a value.
+    pub fn successes(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| !row.failed())
+    }
+
+    /// How many users, or services, appear in the rows.
+    pub fn measured(&self, side: Side) -> usize {
+        let mut seen = vec![false; self.entities(side).len()];
+        for row in &self.rows {
+            seen[row.entity(side) as usize] = true;
+        }
+        seen.into_iter().filter(|&seen| seen).count()
+    }
+
+    /// Identifies the measurements, ids and attributes.
+    pub fn fingerprint(&self) -> String {
+        let mut hash = Xxh3::new();
+        hash.update(bytemuck::cast_slice(&self.rows));
+        for entities in [&self.users, &self.services] {
+            for (entity, id) in (0..).zip(entities.ids.names()) {
+                let attributes = entities.columns.iter().map(|c| c.get(entity).unwrap_or(""));
+                for text in std::iter::once(id).chain(attributes) {
+                    hash.update(text.as_bytes());
+                    hash.update(&[0]);
+                }
+            }
+        }
+        format!("{:016x}", hash.digest())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Better;
+
+    #[test]
+    fn direction_comes_only_from_plain_names() {
+        for name in ["Latency (ms)", "response_time", "rtt_ms", "tcp_out_delay", "hops"] {
+            assert_eq!(Better::from_name(name), Some(Better::Lower), "{name}");
+        }
+        for name in ["throughput", "download_Mbps"] {
+            assert_eq!(Better::from_name(name), Some(Better::Higher), "{name}");
+        }
+        for name in ["value", "score", "port", "throughput_per_latency"] {
+            assert_eq!(Better::from_name(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+/// A distribution whose cumulative probability is linear between knots. Two knots at one value
+/// make a point mass. Median, mean, quantiles and chances all come from it, so they agree.
+#[derive(Clone, Debug, Default)]
+pub struct Distribution {
+    /// (value, probability of at most that value); neither falls, and the second runs from 0 to 1.
+    pub knots: Vec<(f32, f32)>,
+}
+
+/// The line through two points, at `x` between them.
+fn between((x0, y0): (f32, f32), (x1, y1): (f32, f32), x: f32) -> f32 {
+    match x >= x1 {
+        true => y1,
+        false => (y0 + (y1 - y0) * ((x - x0) / (x1 - x0))).min(y1),
+    }
+}
+
+impl Distribution {
+    pub fn set_constant(&mut self, value: f32) {
+        self.knots.clear();
+        self.knots.extend([(value, 0.0), (value, 1.0)]);
+    }
+
+    pub fn quantile(&self, level: f32) -> f32 {
+        let swap = |(value, p): (f32, f32)| (p, value);
+        match self.knots.partition_point(|&(_, p)| p < level) {
+            0 => self.knots[0].0,
+            next if next == self.knots.len() => self.knots[next - 1].0,
+            next => between(swap(self.knots[next - 1]), swap(self.knots[next]), level),
+        }
+    }
+
+    pub fn median(&self) -> f32 {
+        self.quantile(0.5)
+    }
+
+    fn chance_at(&self, next: usize, value: f32) -> f32 {
+        match next {
+            0 => 0.0,
+            next if next == self.knots.len() => 1.0,
+            next => between(self.knots[next - 1], self.knots[next], value),
+        }
+    }
+
+    pub fn chance_at_most(&self, value: f32) -> f32 {
+        self.chance_at(self.knots.partition_point(|&(x, _)| x <= value), value)
+    }
+
+    pub fn chance_below(&self, value: f32) -> f32 {
+        self.chance_at(self.knots.partition_point(|&(x, _)| x < value), value)
+    }
+
+    fn sum_over_segments(&self, term: impl Fn((f32, f32), (f32, f32)) -> f32) -> f32 {
+        self.knots.array_windows().map(|&[a, b]| term(a, b)).sum()
+    }
+
+    pub fn mean(&self) -> f32 {
+        self.sum_over_segments(|(x0, p0), (x1, p1)| (p1 - p0) * 0.5 * (x0 + x1))
+    }
+
+    /// The integral of F(1 − F): half the expected gap between two draws.
+    pub fn spread(&self) -> f32 {
+        self.sum_over_segments(|(x0, p0), (x1, p1)| {
+            (x1 - x0) * (0.5 * (p0 + p1) - (p0 * p0 + p0 * p1 + p1 * p1) / 3.0).max(0.0)
+        })
+    }
+
+    /// Becomes the mixture of `base` and point masses at `samples`, which are (value, weight) and
+    /// sorted by value.
+    pub fn set_mixture(&mut self, base: &Self, base_weight: f32, samples: &[(f32, f32)]) {
+        let total = base_weight + samples.iter().map(|&(_, weight)| weight).sum::<f32>();
+        self.knots.clear();
+        let (mut next, mut mass) = (0, 0.0);
+        let mut push = |value: f32, p: f32, mass: f32| {
+            self.knots.push((value, ((p * base_weight + mass) / total).min(1.0)));
+        };
+        for &(value, weight) in samples {
+            while let Some(&(x, p)) = base.knots.get(next).filter(|knot| knot.0 <= value) {
+                push(x, p, mass);
+                next += 1;
+            }
+            let p = base.chance_at(next, value);
+            push(value, p, mass);
+            mass += weight;
+            push(value, p, mass);
+        }
+        for &(x, p) in &base.knots[next..] {
+            push(x, p, mass);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Distribution;
+
+    fn uniform() -> Distribution {
+        Distribution {
+            knots: vec![(0.0, 0.0), (6.0, 1.0)],
+        }
+    }
+
+    #[test]
+    fn a_uniform_has_its_known_summaries() {
+        let d = uniform();
+        assert_eq!((d.median(), d.mean(), d.quantile(0.25)), (3.0, 3.0, 1.5));
+        assert_eq!([-1.0, 1.5, 7.0].map(|x| d.chance_at_most(x)), [0.0, 0.25, 1.0]);
+        assert!((d.spread() - 1.0).abs() < 1e-6);
+    }
+
+    #[test]
+    fn a_mixture_jumps_at_its_samples() {
+        let mut d = Distribution::default();
+        d.set_mixture(&uniform(), 2.0, &[(3.0, 1.0), (10.0, 1.0)]);
+        assert_eq!((d.chance_below(3.0), d.chance_at_most(3.0)), (0.25, 0.5));
+        assert_eq!((d.quantile(0.3), d.quantile(0.9)), (3.0, 10.0));
+        assert_eq!(d.mean(), 0.5 * 3.0 + 0.25 * 3.0 + 0.25 * 10.0);
+    }
+}

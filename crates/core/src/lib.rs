@@ -1,0 +1,36 @@
+//! The data model of qoscast, the traits that its models implement, splits, metrics and the
+//! model file.
+
+mod atomic;
+mod dataset;
+mod distribution;
+mod early_stop;
+mod entities;
+mod error;
+mod features;
+mod history;
+mod ids;
+pub mod metrics;
+mod model;
+pub mod model_file;
+mod run;
+pub mod settings;
+pub mod split;
+pub mod stats;
+mod store;
+mod time;
+
+pub use atomic::{AtomicFile, discard_unfinished_files};
+pub use dataset::{Better, Cell, ColumnNames, Dataset, Row, Side};
+pub use distribution::Distribution;
+pub use early_stop::{EarlyStop, Verdict};
+pub use entities::{Column, Entities};
+pub use error::{Error, Result};
+pub use features::{Features, KeyTable, Role};
+pub use history::{History, Sample};
+pub use ids::Ids;
+pub use model::{Config, Forecaster, Input, Predictor, Shape, Training, World};
+pub use run::{Meter, Observer, Rng, Run, Task};
+pub use settings::Settings;
+pub use store::{Element, Reader, Store, Writer};
+pub use time::{Moment, TimeKind, Timeline};

@@ -1,0 +1,168 @@
+//! Training and test parts.
+//!
+//! A random split gives each cell a seeded lottery number. Repeats of a cell, and both directions
+//! of a pair of machines, draw the same number, so they always land on the same side.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::stats::mix;
+use crate::{Dataset, Error, Result, Row, Side};
+
+/// What a density is a share of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denominator {
+    /// Users × services × slices, as in the WS-DREAM benchmark.
+    #[default]
+    All,
+    /// The cells that have a value.
+    Observed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    /// Train on this share of the cells, and test on the other observed ones.
+    Density { share: f64, of: Denominator },
+    /// Test on fold `index` of `folds`, and train on the rest.
+    Fold { index: u32, folds: u32 },
+    /// Test on the last so many slices.
+    LastSlices(u32),
+}
+
+/// Gives every cell its lottery number.
+pub struct Lottery {
+    /// For each service, the user of the same id, or a number past the users.
+    machine_of_service: Vec<u64>,
+    seed: u64,
+}
+
+impl Lottery {
+    pub fn new(data: &Dataset, seed: u64) -> Self {
+        let machines = (data.users.len() as u64..).zip(data.services.ids.names());
+        Self {
+            machine_of_service: machines
+                .map(|(own, id)| data.users.ids.find(id).map_or(own, u64::from))
+                .collect(),
+            seed: mix(seed ^ 0x5b11),
+        }
+    }
+
+    /// The two directions of a pair differ in the lowest bit only.
+    pub fn number(&self, row: &Row) -> u64 {
+        let (a, b) = (u64::from(row.user), self.machine_of_service[row.service as usize]);
+        let pair = mix(self.seed ^ (a.min(b) << 32 | a.max(b)));
+        mix(pair ^ u64::from(row.time)) & !1 | u64::from(a > b)
+    }
+
+    /// The number of each cell that has a value, rising.
+    fn observed(&self, data: &Dataset) -> Vec<u64> {
+        let mut numbers = Vec::with_capacity(data.rows.len());
+        numbers.extend(data.successes().map(|row| self.number(row)));
+        numbers.par_sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    fn mark(&self, data: &Dataset, train: impl Fn(u64) -> bool + Sync) -> Vec<bool> {
+        data.rows.par_iter().map(|row| train(self.number(row) | 1)).collect()
+    }
+}
+
+impl Split {
+    /// For each row of `data`, whether it is a training row. Both parts have rows with values.
+    pub fn training_mask(&self, data: &Dataset, seed: u64) -> Result<Vec<bool>> {
+        let lottery = Lottery::new(data, seed);
+        let mask = match *self {
+            Self::Density { share, of } => {
+                let numbers = lottery.observed(data);
+                let count = training_cells(data, share, of, numbers.len())?;
+                let last = numbers[count - 1] | 1;
+                drop(numbers);
+                lottery.mark(data, |number| number <= last)
+            }
+            Self::Fold { index, folds } => {
+                let numbers = lottery.observed(data);
+                if folds < 2 || index >= folds || folds as usize > numbers.len() {
+                    return Err(Error::Usage(format!(
+                        "--folds must be from 2 to the number of measured cells ({}), not {folds}",
+                        numbers.len()
+                    )));
+                }
+                let start = |fold: u32| match fold {
+                    0 => Some(0),
+                    _ => numbers.get(numbers.len() * fold as usize / folds as usize).map(|n| n | 1),
+                };
+                let (from, to) = (start(index).unwrap_or(0), start(index + 1));
+                lottery.mark(data, |number| number < from || to.is_some_and(|to| number >= to))
+            }
+            Self::LastSlices(count) => {
+                let first = first_of_last_slices(data, count)?;
+                data.rows.iter().map(|row| row.time < first).collect()
+            }
+        };
+        for (train, part) in [(true, "training"), (false, "test")] {
+            if !data.rows.iter().zip(&mask).any(|(row, &m)| m == train && !row.failed()) {
+                return Err(Error::Data(format!(
+                    "this split leaves no {part} rows; give more measurements or choose another split"
+                )));
+            }
+        }
+        Ok(mask)
+    }
+}
+
+fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) -> Result<usize> {
+    if !(share > 0.0 && share < 1.0) {
+        return Err(Error::Usage(format!(
+            "a density is a share between 0 and 1, such as 0.05, not {share}"
+        )));
+    }
+    let all = data.measured(Side::User) as f64 * data.measured(Side::Service) as f64 * f64::from(data.slices().max(1));
+    let wanted = match of {
+        // The nudge keeps 0.29 × 100 from being cut to 28.
+        Denominator::All => (share * all + 1e-6) as usize,
+        Denominator::Observed => ((share * observed as f64 + 1e-6) as usize).max(1),
+    };
+    if wanted == 0 || wanted >= observed {
+        return Err(Error::Data(format!(
+            "a density of {share} means {wanted} training cells, but the data has {observed} \
+             ({:.4} of all cells); choose another density, or --density-of observed",
+            observed as f64 / all.max(1.0)
+        )));
+    }
+    Ok(wanted)
+}
+
+/// The slices that hold a value, rising.
+pub fn occupied_slices(rows: &[Row], slices: u32) -> Vec<u32> {
+    let mut occupied = vec![false; slices.max(1) as usize];
+    for row in rows.iter().filter(|row| !row.failed()) {
+        occupied[row.time as usize] = true;
+    }
+    (0..).zip(occupied).filter(|&(_, full)| full).map(|(slice, _)| slice).collect()
+}
+
+fn first_of_last_slices(data: &Dataset, count: u32) -> Result<u32> {
+    if data.timeline.is_none() {
+        return Err(Error::Data(
+            "--last-slices needs data with time; name its column with --time-column".into(),
+        ));
+    }
+    let occupied = occupied_slices(&data.rows, data.slices());
+    if count == 0 || count as usize >= occupied.len() {
+        return Err(Error::Data(format!(
+            "--last-slices {count} leaves one part empty, since the data has {} slices with values",
+            occupied.len()
+        )));
+    }
+    Ok(occupied[occupied.len() - count as usize])
+}
+
+/// The rows of `data` whose entry in `mask` is `train`.
+pub fn part(data: &Dataset, mask: &[bool], train: bool) -> Dataset {
+    let mut rows = Vec::with_capacity(mask.iter().filter(|&&m| m == train).count());
+    rows.extend(data.rows.iter().zip(mask).filter(|&(_, &m)| m == train).map(|(row, _)| *row));
+    data.with_rows(rows)
+}
