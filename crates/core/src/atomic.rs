@@ -63,11 +63,7 @@ impl AtomicFile {
             paths.push(temporary.to_path_buf());
             (file, Some(Temporary(temporary)))
         };
-        Ok(Self {
-            file: BufWriter::with_capacity(1 << 16, file),
-            temporary,
-            target,
-        })
+        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), temporary, target })
     }
 
     pub fn commit(mut self) -> Result<()> {

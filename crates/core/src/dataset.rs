@@ -77,11 +77,7 @@ impl Row {
     }
 
     pub fn cell(&self) -> Cell {
-        Cell {
-            user: self.user,
-            service: self.service,
-            time: self.time,
-        }
+        Cell { user: self.user, service: self.service, time: self.time }
     }
 
     pub fn entity(&self, side: Side) -> u32 {
@@ -99,9 +95,8 @@ pub enum Better {
 impl Better {
     /// What a value column's name says, where that is plain.
     pub fn from_name(name: &str) -> Option<Self> {
-        const LOWER_PARTS: [&str; 8] = [
-            "latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter", "rtt",
-        ];
+        const LOWER_PARTS: [&str; 8] =
+            ["latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter", "rtt"];
         const LOWER_WORDS: [&str; 6] = ["rt", "ping", "ttfb", "hops", "hop", "loss"];
         const HIGHER_PARTS: [&str; 6] = ["throughput", "bandwidth", "goodput", "bitrate", "speed", "bps"];
         const HIGHER_WORDS: [&str; 2] = ["tp", "availability"];
@@ -138,12 +133,7 @@ pub struct ColumnNames {
 
 impl Default for ColumnNames {
     fn default() -> Self {
-        Self {
-            user: "user".into(),
-            service: "service".into(),
-            time: None,
-            value: "value".into(),
-        }
+        Self { user: "user".into(), service: "service".into(), time: None, value: "value".into() }
     }
 }
 

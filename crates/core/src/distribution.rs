@@ -64,6 +64,27 @@ impl Distribution {
         })
     }
 
+    /// The mixture of `members`, which are (distribution, weight). It is exact at about a hundred
+    /// knots, which follow the members' quantiles.
+    pub fn pooled(members: &[(Self, f32)]) -> Self {
+        const LEVELS: [f32; 13] = [0.0, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99, 1.0];
+        const MOST_STEPS: usize = 96;
+        let mut values: Vec<f32> = members.iter().flat_map(|(d, _)| LEVELS.map(|l| d.quantile(l))).collect();
+        values.sort_unstable_by(f32::total_cmp);
+        let steps = MOST_STEPS.min(values.len() - 1);
+        let total: f32 = members.iter().map(|(_, weight)| weight).sum();
+        let mut knots = Vec::with_capacity(2 * steps + 2);
+        let mut grid: Vec<f32> = (0..=steps).map(|step| values[step * (values.len() - 1) / steps]).collect();
+        grid.dedup();
+        for value in grid {
+            for chance in [Self::chance_below, Self::chance_at_most] {
+                let sum: f32 = members.iter().map(|(d, weight)| weight * chance(d, value)).sum();
+                knots.push((value, (sum / total).min(1.0)));
+            }
+        }
+        Self { knots }
+    }
+
     /// Becomes the mixture of `base` and point masses at `samples`, which are (value, weight) and
     /// sorted by value.
     pub fn set_mixture(&mut self, base: &Self, base_weight: f32, samples: &[(f32, f32)]) {
@@ -94,9 +115,7 @@ mod tests {
     use super::Distribution;
 
     fn uniform() -> Distribution {
-        Distribution {
-            knots: vec![(0.0, 0.0), (6.0, 1.0)],
-        }
+        Distribution { knots: vec![(0.0, 0.0), (6.0, 1.0)] }
     }
 
     #[test]

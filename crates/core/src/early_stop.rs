@@ -18,11 +18,7 @@ pub struct EarlyStop {
 
 impl EarlyStop {
     pub fn new(patience: usize) -> Self {
-        Self {
-            patience,
-            best: f64::INFINITY,
-            since_best: 0,
-        }
+        Self { patience, best: f64::INFINITY, since_best: 0 }
     }
 
     /// `error` is `None` where there are no held-out rows; the latest round then counts as best.

@@ -32,10 +32,7 @@ impl Column {
 
     /// The position of the entity's value in [`Self::values`].
     pub fn code(&self, entity: u32) -> Option<u32> {
-        self.codes
-            .get(entity as usize)
-            .copied()
-            .filter(|&code| code != MISSING)
+        self.codes.get(entity as usize).copied().filter(|&code| code != MISSING)
     }
 }
 
@@ -49,9 +46,7 @@ pub struct Entities {
 /// Column names match whatever their letter case, spaces and punctuation.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars()
-            .filter(|c| c.is_alphanumeric())
-            .flat_map(char::to_lowercase)
+        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
     }
     letters(a).eq(letters(b))
 }
@@ -73,11 +68,7 @@ impl Entities {
     pub fn column_mut(&mut self, name: &str) -> &mut Column {
         let found = self.columns.iter().position(|c| same_name(&c.name, name));
         let index = found.unwrap_or_else(|| {
-            self.columns.push(Column {
-                name: name.to_owned(),
-                values: Ids::default(),
-                codes: Vec::new(),
-            });
+            self.columns.push(Column { name: name.to_owned(), values: Ids::default(), codes: Vec::new() });
             self.columns.len() - 1
         });
         &mut self.columns[index]

@@ -21,10 +21,7 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
     #[error("{context}: {source}")]
-    Io {
-        context: String,
-        source: std::io::Error,
-    },
+    Io { context: String, source: std::io::Error },
     #[error("cancelled")]
     Cancelled,
 }
@@ -32,17 +29,12 @@ pub enum Error {
 impl Error {
     /// For `map_err`: `File::open(path).map_err(Error::io("read", path))`.
     pub fn io(verb: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        move |source| Self::Io {
-            context: format!("cannot {verb} {}", path.display()),
-            source,
-        }
+        move |source| Self::Io { context: format!("cannot {verb} {}", path.display()), source }
     }
 
     /// A saved model whose parts do not fit together.
     pub fn damaged(what: impl std::fmt::Display) -> Self {
-        Self::ModelFile(format!(
-            "the model file is damaged ({what}); restore it or fit the model again"
-        ))
+        Self::ModelFile(format!("the model file is damaged ({what}); restore it or fit the model again"))
     }
 
     pub fn is_broken_pipe(&self) -> bool {

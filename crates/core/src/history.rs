@@ -54,11 +54,8 @@ impl History {
             sizes[row.user as usize] += 1;
         }
         let mut lists: Vec<Vec<Sample>> = sizes.into_iter().map(Vec::with_capacity).collect();
-        let mut history = Self {
-            counts: [vec![0; users], vec![0; services]],
-            window: MAX_WINDOW,
-            ..Self::default()
-        };
+        let mut history =
+            Self { counts: [vec![0; users], vec![0; services]], window: MAX_WINDOW, ..Self::default() };
         for row in rows {
             lists[row.user as usize].push(history.admit(row));
         }
@@ -75,12 +72,7 @@ impl History {
             let count = &mut self.counts[side as usize][row.entity(side) as usize];
             *count = count.saturating_add((!row.failed()).into());
         }
-        Sample {
-            service: row.service,
-            time: row.time,
-            arrival: self.arrivals,
-            value: row.value,
-        }
+        Sample { service: row.service, time: row.time, arrival: self.arrivals, value: row.value }
     }
 
     /// Cuts each pair to as many samples as the budget allows: the latest, or an even spread

@@ -47,9 +47,7 @@ impl Ids {
             }
             table
         });
-        table
-            .find(self.hasher.hash_one(name), |&index| self.name(index) == name)
-            .copied()
+        table.find(self.hasher.hash_one(name), |&index| self.name(index) == name).copied()
     }
 
     /// The number of `name`, which is added if it is new.
@@ -79,11 +77,7 @@ impl Ids {
         if !whole || ends.last().copied().unwrap_or(0) != text.len() as u64 {
             return Err(Error::damaged("a list of ids is cut in the wrong places"));
         }
-        Ok(Self {
-            text,
-            ends,
-            ..Self::default()
-        })
+        Ok(Self { text, ends, ..Self::default() })
     }
 }
 

@@ -30,10 +30,7 @@ pub struct ErrorTally {
 
 impl ErrorTally {
     pub fn with_capacity(rows: usize) -> Self {
-        Self {
-            relative: Vec::with_capacity(rows),
-            ..Self::default()
-        }
+        Self { relative: Vec::with_capacity(rows), ..Self::default() }
     }
 
     pub fn add(&mut self, prediction: f32, truth: f32) {

@@ -130,7 +130,13 @@ pub trait Forecaster: Send + Sync {
     fn forecast(&self, world: &World, cells: &[Cell], answer: &mut dyn FnMut(&Distribution));
 
     /// A copy that has learnt `rows`. `after` is `before` with those rows in its history.
-    fn update(&self, _before: &World, _after: &World, _rows: &[Row], _run: &Run) -> Result<Box<dyn Forecaster>> {
+    fn update(
+        &self,
+        _before: &World,
+        _after: &World,
+        _rows: &[Row],
+        _run: &Run,
+    ) -> Result<Box<dyn Forecaster>> {
         Err(Error::Unsupported("this model cannot be updated".into()))
     }
 

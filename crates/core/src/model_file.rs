@@ -64,9 +64,7 @@ pub fn write(manifest: &impl Serialize, store: &Store, out: &mut dyn Write) -> s
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;
-    arrays
-        .iter()
-        .try_for_each(|(_, (_, range))| out.write_all(&store.bytes[range.clone()]))
+    arrays.iter().try_for_each(|(_, (_, range))| out.write_all(&store.bytes[range.clone()]))
 }
 
 /// Whether a file that begins with `start` is meant as a model rather than as measurements.
@@ -96,10 +94,7 @@ pub fn read<M: DeserializeOwned>(bytes: Vec<u8>) -> Result<(M, Store)> {
         let (from, to) = info.data_offsets;
         (name, (info.dtype, start + from..start + to))
     });
-    let store = Store {
-        arrays: arrays.collect(),
-        bytes,
-    };
+    let store = Store { arrays: arrays.collect(), bytes };
     if format_version == 0 || checksum(&envelope.manifest, &store) != envelope.checksum {
         return Err(Error::damaged("altered: its checksum does not match"));
     }

@@ -29,10 +29,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(seed: u64) -> Self {
-        Self {
-            seed,
-            ..Self::default()
-        }
+        Self { seed, ..Self::default() }
     }
 
     /// The same audience and cancellation with another seed.
@@ -42,10 +39,7 @@ impl Run {
 
     /// The same seed and cancellation with no audience.
     pub fn silent(&self) -> Self {
-        Self {
-            observer: None,
-            ..self.clone()
-        }
+        Self { observer: None, ..self.clone() }
     }
 
     /// Parallel parts take a stream each, so that results do not depend on the thread count.
@@ -72,10 +66,7 @@ impl Run {
     }
 
     pub fn task(&self, name: &str, total: u64) -> Task<'_> {
-        Task {
-            run: self,
-            meter: self.observer.as_ref().map(|o| o.start(name, total)),
-        }
+        Task { run: self, meter: self.observer.as_ref().map(|o| o.start(name, total)) }
     }
 }
 

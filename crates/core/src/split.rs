@@ -115,11 +115,11 @@ impl Split {
 
 fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) -> Result<usize> {
     if !(share > 0.0 && share < 1.0) {
-        return Err(Error::Usage(format!(
-            "a density is a share between 0 and 1, such as 0.05, not {share}"
-        )));
+        return Err(Error::Usage(format!("a density is a share between 0 and 1, such as 0.05, not {share}")));
     }
-    let all = data.measured(Side::User) as f64 * data.measured(Side::Service) as f64 * f64::from(data.slices().max(1));
+    let all = data.measured(Side::User) as f64
+        * data.measured(Side::Service) as f64
+        * f64::from(data.slices().max(1));
     let wanted = match of {
         // The nudge keeps 0.29 × 100 from being cut to 28.
         Denominator::All => (share * all + 1e-6) as usize,
@@ -165,4 +165,10 @@ pub fn part(data: &Dataset, mask: &[bool], train: bool) -> Dataset {
     let mut rows = Vec::with_capacity(mask.iter().filter(|&&m| m == train).count());
     rows.extend(data.rows.iter().zip(mask).filter(|&(_, &m)| m == train).map(|(row, _)| *row));
     data.with_rows(rows)
+}
+
+/// A seeded number from 0 to 1 for holding a cell out of a fit. Mirrored cells draw the same one.
+pub fn holdout_draw(user: u32, service: u32, time: u32, seed: u64) -> f64 {
+    let pair = u64::from(user.min(service)) << 32 | u64::from(user.max(service));
+    (mix(mix(mix(seed) ^ pair) ^ u64::from(time)) >> 11) as f64 / (1_u64 << 53) as f64
 }

@@ -34,17 +34,11 @@ pub struct Store {
 
 impl Store {
     pub fn writer(&mut self) -> Writer<'_> {
-        Writer {
-            store: self,
-            prefix: String::new(),
-        }
+        Writer { store: self, prefix: String::new() }
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader {
-            store: self,
-            prefix: String::new(),
-        }
+        Reader { store: self, prefix: String::new() }
     }
 }
 
@@ -56,10 +50,7 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     /// A writer whose names begin with `name`.
     pub fn scope(&mut self, name: impl Display) -> Writer<'_> {
-        Writer {
-            prefix: format!("{}{name}.", self.prefix),
-            store: self.store,
-        }
+        Writer { prefix: format!("{}{name}.", self.prefix), store: self.store }
     }
 
     pub fn put<T: Element>(&mut self, name: &str, values: &[T]) {
@@ -83,10 +74,7 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn scope(&self, name: impl Display) -> Reader<'a> {
-        Reader {
-            store: self.store,
-            prefix: format!("{}{name}.", self.prefix),
-        }
+        Reader { store: self.store, prefix: format!("{}{name}.", self.prefix) }
     }
 
     fn bytes(&self, name: &str, dtype: Dtype) -> Result<&'a [u8]> {

@@ -63,19 +63,11 @@ impl Timeline {
 
     /// Slices numbered from 0.
     pub fn numbered(slices: u32) -> Self {
-        Self {
-            kind: TimeKind::Slice,
-            origin: 0,
-            step: 1,
-            slices,
-        }
+        Self { kind: TimeKind::Slice, origin: 0, step: 1, slices }
     }
 
     pub fn start_of(&self, slice: u32) -> Moment {
-        Moment {
-            kind: self.kind,
-            at: self.origin.saturating_add(self.step.saturating_mul(slice.into())),
-        }
+        Moment { kind: self.kind, at: self.origin.saturating_add(self.step.saturating_mul(slice.into())) }
     }
 
     /// The slice of `moment`: 0 before the origin, and `slices` or more after the last slice.

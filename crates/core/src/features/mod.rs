@@ -34,9 +34,8 @@ fn mentions(name: &str, wanted: &[&str]) -> bool {
 }
 
 fn role_of(name: &str, derivation: &Derivation) -> Role {
-    const PLACES: [&str; 10] = [
-        "country", "province", "state", "city", "region", "zone", "continent", "location", "site", "metro",
-    ];
+    const PLACES: [&str; 10] =
+        ["country", "province", "state", "city", "region", "zone", "continent", "location", "site", "metro"];
     match derivation {
         Derivation::AsNumber => Role::Network,
         Derivation::Subnet | Derivation::Host => Role::Address,
@@ -205,10 +204,7 @@ impl Features {
             }
             tables.push(KeyTable { recipe, keys, of_entity });
         }
-        Ok(Self {
-            tables,
-            positions: positions.as_chunks().0.to_vec(),
-        })
+        Ok(Self { tables, positions: positions.as_chunks().0.to_vec() })
     }
 }
 
@@ -217,10 +213,7 @@ mod tests {
     use super::*;
 
     fn entities(columns: &[(&str, [&str; 4])]) -> Entities {
-        let mut entities = Entities {
-            ids: ["a", "b", "c", "d"].into_iter().collect(),
-            columns: Vec::new(),
-        };
+        let mut entities = Entities { ids: ["a", "b", "c", "d"].into_iter().collect(), columns: Vec::new() };
         for (name, values) in columns {
             for (entity, value) in (0..).zip(values).filter(|(_, value)| !value.is_empty()) {
                 entities.column_mut(name).set(entity, value);
