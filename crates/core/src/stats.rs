@@ -8,6 +8,34 @@ pub fn mix(mut x: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+/// A seeded permutation of `0..count` that takes no memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Shuffle {
+    count: u64,
+    keys: [u64; 4],
+}
+
+impl Shuffle {
+    pub fn new(count: u64, seed: u64) -> Self {
+        Self { count, keys: [0, 1, 2, 3].map(|round| mix(mix(seed) ^ round)) }
+    }
+
+    /// A bijection on the bits of `index`, repeated until it lands in range.
+    pub fn at(&self, mut index: u64) -> u64 {
+        let mask = self.count.next_power_of_two() - 1;
+        let shift = mask.trailing_ones() / 2 + 1;
+        loop {
+            for key in self.keys {
+                index = index.wrapping_mul(key | 1).wrapping_add(key >> 32) & mask;
+                index ^= index >> shift;
+            }
+            if index < self.count {
+                return index;
+            }
+        }
+    }
+}
+
 /// The quantile with linear interpolation, as in NumPy; 0 of no values. Reorders `values`.
 pub fn quantile(values: &mut [f32], level: f64) -> f32 {
     if values.is_empty() {

@@ -1,1 +1,3 @@
+//! The prediction models of qoscast that need no autodiff.
 
+pub mod means;

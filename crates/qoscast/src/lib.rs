@@ -1,1 +1,31 @@
+//! Predicts the latency or throughput that a user will get from a service, from few measurements.
+//!
+//! ```
+//! use qoscast::{Model, ModelSpec, Preset, Run, Simulation};
+//!
+//! let run = Run::new(1);
+//! let data = Simulation { users: 20, services: 30, rows: 300, ..Simulation::default() }.dataset(&run)?;
+//! let model = Model::fit(&data, &ModelSpec::new("variational", Preset::Fast, &[])?, &run)?;
+//!
+//! let cell = model.cell("u3", "s7", None)?;
+//! let answer = model.predict(&[cell], &[0.1, 0.9], &run)?;
+//! assert!(answer.quantiles[0][0] <= answer.prediction[0] && answer.prediction[0] <= answer.quantiles[1][0]);
+//! # Ok::<(), qoscast::Error>(())
+//! ```
 
+pub mod evaluate;
+mod model;
+pub mod plan;
+mod point;
+pub mod recommend;
+pub mod registry;
+mod simulate;
+mod strangers;
+
+pub use model::{Answer, Basis, Description, Model, Predictions, UpdateReport, check_levels};
+pub use qoscast_core::settings::Preset;
+pub use qoscast_core::{Better, Cell, Dataset, Entities, Error, Moment, Result, Row, Run, Side};
+pub use registry::ModelSpec;
+pub use simulate::{Network, Simulation};
+pub use strangers::Strangers;
+pub use {qoscast_core as core, qoscast_io as io, qoscast_models as models};

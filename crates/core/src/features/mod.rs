@@ -84,14 +84,14 @@ impl KeyTable {
     }
 
     /// Gives a key to every entity that has none and now has a value. Old keys keep their numbers.
-    fn fill(&mut self, entities: &Entities) {
+    fn fill(&mut self, entities: &Entities, open: impl Fn(u32) -> bool) {
         self.of_entity.resize(entities.len(), NO_KEY);
         let Some(column) = entities.column(&self.recipe.column) else {
             return;
         };
         let mut key_of_value = vec![None; column.values().len()];
         for (entity, key) in (0..).zip(&mut self.of_entity).filter(|(_, key)| **key == NO_KEY) {
-            if let Some(code) = column.code(entity) {
+            if let Some(code) = column.code(entity).filter(|_| open(entity)) {
                 *key = *key_of_value[code as usize].get_or_insert_with(|| {
                     let derived = self.recipe.derivation.apply(column.values().name(code));
                     derived.map_or(NO_KEY, |text| self.keys.intern(&text))
@@ -133,27 +133,28 @@ impl Features {
                     keys: Ids::default(),
                     of_entity: Vec::new(),
                 };
-                table.fill(entities);
+                table.fill(entities, |_| true);
                 if table.is_informative() && features.tables.iter().all(|t| t.of_entity != table.of_entity) {
                     features.tables.push(table);
                 }
             }
         }
-        features.extend(entities);
+        features.extend(entities, |_| true);
         features
     }
 
-    /// Takes in entities and attribute values that were added since.
-    pub fn extend(&mut self, entities: &Entities) {
+    /// Takes in entities that were added since, and new attribute values of those that are `open`.
+    pub fn extend(&mut self, entities: &Entities, open: impl Fn(u32) -> bool) {
         for table in &mut self.tables {
-            table.fill(entities);
+            table.fill(entities, &open);
         }
         self.positions.resize(entities.len(), [0.0; 3]);
         let find = |names: &[&str]| entities.columns.iter().find(|c| mentions(&c.name, names));
         let (Some(latitudes), Some(longitudes)) = (find(&LATITUDE), find(&LONGITUDE)) else {
             return;
         };
-        for (entity, position) in (0..).zip(&mut self.positions).filter(|(_, p)| **p == [0.0; 3]) {
+        for (entity, position) in (0..).zip(&mut self.positions).filter(|(e, p)| **p == [0.0; 3] && open(*e))
+        {
             let latitude = latitudes.get(entity).and_then(number).filter(|x| x.abs() <= 90.0);
             let longitude = longitudes.get(entity).and_then(number).filter(|x| x.abs() <= 360.0);
             if let (Some(lat), Some(lon)) = (latitude.map(f64::to_radians), longitude.map(f64::to_radians)) {
@@ -249,7 +250,7 @@ mod tests {
         let mut features = Features::new(&all);
         let newcomer = all.ids.intern("e");
         all.column_mut("Country").set(newcomer, "CHILE");
-        features.extend(&all);
+        features.extend(&all, |_| true);
         assert_eq!(features.tables[0].key(newcomer), features.tables[0].key(1));
     }
 }

@@ -1,0 +1,46 @@
+//! The model half of `inspect`.
+
+use std::io::Read;
+use std::path::Path;
+
+use qoscast::core::model_file::looks_like_model;
+use qoscast::{Model, Result};
+use serde_json::Value;
+
+use crate::output::{print, print_json, table};
+
+pub fn is_model_file(path: &Path) -> bool {
+    let mut start = [0; 9];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && looks_like_model(&start)
+}
+
+pub fn show(path: &Path, json: bool) -> Result<()> {
+    let description = Model::load(path)?.describe();
+    if json {
+        return print_json(&description);
+    }
+    let fields = qoscast::core::settings::to_json(&description);
+    let rows = fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| vec![key.replace('_', " "), plain(value)]);
+    print(&table(&rows.filter(|row| !row[1].is_empty()).collect::<Vec<_>>()))
+}
+
+/// A JSON value without its punctuation.
+pub fn plain(value: &Value) -> String {
+    let join = |parts: Vec<String>| parts.join(", ");
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => join(items.iter().map(plain).collect()),
+        Value::Object(fields) => {
+            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            join(set.map(|(key, value)| format!("{key}={}", plain(value))).collect())
+        }
+        other => other.to_string(),
+    }
+}

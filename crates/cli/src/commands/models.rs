@@ -1,0 +1,50 @@
+use qoscast::registry::{Entry, MODELS, find};
+use qoscast::{Preset, Result};
+use serde_json::{Value, json};
+
+use super::inspect_model::plain;
+use crate::output::{print, print_json, table};
+
+/// List the models, or the settings of one
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast models
+  qoscast models variational")]
+pub struct Models {
+    /// Show this model's settings
+    name: Option<String>,
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn describe(entry: &Entry) -> Result<Value> {
+    Ok(json!({
+        "name": entry.name,
+        "summary": entry.summary,
+        "can_update": entry.adapts,
+        "settings": entry.settings(Preset::Default)?,
+        "fast": entry.settings(Preset::Fast)?,
+    }))
+}
+
+impl Models {
+    pub fn run(self) -> Result<()> {
+        match (self.name.as_deref().map(find).transpose()?, self.json) {
+            (None, true) => print_json(&MODELS.iter().map(describe).collect::<Result<Vec<_>>>()?),
+            (None, false) => {
+                print(&table(&Vec::from_iter(MODELS.iter().map(|e| vec![e.name.into(), e.summary.into()]))))
+            }
+            (Some(entry), true) => print_json(&describe(entry)?),
+            (Some(entry), false) => {
+                let (default, fast) = (entry.settings(Preset::Default)?, entry.settings(Preset::Fast)?);
+                let show = |value: &Value| if value.is_null() { "auto".into() } else { plain(value) };
+                let settings = default.as_object().into_iter().flatten();
+                let mut rows = vec![["setting", "default", "fast"].map(String::from).to_vec()];
+                rows.extend(settings.map(|(key, value)| vec![key.clone(), show(value), show(&fast[key])]));
+                let settings = if rows.len() > 1 { table(&rows) } else { "It has no settings.\n".into() };
+                print(&format!("{}: {}\n\n{settings}", entry.name, entry.summary))
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+use std::path::{Path, PathBuf};
+
+use qoscast::io::{Field, PairReader, TableWriter, Texts};
+use qoscast::plan::{Probe, Request};
+use qoscast::{Result, Run};
+
+use super::check_output;
+use crate::data_options::DataOptions;
+
+/// List the pairs that are most worth measuring next
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast plan model.qos --budget 500 --per-user 10 -o next.csv")]
+pub struct Plan {
+    /// A model file from `qoscast fit`
+    model: PathBuf,
+    /// How many probes to plan
+    #[arg(long, value_name = "N")]
+    budget: usize,
+    /// The most probes for any one user
+    #[arg(long, value_name = "N")]
+    per_user: Option<usize>,
+    /// Choose only among the pairs in this table
+    #[arg(long, value_name = "FILE")]
+    candidates: Option<String>,
+    /// Leave out pairs measured in the last N time slices [default: a quarter of them, at most 24]
+    #[arg(long, value_name = "N")]
+    recent: Option<u32>,
+    /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    data: DataOptions,
+}
+
+impl Plan {
+    pub fn run(self, run: &Run) -> Result<()> {
+        if let Some(output) = &self.output {
+            let inputs = self.candidates.iter().map(Path::new).chain([self.model.as_path()]);
+            check_output(output, inputs.chain(self.data.attribute_files()))?;
+        }
+        let mut model = self.data.load_model(&self.model, run)?;
+        let mut request =
+            Request { budget: self.budget, per_user: self.per_user, candidates: None, recent: self.recent };
+        if let Some(source) = &self.candidates {
+            let mut reader =
+                PairReader::open(source, &self.data.read_options(Some(model.conventions())), run)?;
+            let pairs = request.candidates.insert(Vec::new());
+            while let Some(batch) = reader.next_batch()? {
+                model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
+                pairs
+                    .extend(batch.users.iter().zip(batch.services.iter()).map(|(u, s)| (u.into(), s.into())));
+            }
+        }
+        let probes = model.plan(&request, run)?;
+
+        let texts = |of: fn(&Probe) -> &str| {
+            let mut texts = Texts::default();
+            probes.iter().for_each(|probe| texts.push(of(probe)));
+            texts
+        };
+        let numbers = |of: fn(&Probe) -> f32| probes.iter().map(of).collect::<Vec<_>>();
+        let header =
+            [&model.names().user, &model.names().service, "gain", "prediction", "basis"].map(String::from);
+        let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
+        writer.write(&[
+            Field::Text(&texts(|probe| &probe.user)),
+            Field::Text(&texts(|probe| &probe.service)),
+            Field::Number(&numbers(|probe| probe.gain)),
+            Field::Number(&numbers(|probe| probe.prediction)),
+            Field::Text(&texts(|probe| probe.basis.as_str())),
+        ])?;
+        writer.finish()
+    }
+}

@@ -1,0 +1,61 @@
+use std::path::{Path, PathBuf};
+
+use qoscast::io::{Field, PairReader, TableWriter, Texts};
+use qoscast::{Predictions, Result, Run, Strangers, check_levels};
+
+use super::check_output;
+use crate::data_options::DataOptions;
+
+/// Predict the value of each pair in a table
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast predict model.qos pairs.csv --quantiles 0.5,0.95 -o predictions.csv")]
+pub struct Predict {
+    /// A model file from `qoscast fit`
+    model: PathBuf,
+    /// A table with a user and a service in each row, or - for standard input
+    pairs: String,
+    /// The quantiles to add as columns
+    #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_values_t = Predictions::DEFAULT_LEVELS)]
+    quantiles: Vec<f32>,
+    /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    data: DataOptions,
+}
+
+impl Predict {
+    pub fn run(self, run: &Run) -> Result<()> {
+        check_levels(&self.quantiles)?;
+        if let Some(output) = &self.output {
+            let inputs = [&self.model, Path::new(&self.pairs)];
+            check_output(output, inputs.into_iter().chain(self.data.attribute_files()))?;
+        }
+        let mut model = self.data.load_model(&self.model, run)?;
+        let mut reader =
+            PairReader::open(&self.pairs, &self.data.read_options(Some(model.conventions())), run)?;
+        let mut header = reader.columns().to_vec();
+        header.extend(["prediction".into(), "mean".into()]);
+        header.extend(self.quantiles.iter().map(|&level| Predictions::quantile_name(level)));
+        header.push("basis".into());
+        header.extend(model.has_failures().then(|| "failure_rate".into()));
+        let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
+        let mut strangers = Strangers::default();
+        while let Some(batch) = reader.next_batch()? {
+            model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
+            let answers = model.predict(&model.cells(&batch, &mut strangers)?, &self.quantiles, run)?;
+            let mut basis = Texts::default();
+            answers.basis.iter().for_each(|kind| basis.push(kind.as_str()));
+            let mut fields = vec![Field::Text(&batch.users), Field::Text(&batch.services)];
+            fields.extend(batch.time_texts.as_ref().map(Field::Text));
+            fields.extend([Field::Number(&answers.prediction), Field::Number(&answers.mean)]);
+            fields.extend(answers.quantiles.iter().map(|column| Field::Number(column)));
+            fields.push(Field::Text(&basis));
+            fields.extend(answers.failure_rate.as_deref().map(Field::Number));
+            writer.write(&fields)?;
+        }
+        strangers.report(run);
+        writer.finish()
+    }
+}

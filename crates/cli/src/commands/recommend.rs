@@ -1,0 +1,136 @@
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+use qoscast::io::{parse_value, read_ids};
+use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
+use qoscast::{Model, Result, Run, Side};
+
+use crate::data_options::DataOptions;
+use crate::model_options::Direction;
+use crate::output::{number, percent, print, table};
+
+/// Rank the services for a user, for every user or for groups of users
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("audience").required(true), after_help = "Example:
+  qoscast recommend model.qos --user u1 --top 5 --slo 200
+  qoscast recommend model.qos --group-by region --quantile 0.95")]
+pub struct Recommend {
+    /// A model file from `qoscast fit`
+    model: PathBuf,
+    /// Rank for this user
+    #[arg(long, value_name = "ID", group = "audience")]
+    user: Option<String>,
+    /// Rank for each user
+    #[arg(long, group = "audience")]
+    all_users: bool,
+    /// Rank for each group of users that share this attribute
+    #[arg(long, value_name = "ATTRIBUTE", group = "audience")]
+    group_by: Option<String>,
+    /// How many services to list
+    #[arg(long, value_name = "K", default_value_t = Request::DEFAULT_TOP)]
+    top: usize,
+    /// Choose only among the services in this file
+    #[arg(long, value_name = "FILE")]
+    candidates: Option<PathBuf>,
+    /// Rank by the chance of a value at least as good as this, such as 0.2 or 200ms
+    #[arg(long, value_name = "VALUE", conflicts_with = "quantile")]
+    slo: Option<String>,
+    /// Rank by this quantile [default: the median]
+    #[arg(long, value_name = "LEVEL")]
+    quantile: Option<f32>,
+    /// Which values are better, where the value column's name does not say
+    #[arg(long, value_enum, ignore_case = true)]
+    better: Option<Direction>,
+    /// Write a JSON list
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    data: DataOptions,
+}
+
+impl Recommend {
+    pub fn run(self, run: &Run) -> Result<()> {
+        let model = self.data.load_model(&self.model, run)?;
+        let request = self.request(&model)?;
+        let mut first = true;
+        model.recommend_each(&request, run, |part| {
+            if part.is_empty() {
+                return Ok(());
+            }
+            let first = std::mem::take(&mut first);
+            if !self.json {
+                let header = first.then(|| header(&request, model.has_failures()));
+                return print(&table(&Vec::from_iter(
+                    header.into_iter().chain(part.iter().map(|r| row(&request, r))),
+                )));
+            }
+            let objects = part.iter().map(|one| serde_json::to_string(one).expect("results are plain data"));
+            print(&format!("{}\n{}", if first { "[" } else { "," }, objects.collect::<Vec<_>>().join(",\n")))
+        })?;
+        match (self.json, first) {
+            (true, true) => print("[]\n"),
+            (true, false) => print("\n]\n"),
+            (false, _) => Ok(()),
+        }
+    }
+
+    fn request(&self, model: &Model) -> Result<Request> {
+        let like = model.conventions();
+        Ok(Request {
+            audience: match (&self.user, &self.group_by) {
+                (Some(user), _) => Audience::User(user.clone()),
+                (_, Some(attribute)) => Audience::GroupBy(attribute.clone()),
+                _ => Audience::AllUsers,
+            },
+            top: self.top,
+            candidates: self
+                .candidates
+                .as_ref()
+                .map(|path| read_ids(path, Side::Service, &like))
+                .transpose()?,
+            criterion: match &self.slo {
+                Some(text) => Criterion::Slo(parse_value(text, like.unit.as_deref())?),
+                None => Criterion::Quantile(self.quantile.unwrap_or(0.5)),
+            },
+            better: self.better.map(Into::into),
+        })
+    }
+}
+
+/// The heading of the score's column, unless that would only repeat the prediction.
+fn score_heading(request: &Request, failures: bool) -> Option<String> {
+    match request.criterion {
+        Criterion::Slo(_) => Some("meets SLO".into()),
+        Criterion::Quantile(level) if failures => Some(format!("q{level} with failures")),
+        Criterion::Quantile(level) => (level != 0.5).then(|| format!("q{level}")),
+    }
+}
+
+fn header(request: &Request, failures: bool) -> Vec<String> {
+    let who = if matches!(request.audience, Audience::GroupBy(_)) { "group" } else { "user" };
+    let mut header = [who, "rank", "service", "prediction", "80% interval"].map(String::from).to_vec();
+    header.extend(score_heading(request, failures));
+    header.extend(failures.then(|| "failure rate".into()));
+    header.push("basis".into());
+    header
+}
+
+fn row(request: &Request, one: &Recommendation) -> Vec<String> {
+    let mut row = vec![
+        one.user.clone().or_else(|| one.group.clone()).unwrap_or_default(),
+        one.rank.to_string(),
+        one.service.clone(),
+        number(one.prediction),
+        format!("{} to {}", number(one.low), number(one.high)),
+    ];
+    if score_heading(request, one.failure_rate.is_some()).is_some() {
+        row.push(match (one.score, request.criterion) {
+            (None, _) => "fails".into(),
+            (Some(chance), Criterion::Slo(_)) => percent(chance),
+            (Some(value), Criterion::Quantile(_)) => number(value),
+        });
+    }
+    row.extend(one.failure_rate.map(percent));
+    row.push(one.basis.as_str().into());
+    row
+}

@@ -1,0 +1,46 @@
+use std::path::{Path, PathBuf};
+
+use qoscast::{Model, Result, Run};
+
+use super::check_output;
+use crate::data_options::DataOptions;
+
+/// Fold new measurements, users and services into a model, without the old data
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast update model.qos new-probes.csv -o model.qos")]
+pub struct Update {
+    /// A model file from `qoscast fit`
+    model: PathBuf,
+    /// Files of new measurements, or - for standard input
+    #[arg(value_name = "DATA", required = true)]
+    sources: Vec<String>,
+    /// The model file to write; it may be the one that is read
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    #[command(flatten)]
+    data: DataOptions,
+}
+
+impl Update {
+    pub fn run(self, run: &Run) -> Result<()> {
+        check_output(&self.output, self.sources.iter().map(Path::new).chain(self.data.attribute_files()))?;
+        let model = Model::load(&self.model)?;
+        model.check_can_update()?;
+        let data = self.data.read(&self.sources, Some(model.conventions()), run)?;
+        let (updated, report) = model.update(&data, run)?;
+        drop(model);
+        updated.save(&self.output)?;
+        run.notice(format!(
+            "added {} measurements, {} new users and {} new services, and wrote {}",
+            report.measurements,
+            report.new_users,
+            report.new_services,
+            self.output.display()
+        ));
+        if let Some(reason) = report.refit_due {
+            run.notice(format!("a refit is due: {reason}; run `qoscast fit` on all the data"));
+        }
+        Ok(())
+    }
+}

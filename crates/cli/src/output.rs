@@ -1,0 +1,60 @@
+//! Text for people, and JSON, on stdout.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use qoscast::{Error, Result};
+use serde::Serialize;
+
+/// `text` with control characters spelt out, so that an id cannot steer the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    let spelt = text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() });
+    spelt.collect::<String>().into()
+}
+
+pub fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    written.map_err(|source| Error::Io { context: "cannot write to standard output".into(), source })
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("results are plain data")
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&(to_json(value) + "\n"))
+}
+
+/// A number with four significant digits.
+pub fn number(value: impl Into<f64>) -> String {
+    let value: f64 = value.into();
+    match value.abs() {
+        0.0 => "0".into(),
+        1e-4..1e9 => format!("{value:.*}", (3 - value.abs().log10().floor() as i32).max(0) as usize),
+        _ => format!("{value:.3e}"),
+    }
+}
+
+pub fn percent(share: impl Into<f64>) -> String {
+    format!("{:.1}%", 100.0 * share.into())
+}
+
+/// Rows in aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let mut widths = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        for (width, text) in widths.iter_mut().zip(row) {
+            *width = printable(text).chars().count().max(*width).min(200);
+        }
+    }
+    let line = |row: &Vec<String>| {
+        let padded = row.iter().zip(&widths).map(|(text, &width)| format!("{:width$}  ", printable(text)));
+        padded.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,4 @@
+//! Tests that drive the real executable.
+
+mod basics;
+mod support;

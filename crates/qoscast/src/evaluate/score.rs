@@ -1,0 +1,187 @@
+//! How well predictions match test rows.
+
+use qoscast_core::metrics::{ErrorTally, Errors, ranking};
+use qoscast_core::stats::{mean_and_deviation, median, mix};
+use qoscast_core::{Better, Cell, Result, Row, Run};
+use serde::{Deserialize, Serialize};
+
+use crate::recommend::Criterion;
+use crate::{Basis, Model, Predictions};
+
+/// Of more test rows than this, rankings are scored on a sample of the users' slices.
+const MOST_RANKED_ROWS: usize = 1_000_000;
+const ROWS_PER_ROUND: usize = 1 << 16;
+
+/// What a model said about one test row.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub prediction: f32,
+    pub mean: Option<f32>,
+    /// The 80% interval.
+    pub interval: Option<(f32, f32)>,
+    /// What a ranking goes by: the median with failures counted, or `None` among the failures.
+    pub rank_by: Option<f32>,
+    /// Whether the pair was absent from the training rows.
+    pub unseen: bool,
+}
+
+impl Outcome {
+    /// Of a model that gives nothing but a number.
+    pub fn point(prediction: f32, unseen: bool) -> Self {
+        Self { prediction, mean: None, interval: None, rank_by: Some(prediction), unseen }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    /// Test rows with a value.
+    pub test: usize,
+    #[serde(flatten)]
+    pub errors: Errors,
+    pub rmse_of_mean: Option<f64>,
+    /// The share of the truths inside the 80% interval, and the interval's mean width.
+    pub coverage: Option<f64>,
+    pub interval_width: Option<f64>,
+    /// `None` where it is not known whether lower is better, or no user has two services to rank.
+    pub ndcg_at_10: Option<f64>,
+    pub regret: Option<f64>,
+    /// Test rows whose pair has no training row, and the errors on those alone.
+    pub unseen_test: usize,
+    pub unseen_mae: Option<f64>,
+    pub unseen_rmse: Option<f64>,
+}
+
+#[derive(Default)]
+struct Mean {
+    sum: f64,
+    count: usize,
+}
+
+impl Mean {
+    fn add(&mut self, value: f64) {
+        self.sum += value;
+        self.count += 1;
+    }
+
+    fn get(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+}
+
+/// Collects [`Scores`] row by row. Failed probes count in the rankings, as the worst value, and
+/// nowhere else.
+#[derive(Default)]
+pub struct Scorer {
+    better: Option<Better>,
+    errors: ErrorTally,
+    squared_of_mean: Mean,
+    covered: Mean,
+    width: Mean,
+    unseen: [Mean; 2],
+    ranked_one_in: u64,
+    ranked: Vec<(Row, Option<f32>)>,
+}
+
+impl Scorer {
+    /// `rows` is how many test rows will come.
+    pub fn new(rows: usize, better: Option<Better>) -> Self {
+        let ranked_one_in = rows.div_ceil(MOST_RANKED_ROWS).max(1) as u64;
+        Self { better, errors: ErrorTally::with_capacity(rows), ranked_one_in, ..Self::default() }
+    }
+
+    pub fn add(&mut self, row: &Row, outcome: &Outcome) {
+        let list = u64::from(row.user) << 32 | u64::from(row.time);
+        if self.better.is_some() && mix(list).is_multiple_of(self.ranked_one_in) {
+            self.ranked.push((*row, outcome.rank_by));
+        }
+        if row.failed() {
+            return;
+        }
+        let error = |value: f32| f64::from(value) - f64::from(row.value);
+        self.errors.add(outcome.prediction, row.value);
+        if let Some(mean) = outcome.mean {
+            self.squared_of_mean.add(error(mean).powi(2));
+        }
+        if let Some((low, high)) = outcome.interval {
+            self.covered.add((low..=high).contains(&row.value).into());
+            self.width.add((high - low).into());
+        }
+        if outcome.unseen {
+            self.unseen[0].add(error(outcome.prediction).abs());
+            self.unseen[1].add(error(outcome.prediction).powi(2));
+        }
+    }
+
+    /// The mean NDCG and regret over each user's list of test services in each slice.
+    fn rankings(&mut self) -> Option<(f64, f64)> {
+        let better = self.better?;
+        let values = self.ranked.iter().filter(|(row, _)| !row.failed()).map(|(row, _)| row.value);
+        let worst = values.max_by(|a, b| better.cost(*a).total_cmp(&better.cost(*b)))?;
+        self.ranked.sort_by_key(|(row, _)| (row.user, row.time, row.service));
+        let lists = self.ranked.chunk_by(|(a, _), (b, _)| (a.user, a.time) == (b.user, b.time));
+        let scored = lists.filter_map(|list| {
+            let candidates = list.chunk_by(|(a, _), (b, _)| a.service == b.service).map(|repeats| {
+                let truths = repeats.iter().map(|(row, _)| if row.failed() { worst } else { row.value });
+                (repeats[0].1.unwrap_or(better.cost(f32::INFINITY)), median(&mut truths.collect::<Vec<_>>()))
+            });
+            ranking(&mut candidates.collect::<Vec<_>>(), better).map(|list| (list.ndcg, list.regret))
+        });
+        let (ndcg, regret): (Vec<f64>, Vec<f64>) = scored.unzip();
+        (!ndcg.is_empty()).then(|| (mean_and_deviation(ndcg).0, mean_and_deviation(regret).0))
+    }
+
+    pub fn finish(mut self) -> Scores {
+        let (ndcg_at_10, regret) = self.rankings().unzip();
+        Scores {
+            test: self.errors.count(),
+            errors: self.errors.finish(),
+            rmse_of_mean: self.squared_of_mean.get().map(f64::sqrt),
+            coverage: self.covered.get(),
+            interval_width: self.width.get(),
+            ndcg_at_10,
+            regret,
+            unseen_test: self.unseen[0].count,
+            unseen_mae: self.unseen[0].get(),
+            unseen_rmse: self.unseen[1].get().map(f64::sqrt),
+        }
+    }
+}
+
+impl Model {
+    /// Scores the model on `rows`, which belong to `data`, without holding all their predictions.
+    pub fn score_rows<'a>(
+        &self,
+        data: &crate::Dataset,
+        mut rows: impl Iterator<Item = &'a Row> + Clone,
+        better: Option<Better>,
+        run: &Run,
+    ) -> Result<Scores> {
+        let model = self.with_attributes(&data.users, &data.services);
+        let renumber = model.renumbering(data)?;
+        let count = rows.clone().count();
+        let better = self.better(better).ok();
+        let mut scorer = Scorer::new(count, better);
+        let task = run.task("predicting", count as u64);
+        let [low, high] = Predictions::DEFAULT_LEVELS;
+        loop {
+            let round: Vec<&Row> = rows.by_ref().take(ROWS_PER_ROUND).collect();
+            if round.is_empty() {
+                return Ok(scorer.finish());
+            }
+            let cells: Vec<Cell> = round.iter().map(|row| renumber(row).cell()).collect();
+            let outcomes = model.map_answers(&cells, run, |answer| {
+                let values = answer.distribution;
+                Outcome {
+                    prediction: values.median(),
+                    mean: Some(values.mean()),
+                    interval: Some((values.quantile(low), values.quantile(high))),
+                    rank_by: better
+                        .and_then(|b| Criterion::Quantile(0.5).score(values, answer.failure_rate, b)),
+                    unseen: answer.basis != Basis::Measured,
+                }
+            })?;
+            round.iter().zip(&outcomes).for_each(|(row, outcome)| scorer.add(row, outcome));
+            task.advance(round.len() as u64)?;
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Asking a model.
+
+use qoscast_core::{Cell, Distribution, Error, Result, Run, Side};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Model;
+
+/// Cells go to the model so many at a time, whatever the number of threads.
+const BATCH: usize = 256;
+
+/// What an answer rests on, from the firmest ground to the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The pair was in the data.
+    Measured,
+    /// Both sides were in the data.
+    Inferred,
+    /// A side is known only by its attributes.
+    Attributes,
+    /// Nothing is known of a side.
+    Prior,
+}
+
+impl Basis {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Inferred => "inferred",
+            Self::Attributes => "attributes",
+            Self::Prior => "prior",
+        }
+    }
+}
+
+/// All that a model says about one cell.
+pub struct Answer<'a> {
+    pub cell: Cell,
+    /// The value of a probe that succeeds.
+    pub distribution: &'a Distribution,
+    pub basis: Basis,
+    pub failure_rate: f32,
+}
+
+/// Answers as columns, in the order of the question.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Predictions {
+    /// The median.
+    pub prediction: Vec<f32>,
+    pub mean: Vec<f32>,
+    /// One column for each level that was asked for.
+    pub quantiles: Vec<Vec<f32>>,
+    pub basis: Vec<Basis>,
+    /// Present once the model has seen a probe fail.
+    pub failure_rate: Option<Vec<f32>>,
+}
+
+impl Predictions {
+    /// The 80% interval.
+    pub const DEFAULT_LEVELS: [f32; 2] = [0.1, 0.9];
+
+    /// The name of a quantile's column, such as `q0.1`.
+    pub fn quantile_name(level: f32) -> String {
+        format!("q{level}")
+    }
+
+    fn push(&mut self, answer: &Answer, levels: &[f32]) {
+        self.prediction.push(answer.distribution.median());
+        self.mean.push(answer.distribution.mean());
+        for (column, &level) in self.quantiles.iter_mut().zip(levels) {
+            column.push(answer.distribution.quantile(level));
+        }
+        self.basis.push(answer.basis);
+        if let Some(rates) = &mut self.failure_rate {
+            rates.push(answer.failure_rate);
+        }
+    }
+
+    fn append(&mut self, other: Self) {
+        self.prediction.extend(other.prediction);
+        self.mean.extend(other.mean);
+        for (column, more) in self.quantiles.iter_mut().zip(other.quantiles) {
+            column.extend(more);
+        }
+        self.basis.extend(other.basis);
+        if let (Some(rates), Some(more)) = (&mut self.failure_rate, other.failure_rate) {
+            rates.extend(more);
+        }
+    }
+}
+
+/// Refuses quantile levels that are not strictly between 0 and 1, or that repeat.
+pub fn check_levels(levels: &[f32]) -> Result<()> {
+    for (index, level) in levels.iter().enumerate() {
+        if !(*level > 0.0 && *level < 1.0) {
+            return Err(Error::Usage(format!("a quantile lies between 0 and 1, such as 0.95, not {level}")));
+        }
+        if levels[..index].contains(level) {
+            return Err(Error::Usage(format!("the quantile {level} is asked for twice; name it once")));
+        }
+    }
+    Ok(())
+}
+
+impl Model {
+    /// Whether predictions come with a failure rate.
+    pub fn has_failures(&self) -> bool {
+        self.failures.seen()
+    }
+
+    /// What is known of one user or service: [`Basis::Inferred`] at best.
+    pub fn basis_of(&self, side: Side, entity: u32) -> Basis {
+        if self.history.count(side, entity) > 0 {
+            Basis::Inferred
+        } else if self.spec.entry.adapts && self.features[side as usize].describes(entity) {
+            Basis::Attributes
+        } else {
+            Basis::Prior
+        }
+    }
+
+    /// Shows `visit` the answer for each cell, in order and on this thread.
+    pub fn for_each_answer(&self, cells: &[Cell], mut visit: impl FnMut(&Answer)) {
+        let world = self.world();
+        for batch in cells.chunks(BATCH) {
+            let mut cells = batch.iter();
+            self.forecaster.forecast(&world, batch, &mut |distribution| {
+                let Some(&cell) = cells.next() else { return };
+                let pair = self.history.of_pair(cell.user, cell.service);
+                let basis = match pair.is_empty() {
+                    true => {
+                        self.basis_of(Side::User, cell.user).max(self.basis_of(Side::Service, cell.service))
+                    }
+                    false => Basis::Measured,
+                };
+                visit(&Answer { cell, distribution, basis, failure_rate: self.failures.rate(&cell, pair) });
+            });
+        }
+    }
+
+    /// `summarise` of each cell's answer, in order, on all threads.
+    pub fn map_answers<T: Send>(
+        &self,
+        cells: &[Cell],
+        run: &Run,
+        summarise: impl Fn(&Answer) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let parts = in_batches(cells, run, |batch| {
+            let mut part = Vec::with_capacity(batch.len());
+            self.for_each_answer(batch, |answer| part.push(summarise(answer)));
+            part
+        })?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+
+    /// The median, the mean and the quantiles at `levels` of each cell.
+    pub fn predict(&self, cells: &[Cell], levels: &[f32], run: &Run) -> Result<Predictions> {
+        check_levels(levels)?;
+        let empty = |rows: usize| Predictions {
+            prediction: Vec::with_capacity(rows),
+            mean: Vec::with_capacity(rows),
+            quantiles: levels.iter().map(|_| Vec::with_capacity(rows)).collect(),
+            basis: Vec::with_capacity(rows),
+            failure_rate: self.has_failures().then(|| Vec::with_capacity(rows)),
+        };
+        let parts = in_batches(cells, run, |batch| {
+            let mut part = empty(batch.len());
+            self.for_each_answer(batch, |answer| part.push(answer, levels));
+            part
+        })?;
+        let mut all = empty(cells.len());
+        parts.into_iter().for_each(|part| all.append(part));
+        Ok(all)
+    }
+}
+
+fn in_batches<T: Send>(cells: &[Cell], run: &Run, work: impl Fn(&[Cell]) -> T + Sync) -> Result<Vec<T>> {
+    // A small question is not worth waking another thread for.
+    if cells.len() <= BATCH {
+        return Ok(vec![work(cells)]);
+    }
+    cells.par_chunks(BATCH).map(|batch| run.check().map(|()| work(batch))).collect()
+}

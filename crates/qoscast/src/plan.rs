@@ -1,0 +1,185 @@
+//! The pairs that are most worth measuring next.
+//!
+//! A pair is worth as much as its predicted distribution is wide. Each probe that is planned for a
+//! user or service makes the next one of the same entity worth less.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use qoscast_core::{Cell, Error, Result, Run, Side};
+use rand::RngExt;
+use rand::distr::weighted::WeightedIndex;
+use serde::Serialize;
+
+use crate::{Basis, Model, Strangers};
+
+/// Without candidates, about so many pairs are scored for each probe of the budget.
+const SCORED_PER_PROBE: usize = 40;
+const FEWEST_SCORED: usize = 400_000;
+const MOST_PROBES: usize = 1_000_000;
+/// What is known of an entity before any measurement counts as so many probes.
+const PRIOR_PROBES: f32 = 3.0;
+const CELLS_PER_ROUND: usize = 1 << 16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub budget: usize,
+    /// The most probes for any one user.
+    pub per_user: Option<usize>,
+    /// (user, service) ids. `None` means every pair that the model knows.
+    pub candidates: Option<Vec<(String, String)>>,
+    /// With time, a pair measured in so many of the latest slices is left out. `None` means a
+    /// quarter of the slices, at most 24.
+    pub recent: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Probe {
+    pub user: String,
+    pub service: String,
+    /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    pub gain: f32,
+    pub prediction: f32,
+    pub basis: Basis,
+}
+
+struct Scored {
+    cell: Cell,
+    spread: f32,
+    prediction: f32,
+    basis: Basis,
+}
+
+impl Model {
+    /// The probes to run, best first. They are fewer than the budget only if the pairs run out.
+    pub fn plan(&self, request: &Request, run: &Run) -> Result<Vec<Probe>> {
+        if !(1..=MOST_PROBES).contains(&request.budget) || request.per_user == Some(0) {
+            return Err(Error::Usage(format!("a budget is from 1 to {MOST_PROBES} probes")));
+        }
+        let probes = match &request.candidates {
+            Some(pairs) => self.plan_among(pairs, request, run)?,
+            None => self.choose(&self.score(self.shortlist(request, run)?, request, run)?, request),
+        };
+        if probes.len() < request.budget {
+            run.notice(format!(
+                "the plan has {} probes, not {}: the other pairs are measured already, or past the budget per user",
+                probes.len(),
+                request.budget
+            ));
+        }
+        Ok(probes)
+    }
+
+    fn plan_among(&self, pairs: &[(String, String)], request: &Request, run: &Run) -> Result<Vec<Probe>> {
+        let mut strangers = Strangers::default();
+        let mut new: [crate::Entities; 2] = Default::default();
+        for (side, id) in
+            pairs.iter().flat_map(|(user, service)| [(Side::User, user), (Side::Service, service)])
+        {
+            let number = self.find(side, id);
+            strangers.count(side, id, number);
+            if number == Cell::UNKNOWN {
+                new[side as usize].ids.intern(id.trim());
+            }
+        }
+        strangers.report(run);
+        // Unknown ids get numbers, so that each has a budget and a history of its own.
+        let model = self.with_attributes(&new[0], &new[1]);
+        let cells =
+            pairs.iter().map(|(user, service)| model.cell(user, service, None)).collect::<Result<_>>()?;
+        Ok(model.choose(&model.score(cells, request, run)?, request))
+    }
+
+    /// Every pair of a small matrix. Of a large one, a sample that is drawn in two rounds: the
+    /// first finds the users and services with wide distributions, and the second favours them.
+    fn shortlist(&self, request: &Request, run: &Run) -> Result<Vec<Cell>> {
+        let [users, services] = Side::BOTH.map(|side| self.entities(side).len());
+        let time = self.slice(None)?;
+        let cell = |user: usize, service: usize| Cell { user: user as u32, service: service as u32, time };
+        let size = (request.budget * SCORED_PER_PROBE).max(FEWEST_SCORED);
+        if users * services <= size {
+            return Ok((0..users * services).map(|i| cell(i / services, i % services)).collect());
+        }
+        let mut rng = run.rng(0);
+        let survey = (0..size / 4).map(|i| match i % 2 {
+            0 => cell(i / 2 % users, rng.random_range(0..services)),
+            _ => cell(rng.random_range(0..users), i / 2 % services),
+        });
+        let mut cells: Vec<Cell> = survey.collect();
+        let spreads = self.map_answers(&cells, run, |answer| f64::from(answer.distribution.spread()))?;
+        let typical = (spreads.iter().sum::<f64>() / spreads.len() as f64).max(1e-30);
+        let [by_user, by_service] = Side::BOTH.map(|side| {
+            let mut sums = vec![(1.0, 1.0); self.entities(side).len()];
+            for (cell, spread) in cells.iter().zip(&spreads) {
+                let (sum, count) = &mut sums[cell.entity(side) as usize];
+                (*sum, *count) = (*sum + spread / typical, *count + 1.0);
+            }
+            WeightedIndex::new(sums.into_iter().map(|(sum, count): (f64, f64)| (sum / count).powi(2)))
+        });
+        let (by_user, by_service) = (by_user.map_err(Error::damaged)?, by_service.map_err(Error::damaged)?);
+        cells.extend((0..size - size / 4).map(|_| cell(rng.sample(&by_user), rng.sample(&by_service))));
+        Ok(cells)
+    }
+
+    fn score(&self, mut cells: Vec<Cell>, request: &Request, run: &Run) -> Result<Vec<Scored>> {
+        let first_recent = self.timeline().map_or(0, |timeline| {
+            timeline.slices.saturating_sub(request.recent.unwrap_or((timeline.slices / 4).clamp(1, 24)))
+        });
+        cells.retain(|cell| {
+            let latest = self.history().of_pair(cell.user, cell.service).last();
+            latest.is_none_or(|sample| sample.time < first_recent)
+                && !self.is_same_machine(cell.user, cell.service)
+        });
+        // A symmetric pair is worth one probe, in either direction.
+        let key = |cell: &Cell| match self.is_symmetric() {
+            true => (cell.user.min(cell.service), cell.user.max(cell.service)),
+            false => (cell.user, cell.service),
+        };
+        cells.sort_by_key(key);
+        cells.dedup_by_key(|cell| key(cell));
+        let task = run.task("scoring pairs", cells.len() as u64);
+        let mut scored = Vec::with_capacity(cells.len());
+        for round in cells.chunks(CELLS_PER_ROUND) {
+            scored.extend(self.map_answers(round, run, |answer| Scored {
+                cell: answer.cell,
+                // A probe that fails tells nothing about the value.
+                spread: answer.distribution.spread() * (1.0 - answer.failure_rate),
+                prediction: answer.distribution.median(),
+                basis: answer.basis,
+            })?);
+            task.advance(round.len() as u64)?;
+        }
+        Ok(scored)
+    }
+
+    /// Greedy choice. Gains only fall, so a pair is scored again only when it reaches the top.
+    fn choose(&self, scored: &[Scored], request: &Request) -> Vec<Probe> {
+        let mut planned = Side::BOTH.map(|side| vec![0_usize; self.entities(side).len()]);
+        // The bits of floats that are not negative sort as the floats do.
+        let mut queue: BinaryHeap<_> =
+            (0..).zip(scored).map(|(i, pair)| (pair.spread.to_bits(), Reverse(i))).collect();
+        let mut probes = Vec::new();
+        while let Some((promised, Reverse(index))) = queue.pop().filter(|_| probes.len() < request.budget) {
+            let pair: &Scored = &scored[index];
+            if request.per_user.is_some_and(|most| planned[0][pair.cell.user as usize] >= most) {
+                continue;
+            }
+            let [for_user, for_service] = Side::BOTH.map(|side| {
+                let entity = pair.cell.entity(side);
+                let known = self.history().count(side, entity) as f32 + PRIOR_PROBES;
+                known / (known + planned[side as usize][entity as usize] as f32)
+            });
+            let gain = pair.spread * for_user * for_service;
+            if gain.to_bits() < promised {
+                queue.push((gain.to_bits(), Reverse(index)));
+                continue;
+            }
+            let [user, service] = Side::BOTH.map(|side| {
+                planned[side as usize][pair.cell.entity(side) as usize] += 1;
+                self.entities(side).ids.name(pair.cell.entity(side)).to_owned()
+            });
+            probes.push(Probe { user, service, gain, prediction: pair.prediction, basis: pair.basis });
+        }
+        probes
+    }
+}

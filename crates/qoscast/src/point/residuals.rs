@@ -1,0 +1,72 @@
+//! Split-conformal intervals: how truths lay around predictions on held-out rows.
+
+use qoscast_core::Distribution;
+use qoscast_core::stats::median;
+use serde::{Deserialize, Serialize};
+
+const LEVELS: [f32; 23] = [
+    0.0, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95,
+    0.975, 0.99, 0.995, 1.0,
+];
+const MIDDLE: usize = LEVELS.len() / 2;
+const ROWS_PER_BAND: usize = 400;
+const MOST_BANDS: usize = 8;
+
+/// Ratios of truth to prediction, kept apart for bands of the prediction's size.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Residuals {
+    /// Added to both sides of a ratio, so that zeros have one too.
+    offset: f32,
+    /// The smallest prediction of each band but the first.
+    edges: Vec<f32>,
+    /// Per band, the ratio at each of [`LEVELS`].
+    ratios: Vec<[f32; LEVELS.len()]>,
+}
+
+impl Residuals {
+    /// `checks` are (prediction, truth), and not empty.
+    pub(super) fn new(mut checks: Vec<(f32, f32)>) -> Self {
+        let mut positive: Vec<f32> = checks.iter().map(|&(_, truth)| truth).filter(|&t| t > 0.0).collect();
+        let offset = (0.05 * median(&mut positive)).max(f32::MIN_POSITIVE);
+        checks.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let wanted = (checks.len() / ROWS_PER_BAND).clamp(1, MOST_BANDS);
+        let mut starts: Vec<usize> = (0..wanted)
+            .map(|band| checks.partition_point(|check| check.0 < checks[band * checks.len() / wanted].0))
+            .collect();
+        starts.dedup_by(|next, kept| *next - *kept < ROWS_PER_BAND / 2);
+        let edges = starts[1..].iter().map(|&start| checks[start].0).collect();
+        starts.push(checks.len());
+        let ratios = starts.array_windows().map(|&[from, to]| {
+            let ratio = |&(point, truth): &(f32, f32)| ((truth + offset) / (point + offset)).min(1e12);
+            let mut ratios: Vec<f32> = checks[from..to].iter().map(ratio).collect();
+            ratios.sort_by(f32::total_cmp);
+            LEVELS.map(|level| conformal_quantile(&ratios, level))
+        });
+        Self { offset, edges, ratios: ratios.collect() }
+    }
+
+    /// The distribution around `point`, which stays its median.
+    pub(super) fn around(&self, point: f32, out: &mut Distribution) {
+        let ratios = &self.ratios[self.edges.partition_point(|&edge| edge <= point)];
+        out.knots.clear();
+        out.knots.extend(ratios.iter().zip(LEVELS).enumerate().map(|(index, (ratio, level))| {
+            let value = point + (ratio - 1.0) * (point + self.offset);
+            match index {
+                ..MIDDLE => (value.min(point).max(0.0), level),
+                MIDDLE => (point, level),
+                _ => (value.max(point), level),
+            }
+        }));
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.ratios.len() == self.edges.len() + 1
+    }
+}
+
+/// Ranks count n + 1 places and round outward, which gives the finite-sample guarantee.
+fn conformal_quantile(sorted: &[f32], level: f32) -> f32 {
+    let rank = level * (sorted.len() + 1) as f32;
+    let rank = if level < 0.5 { rank.floor() } else { rank.ceil() };
+    sorted[(rank as usize).clamp(1, sorted.len()) - 1]
+}

@@ -1,0 +1,323 @@
+//! Services ranked for a user, or for a group of users.
+
+use std::collections::BTreeMap;
+
+use qoscast_core::{Better, Cell, Distribution, Error, Result, Run, Side};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{Answer, Basis, Model, Predictions, check_levels};
+
+/// A larger group is judged by so many of its users, spread evenly.
+const GROUP_SAMPLE: usize = 128;
+const MOST_PAIRS: u64 = 2_000_000_000;
+/// About so many pairs are scored between two deliveries of rankings.
+const PAIRS_PER_ROUND: usize = 1 << 16;
+
+#[derive(Clone, Debug)]
+pub enum Audience {
+    User(String),
+    AllUsers,
+    /// Each group of users that share a value of this attribute.
+    GroupBy(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Criterion {
+    /// The value at this level of the distribution; 0.5 is the median.
+    Quantile(f32),
+    /// The chance of a value at least as good as this one.
+    Slo(f32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub audience: Audience,
+    pub top: usize,
+    /// `None` means every service that the model knows.
+    pub candidates: Option<Vec<String>>,
+    pub criterion: Criterion,
+    /// `None` takes it from the value column's name, and fails where that is not plain.
+    pub better: Option<Better>,
+}
+
+impl Request {
+    pub const DEFAULT_TOP: usize = 10;
+
+    /// The best services by their median.
+    pub fn new(audience: Audience) -> Self {
+        Self {
+            audience,
+            top: Self::DEFAULT_TOP,
+            candidates: None,
+            criterion: Criterion::Quantile(0.5),
+            better: None,
+        }
+    }
+}
+
+/// One service in one ranking.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Recommendation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// From 1.
+    pub rank: usize,
+    pub service: String,
+    pub prediction: f32,
+    #[serde(rename = "q0.1")]
+    pub low: f32,
+    #[serde(rename = "q0.9")]
+    pub high: f32,
+    /// What the ranking went by, with failures counted: the quantile, or the chance of meeting the
+    /// SLO. `None` where the quantile falls among the failures.
+    pub score: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_rate: Option<f32>,
+    /// For a group, the basis that at least half of its users reach.
+    pub basis: Basis,
+}
+
+impl Criterion {
+    /// The criterion's value where a share `failing` of probes counts as worse than any value.
+    pub fn score(self, values: &Distribution, failing: f32, better: Better) -> Option<f32> {
+        let working = 1.0 - failing;
+        match (self, better) {
+            (Self::Slo(limit), Better::Lower) => Some(working * values.chance_at_most(limit)),
+            (Self::Slo(limit), Better::Higher) => Some(working * (1.0 - values.chance_below(limit))),
+            (Self::Quantile(level), Better::Lower) => {
+                (level < working).then(|| values.quantile(level / working))
+            }
+            (Self::Quantile(level), Better::Higher) => {
+                (level > failing).then(|| values.quantile((level - failing) / working))
+            }
+        }
+    }
+}
+
+struct Judged {
+    candidate: usize,
+    /// Smaller is better; later entries break ties.
+    order: [f32; 3],
+    summary: [f32; 3],
+    score: Option<f32>,
+    failure_rate: f32,
+    basis: Basis,
+}
+
+struct Judge<'a> {
+    model: &'a Model,
+    request: &'a Request,
+    better: Better,
+    candidates: Vec<(&'a str, u32)>,
+    time: u32,
+}
+
+impl Judge<'_> {
+    fn judge(&self, candidate: usize, values: &Distribution, failure_rate: f32, basis: Basis) -> Judged {
+        let criterion = self.request.criterion;
+        let score = criterion.score(values, failure_rate, self.better);
+        let cost = score.map_or(f32::INFINITY, |score| match criterion {
+            Criterion::Slo(_) => -score,
+            Criterion::Quantile(_) => self.better.cost(score),
+        });
+        let [low, high] = Predictions::DEFAULT_LEVELS;
+        let summary = [0.5, low, high].map(|level| values.quantile(level));
+        let order = [cost, failure_rate, self.better.cost(summary[0])];
+        Judged { candidate, order, summary, score, failure_rate, basis }
+    }
+
+    fn cell(&self, user: u32, candidate: usize) -> Option<Cell> {
+        let service = self.candidates[candidate].1;
+        (!self.model.is_same_machine(user, service)).then_some(Cell { user, service, time: self.time })
+    }
+
+    fn for_user(&self, user: u32, run: &Run) -> Result<Vec<Judged>> {
+        let cells =
+            (0..self.candidates.len()).filter_map(|candidate| Some((candidate, self.cell(user, candidate)?)));
+        let (candidates, cells): (Vec<usize>, Vec<Cell>) = cells.unzip();
+        let judge = |answer: &Answer| self.judge(0, answer.distribution, answer.failure_rate, answer.basis);
+        let judged = self.model.map_answers(&cells, run, judge)?;
+        Ok(judged
+            .into_iter()
+            .zip(candidates)
+            .map(|(judged, candidate)| Judged { candidate, ..judged })
+            .collect())
+    }
+
+    /// A group's outcome is that of a probe by one of its users, drawn at random.
+    fn for_group(&self, users: &[u32], run: &Run) -> Result<Vec<Judged>> {
+        let judged = (0..self.candidates.len()).into_par_iter().filter_map(|candidate| {
+            let cells: Vec<Cell> = users.iter().filter_map(|&user| self.cell(user, candidate)).collect();
+            let (mut members, mut bases) = (Vec::new(), Vec::new());
+            self.model.for_each_answer(&cells, |answer| {
+                members.push((answer.distribution.clone(), 1.0 - answer.failure_rate));
+                bases.push(answer.basis);
+            });
+            bases.sort_unstable();
+            let basis = *bases.get(bases.len().saturating_sub(1) / 2)?;
+            let failing = 1.0 - members.iter().map(|member| member.1).sum::<f32>() / members.len() as f32;
+            Some(run.check().map(|()| self.judge(candidate, &Distribution::pooled(&members), failing, basis)))
+        });
+        judged.collect()
+    }
+
+    fn ranking(&self, name: &str, users: &[u32], run: &Run) -> Result<Vec<Recommendation>> {
+        let mut judged = match users {
+            &[user] => self.for_user(user, run)?,
+            _ => self.for_group(users, run)?,
+        };
+        let by_order = |a: &Judged, b: &Judged| {
+            let keys = a.order.iter().zip(&b.order).map(|(a, b)| a.total_cmp(b));
+            keys.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then).then(a.candidate.cmp(&b.candidate))
+        };
+        if judged.len() > self.request.top {
+            judged.select_nth_unstable_by(self.request.top, by_order);
+            judged.truncate(self.request.top);
+        }
+        judged.sort_unstable_by(by_order);
+        let grouped = matches!(self.request.audience, Audience::GroupBy(_));
+        let recommend = |(rank, judged): (usize, Judged)| Recommendation {
+            user: (!grouped).then(|| name.to_owned()),
+            group: grouped.then(|| name.to_owned()),
+            rank,
+            service: self.candidates[judged.candidate].0.to_owned(),
+            prediction: judged.summary[0],
+            low: judged.summary[1],
+            high: judged.summary[2],
+            score: judged.score,
+            failure_rate: self.model.has_failures().then_some(judged.failure_rate),
+            basis: judged.basis,
+        };
+        Ok((1..).zip(judged).map(recommend).collect())
+    }
+}
+
+impl Model {
+    /// `given`, or else what the value column's name says.
+    pub fn better(&self, given: Option<Better>) -> Result<Better> {
+        let name = &self.names().value;
+        given.or_else(|| Better::from_name(name)).ok_or_else(|| {
+            Error::Usage(format!(
+                "the value column {name:?} does not say whether lower or higher is better; \
+                 pass --better lower or --better higher"
+            ))
+        })
+    }
+
+    /// Every ranking, one after the other, each best first.
+    pub fn recommend(&self, request: &Request, run: &Run) -> Result<Vec<Recommendation>> {
+        let mut all = Vec::new();
+        self.recommend_each(request, run, |part| {
+            all.extend(part);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Like [`Self::recommend`], but hands the rankings over as they are ready, several at a time.
+    pub fn recommend_each(
+        &self,
+        request: &Request,
+        run: &Run,
+        mut deliver: impl FnMut(Vec<Recommendation>) -> Result<()>,
+    ) -> Result<()> {
+        match request.criterion {
+            Criterion::Quantile(level) => check_levels(&[level])?,
+            Criterion::Slo(limit) if limit.is_finite() && limit >= 0.0 => {}
+            Criterion::Slo(limit) => return Err(Error::Usage(format!("an SLO is 0 or more, not {limit}"))),
+        }
+        if request.top == 0 {
+            return Err(Error::Usage("--top must be at least 1".into()));
+        }
+        let judge = Judge {
+            model: self,
+            request,
+            better: self.better(request.better)?,
+            candidates: self.candidates(request, run)?,
+            time: self.slice(None)?,
+        };
+        let audiences = self.audiences(&request.audience, run)?;
+        let users: usize = audiences.iter().map(|(_, users)| users.len()).sum();
+        let pairs = users as u64 * judge.candidates.len() as u64;
+        if pairs > MOST_PAIRS {
+            return Err(Error::Limit(format!(
+                "this would score {pairs} pairs, more than the limit of {MOST_PAIRS}; \
+                 narrow it with --candidates, or use --group-by"
+            )));
+        }
+        let task = run.task("ranking", audiences.len() as u64);
+        let per_round = (PAIRS_PER_ROUND * audiences.len() / (pairs as usize).max(1)).max(1);
+        for round in audiences.chunks(per_round) {
+            let rankings = round.par_iter().map(|(name, users)| judge.ranking(name, users, run));
+            deliver(rankings.collect::<Result<Vec<_>>>()?.concat())?;
+            task.advance(round.len() as u64)?;
+        }
+        Ok(())
+    }
+
+    fn candidates<'a>(&'a self, request: &'a Request, run: &Run) -> Result<Vec<(&'a str, u32)>> {
+        let Some(given) = &request.candidates else {
+            return Ok(self.entities(Side::Service).ids.names().zip(0..).collect());
+        };
+        let mut seen = std::collections::HashSet::new();
+        let distinct = given.iter().map(|id| id.trim()).filter(|id| seen.insert(*id));
+        let found: Vec<_> = distinct.map(|id| (id, self.find(Side::Service, id))).collect();
+        if found.is_empty() {
+            return Err(Error::Data("the list of candidates is empty; name at least one service".into()));
+        }
+        let mut strangers = crate::Strangers::default();
+        found.iter().for_each(|&(id, service)| strangers.count(Side::Service, id, service));
+        strangers.report(run);
+        Ok(found)
+    }
+
+    fn audiences<'a>(&'a self, audience: &'a Audience, run: &Run) -> Result<Vec<(&'a str, Vec<u32>)>> {
+        let users = self.entities(Side::User);
+        match audience {
+            Audience::User(id) => {
+                let user = self.find(Side::User, id);
+                if user == Cell::UNKNOWN {
+                    run.notice(format!(
+                        "the user {id:?} is unknown to the model, so this ranking is for any user; \
+                         check the id, or give its attributes with --users"
+                    ));
+                }
+                Ok(vec![(id.trim(), vec![user])])
+            }
+            Audience::AllUsers => Ok(users.ids.names().zip(0..).map(|(id, user)| (id, vec![user])).collect()),
+            Audience::GroupBy(attribute) => self.groups(attribute, run),
+        }
+    }
+
+    fn groups(&self, attribute: &str, run: &Run) -> Result<Vec<(&str, Vec<u32>)>> {
+        let users = self.entities(Side::User);
+        let column = users.column(attribute).ok_or_else(|| {
+            let names: Vec<&str> = users.columns.iter().map(|column| column.name.as_str()).collect();
+            Error::Data(match names.is_empty() {
+                true => {
+                    format!("the users have no attributes, so none is {attribute:?}; give them with --users")
+                }
+                false => format!("the users have no attribute {attribute:?}; they have {}", names.join(", ")),
+            })
+        })?;
+        let mut groups: BTreeMap<String, (&str, Vec<u32>)> = BTreeMap::new();
+        let mut without = 0;
+        for user in 0..users.len() as u32 {
+            match column.get(user) {
+                Some(value) => groups.entry(value.to_lowercase()).or_insert((value, Vec::new())).1.push(user),
+                None => without += 1,
+            }
+        }
+        if without > 0 {
+            run.notice(format!("{without} users have no {} and are in no group", column.name));
+        }
+        let sample = |(name, users): (_, Vec<u32>)| {
+            let size = users.len().min(GROUP_SAMPLE);
+            (name, (0..size).map(|i| users[i * users.len() / size]).collect())
+        };
+        Ok(groups.into_values().map(sample).collect())
+    }
+}

@@ -1,0 +1,116 @@
+//! Every model, by name. The CLI, the server and the Python package all use this list.
+
+use qoscast_core::settings::{Preset, resolve, to_json};
+use qoscast_core::{Config, Error, Forecaster, Reader, Result, Run, Settings, World};
+use qoscast_models as models;
+use serde_json::Value;
+
+use crate::point::PointModel;
+
+pub const DEFAULT_MODEL: &str = "variational";
+
+pub static MODELS: &[Entry] =
+    &[Entry::point::<models::means::UserMean>(), Entry::point::<models::means::ServiceMean>()];
+
+/// A setting's name and its new value.
+pub type Change = (String, Value);
+
+type Fitted = Result<Box<dyn Forecaster>>;
+
+pub struct Entry {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// Whether it takes updates and answers for entities that are known only by attributes.
+    pub adapts: bool,
+    resolve: fn(Preset, &[Change]) -> Result<Value>,
+    fit: fn(&Value, &World, &Run) -> Fitted,
+    load: fn(&Value, &Reader, &World) -> Fitted,
+}
+
+fn typed<S: Settings>(settings: &Value) -> Result<S> {
+    let settings = S::deserialize(settings).map_err(Error::damaged)?;
+    settings.check().map_err(Error::damaged)?;
+    Ok(settings)
+}
+
+impl Entry {
+    const fn point<C: Config>() -> Self {
+        Self {
+            name: C::NAME,
+            summary: C::SUMMARY,
+            adapts: false,
+            resolve: |preset, changes| Ok(to_json(&resolve::<C>(preset, changes)?)),
+            fit: |settings, world, run| Ok(Box::new(PointModel::fit(&typed::<C>(settings)?, world, run)?)),
+            load: |settings, saved, _| Ok(Box::new(PointModel::load(&typed::<C>(settings)?, saved)?)),
+        }
+    }
+
+    /// The settings of a preset, as a JSON object.
+    pub fn settings(&self, preset: Preset) -> Result<Value> {
+        (self.resolve)(preset, &[])
+    }
+}
+
+pub fn find(name: &str) -> Result<&'static Entry> {
+    MODELS.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let names: Vec<&str> = MODELS.iter().map(|entry| entry.name).collect();
+        Error::Usage(format!("there is no model {name:?}; choose one of {}", names.join(", ")))
+    })
+}
+
+/// A model with checked settings, ready to be fitted.
+#[derive(Clone)]
+pub struct ModelSpec {
+    pub(crate) entry: &'static Entry,
+    pub(crate) settings: Value,
+}
+
+impl ModelSpec {
+    pub fn new(name: &str, preset: Preset, changes: &[Change]) -> Result<Self> {
+        let entry = find(name)?;
+        Ok(Self { entry, settings: (entry.resolve)(preset, changes)? })
+    }
+
+    /// Several models. A change goes to each of them that has the setting, or to one alone if it
+    /// is written `model.setting`.
+    pub fn several(names: &[String], preset: Preset, changes: &[Change]) -> Result<Vec<Self>> {
+        let entries = names.iter().map(|name| find(name)).collect::<Result<Vec<_>>>()?;
+        let defaults = entries.iter().map(|entry| entry.settings(preset)).collect::<Result<Vec<_>>>()?;
+        let mut own = vec![Vec::new(); entries.len()];
+        for (key, value) in changes {
+            let (owner, key) = key.split_once('.').map_or((None, key.as_str()), |(o, key)| (Some(o), key));
+            let takes = |&i: &usize| match owner {
+                Some(owner) => entries[i].name.replace('-', "_") == owner.replace('-', "_"),
+                None => entries.len() == 1 || defaults[i].get(key).is_some(),
+            };
+            let takers: Vec<usize> = (0..entries.len()).filter(takes).collect();
+            if takers.is_empty() {
+                return Err(Error::Usage(format!(
+                    "the setting {key:?} belongs to none of {}; `qoscast models NAME` lists a model's settings",
+                    names.join(", ")
+                )));
+            }
+            for taker in takers {
+                own[taker].push((key.to_owned(), value.clone()));
+            }
+        }
+        entries.iter().zip(own).map(|(entry, changes)| Self::new(entry.name, preset, &changes)).collect()
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.entry.name
+    }
+
+    /// Every setting, as a JSON object.
+    pub fn settings(&self) -> &Value {
+        &self.settings
+    }
+
+    pub(crate) fn fit(&self, world: &World, run: &Run) -> Fitted {
+        (self.entry.fit)(&self.settings, world, run)
+    }
+
+    pub(crate) fn load(&self, saved: &Reader, world: &World) -> Fitted {
+        (self.entry.load)(&self.settings, saved, world)
+    }
+}
