@@ -1,3 +1,10 @@
 //! The prediction models of qoscast that need no autodiff.
 
+mod auto;
+mod common;
+mod forest;
+pub mod ldif;
 pub mod means;
+#[cfg(test)]
+mod testing;
+pub mod tltc;

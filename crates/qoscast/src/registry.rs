@@ -9,8 +9,12 @@ use crate::point::PointModel;
 
 pub const DEFAULT_MODEL: &str = "variational";
 
-pub static MODELS: &[Entry] =
-    &[Entry::point::<models::means::UserMean>(), Entry::point::<models::means::ServiceMean>()];
+pub static MODELS: &[Entry] = &[
+    Entry::point::<models::means::UserMean>(),
+    Entry::point::<models::means::ServiceMean>(),
+    Entry::point::<models::ldif::Ldif>(),
+    Entry::point::<models::tltc::Tltc>(),
+];
 
 /// A setting's name and its new value.
 pub type Change = (String, Value);

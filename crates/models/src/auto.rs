@@ -1,0 +1,21 @@
+//! For `#[serde(with = "crate::auto")]`: a setting whose `None` is written `auto`.
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+pub(crate) fn serialize<T: Serialize, S: Serializer>(value: &Option<T>, out: S) -> Result<S::Ok, S::Error> {
+    match value {
+        Some(value) => value.serialize(out),
+        None => out.serialize_str("auto"),
+    }
+}
+
+pub(crate) fn deserialize<'a, T: DeserializeOwned, D: Deserializer<'a>>(
+    text: D,
+) -> Result<Option<T>, D::Error> {
+    match Value::deserialize(text)? {
+        Value::String(word) if word.eq_ignore_ascii_case("auto") => Ok(None),
+        value => Option::deserialize(value).map_err(|cause| D::Error::custom(format!("{cause} or auto"))),
+    }
+}
