@@ -46,6 +46,7 @@ impl Cell {
     /// In place of a time: "from now on".
     pub const FUTURE: u32 = u32::MAX;
 
+    #[inline]
     pub fn entity(&self, side: Side) -> u32 {
         match side {
             Side::User => self.user,
@@ -72,14 +73,17 @@ impl Row {
     /// Leaves room to square and sum values in `f32`.
     pub const MAX_VALUE: f32 = 1e15;
 
+    #[inline]
     pub fn failed(&self) -> bool {
         self.value == Self::FAILED
     }
 
+    #[inline]
     pub fn cell(&self) -> Cell {
         Cell { user: self.user, service: self.service, time: self.time }
     }
 
+    #[inline]
     pub fn entity(&self, side: Side) -> u32 {
         self.cell().entity(side)
     }
@@ -114,6 +118,7 @@ impl Better {
     }
 
     /// Maps values so that smaller is better.
+    #[inline]
     pub fn cost(self, value: f32) -> f32 {
         match self {
             Self::Lower => value,

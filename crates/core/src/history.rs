@@ -15,6 +15,12 @@ pub struct Sample {
 }
 
 impl Sample {
+    #[inline]
+    pub fn row(&self, user: u32) -> Row {
+        Row { user, service: self.service, time: self.time, value: self.value }
+    }
+
+    #[inline]
     pub fn failed(&self) -> bool {
         self.value == Row::FAILED
     }
@@ -128,11 +134,13 @@ impl History {
     }
 
     /// How many values the user or service was measured with; 0 for one that is unknown.
+    #[inline]
     pub fn count(&self, side: Side, entity: u32) -> u32 {
         self.counts[side as usize].get(entity as usize).copied().unwrap_or(0)
     }
 
     /// Sorted by service, and oldest first within a service.
+    #[inline]
     pub fn of_user(&self, user: u32) -> &[Sample] {
         self.lists.get(user as usize).map_or(&[], |list| list)
     }
@@ -143,6 +151,7 @@ impl History {
     }
 
     /// Oldest first.
+    #[inline]
     pub fn of_pair(&self, user: u32, service: u32) -> &[Sample] {
         let list = self.of_user(user);
         let rest = &list[list.partition_point(|sample| sample.service < service)..];

@@ -30,6 +30,7 @@ impl Ids {
         self.ends.is_empty()
     }
 
+    #[inline]
     pub fn name(&self, index: u32) -> &str {
         slice(&self.text, &self.ends, index)
     }

@@ -50,6 +50,7 @@ impl Lottery {
     }
 
     /// The two directions of a pair differ in the lowest bit only.
+    #[inline]
     pub fn number(&self, row: &Row) -> u64 {
         let (a, b) = (u64::from(row.user), self.machine_of_service[row.service as usize]);
         let pair = mix(self.seed ^ (a.min(b) << 32 | a.max(b)));
@@ -168,6 +169,7 @@ pub fn part(data: &Dataset, mask: &[bool], train: bool) -> Dataset {
 }
 
 /// A seeded number from 0 to 1 for holding a cell out of a fit. Mirrored cells draw the same one.
+#[inline]
 pub fn holdout_draw(user: u32, service: u32, time: u32, seed: u64) -> f64 {
     let pair = u64::from(user.min(service)) << 32 | u64::from(user.max(service));
     (mix(mix(mix(seed) ^ pair) ^ u64::from(time)) >> 11) as f64 / (1_u64 << 53) as f64

@@ -1,6 +1,7 @@
 //! Small statistics that several parts share.
 
 /// The SplitMix64 finaliser: a bijection whose output looks random.
+#[inline]
 pub fn mix(mut x: u64) -> u64 {
     x = x.wrapping_add(0x9e37_79b9_7f4a_7c15);
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -21,6 +22,7 @@ impl Shuffle {
     }
 
     /// A bijection on the bits of `index`, repeated until it lands in range.
+    #[inline]
     pub fn at(&self, mut index: u64) -> u64 {
         let mask = self.count.next_power_of_two() - 1;
         let shift = mask.trailing_ones() / 2 + 1;

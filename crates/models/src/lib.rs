@@ -5,6 +5,8 @@ mod common;
 mod forest;
 pub mod ldif;
 pub mod means;
+mod simd;
 #[cfg(test)]
 mod testing;
 pub mod tltc;
+pub mod variational;

@@ -3,13 +3,15 @@
 use qoscast_core::settings::{Preset, resolve, to_json};
 use qoscast_core::{Config, Error, Forecaster, Reader, Result, Run, Settings, World};
 use qoscast_models as models;
+use qoscast_models::variational::{self, Variational};
 use serde_json::Value;
 
 use crate::point::PointModel;
 
-pub const DEFAULT_MODEL: &str = "variational";
+pub const DEFAULT_MODEL: &str = Variational::NAME;
 
 pub static MODELS: &[Entry] = &[
+    Entry::variational(),
     Entry::point::<models::means::UserMean>(),
     Entry::point::<models::means::ServiceMean>(),
     Entry::point::<models::ldif::Ldif>(),
@@ -37,13 +39,28 @@ fn typed<S: Settings>(settings: &Value) -> Result<S> {
     Ok(settings)
 }
 
+fn resolved<S: Settings>(preset: Preset, changes: &[Change]) -> Result<Value> {
+    Ok(to_json(&resolve::<S>(preset, changes)?))
+}
+
 impl Entry {
+    const fn variational() -> Self {
+        Self {
+            name: Variational::NAME,
+            summary: Variational::SUMMARY,
+            adapts: true,
+            resolve: resolved::<Variational>,
+            fit: |settings, world, run| Ok(Box::new(typed::<Variational>(settings)?.fit(world, run)?)),
+            load: |_, saved, world| Ok(Box::new(variational::Fitted::load(saved, world)?)),
+        }
+    }
+
     const fn point<C: Config>() -> Self {
         Self {
             name: C::NAME,
             summary: C::SUMMARY,
             adapts: false,
-            resolve: |preset, changes| Ok(to_json(&resolve::<C>(preset, changes)?)),
+            resolve: resolved::<C>,
             fit: |settings, world, run| Ok(Box::new(PointModel::fit(&typed::<C>(settings)?, world, run)?)),
             load: |settings, saved, _| Ok(Box::new(PointModel::load(&typed::<C>(settings)?, saved)?)),
         }

@@ -79,6 +79,7 @@ impl KeyTable {
     }
 
     /// `None` where the value is missing: two missing values are not the same value.
+    #[inline]
     pub fn key(&self, entity: u32) -> Option<u32> {
         self.of_entity.get(entity as usize).copied().filter(|&key| key != NO_KEY)
     }
@@ -173,6 +174,7 @@ impl Features {
     }
 
     /// The entity's point on the unit sphere.
+    #[inline]
     pub fn position(&self, entity: u32) -> Option<[f32; 3]> {
         self.positions.get(entity as usize).copied().filter(|&p| p != [0.0; 3])
     }

@@ -1,0 +1,116 @@
+//! One monotone map of cumulative probability per kind of question, fitted on held-out rows.
+
+use std::collections::BTreeSet;
+
+use qoscast_core::{Distribution, Side};
+use serde::{Deserialize, Serialize};
+
+use super::super::bins::Bins;
+use super::Check;
+
+const LEVELS: [f32; 15] =
+    [0.0, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.975, 0.99, 1.0];
+/// A map starts from another, which counts as so many checks.
+const PRIOR_CHECKS: f32 = 60.0;
+/// The checks of one newcomer are far from independent, and count as so many at most.
+const CHECKS_PER_NEWCOMER: f32 = 10.0;
+
+/// What a question can lean on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Ground {
+    Known,
+    /// The pair has measurements at other times.
+    Recorded,
+    Forecast,
+    RecordedForecast,
+    NewUser,
+    NewService,
+}
+
+impl Ground {
+    pub fn of(newcomer: Option<Side>, forecast: bool, record: bool) -> Self {
+        match (newcomer, forecast, record) {
+            (Some(Side::User), ..) => Self::NewUser,
+            (Some(Side::Service), ..) => Self::NewService,
+            (None, false, false) => Self::Known,
+            (None, false, true) => Self::Recorded,
+            (None, true, false) => Self::Forecast,
+            (None, true, true) => Self::RecordedForecast,
+        }
+    }
+}
+
+/// Per [`Ground`], the true share of values below each of [`LEVELS`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Calibration([[f32; LEVELS.len()]; 6]);
+
+impl Default for Calibration {
+    fn default() -> Self {
+        Self([LEVELS; 6])
+    }
+}
+
+impl Calibration {
+    /// Each case has the uncalibrated distribution for its check.
+    pub fn fit<'a>(cases: impl Iterator<Item = (Ground, &'a Check, Distribution)>) -> Self {
+        let mut below = [[0.0_f32; LEVELS.len()]; 6];
+        let mut newcomers: [BTreeSet<u32>; 6] = Default::default();
+        for (ground, check, distribution) in cases {
+            // A truth on a point mass counts as spread evenly over the mass.
+            let (from, to) =
+                (distribution.chance_below(check.truth), distribution.chance_at_most(check.truth));
+            for (count, level) in below[ground as usize].iter_mut().zip(LEVELS).skip(1) {
+                *count += if level >= to { 1.0 } else { (level - from).max(0.0) / (to - from).max(1e-9) };
+            }
+            newcomers[ground as usize].extend(check.newcomer.map(|side| check.question.cell.entity(side)));
+        }
+        let mut maps = Self::default();
+        for (index, (below, newcomers)) in below.iter().zip(newcomers).enumerate() {
+            let checks = below[LEVELS.len() - 1];
+            let worth = if newcomers.is_empty() {
+                checks
+            } else {
+                checks.min(CHECKS_PER_NEWCOMER * newcomers.len() as f32)
+            };
+            let (trust, start) = (worth / (worth + PRIOR_CHECKS), maps.0[Ground::Known as usize]);
+            for level in 1..LEVELS.len() - 1 {
+                maps.0[index][level] = trust * below[level] / checks.max(1.0) + (1.0 - trust) * start[level];
+            }
+        }
+        maps
+    }
+
+    /// The calibrated distribution of a histogram with these `weights`.
+    pub fn apply(
+        &self,
+        ground: Ground,
+        bins: &Bins,
+        weights: impl Iterator<Item = f32> + Clone,
+        out: &mut Distribution,
+    ) {
+        let map = &self.0[ground as usize];
+        let slopes: [f32; LEVELS.len() - 1] =
+            std::array::from_fn(|i| (map[i + 1] - map[i]) / (LEVELS[i + 1] - LEVELS[i]));
+        let scale = 1.0 / weights.clone().sum::<f32>();
+        let (mut level, mut reached, mut latest) = (0, 0.0, (bins.ends[0].0, 0.0));
+        out.knots.clear();
+        out.knots.push(latest);
+        for (&(low, high), weight) in bins.ends.iter().zip(weights) {
+            if low > latest.0 {
+                out.knots.push((low, latest.1));
+            }
+            let (from, mass) = (reached, weight * scale);
+            reached += mass;
+            // The map bends inside the bin wherever the bin crosses one of its levels.
+            while level < slopes.len() - 1 && LEVELS[level + 1] < reached {
+                level += 1;
+                out.knots.push(((low + (high - low) * (LEVELS[level] - from) / mass).min(high), map[level]));
+            }
+            latest = (high, (map[level] + slopes[level] * (reached - LEVELS[level])).min(map[level + 1]));
+            out.knots.push(latest);
+        }
+        if let Some(last) = out.knots.last_mut() {
+            last.1 = 1.0;
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The trained members, and the histograms that they give.
+
+use std::sync::Arc;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use qoscast_core::{Cell, Error, Reader, Result, World, Writer};
+
+use super::layout::{ABSENT, Key, Layout, UNSEEN};
+use super::network::{Flow, Parts};
+use crate::simd::{WIDEST, vectorised};
+
+/// The means of one table, for all members.
+#[derive(Clone)]
+pub(super) struct Means {
+    /// [row][member][dimension], so that one look-up serves every member.
+    pub values: Vec<f16>,
+    /// Per row, 1 if it was trained.
+    pub learnt: Vec<u8>,
+    /// [member][dimension]: the logarithm of the prior's deviation.
+    pub log_priors: Vec<f32>,
+}
+
+impl Means {
+    pub fn is_learnt(&self, row: u32) -> bool {
+        self.learnt.get(row as usize).is_some_and(|&learnt| learnt == 1)
+    }
+
+    /// What every member has for `row`, or for an unseen key.
+    pub fn of(&self, row: u32) -> &[f16] {
+        let row = if self.is_learnt(row) { row } else { UNSEEN };
+        &self.values[row as usize * self.log_priors.len()..][..self.log_priors.len()]
+    }
+
+    /// Stores one member's mean for `row`.
+    pub fn set(&mut self, row: u32, member: usize, mean: &[f32]) {
+        let start = row as usize * self.log_priors.len() + member * mean.len();
+        self.values[start..][..mean.len()].convert_from_f32_slice(mean);
+    }
+
+    pub fn grow(&mut self, rows: usize) {
+        self.learnt.resize(rows.max(self.learnt.len()), 0);
+        self.values.resize(self.learnt.len() * self.log_priors.len(), f16::ZERO);
+    }
+}
+
+/// Adds `values` to `sum`; `wide` is scratch space that is at least as long.
+pub(super) fn add_halves(values: &[f16], wide: &mut [f32], sum: &mut [f32]) {
+    values.convert_to_f32_slice(&mut wide[..values.len()]);
+    sum.iter_mut().zip(&wide[..values.len()]).for_each(|(sum, value)| *sum += value);
+}
+
+#[derive(Clone)]
+pub(super) struct Ensemble {
+    pub layout: Layout,
+    /// Shared between a model and its updates until one of them changes.
+    pub tables: Vec<Arc<Means>>,
+    /// The dense parameters of each member. Empty where there is one bin and nothing to learn.
+    pub networks: Arc<Vec<Vec<f32>>>,
+}
+
+/// The members' summed probabilities for a batch.
+pub(super) struct Histograms {
+    values: Vec<f32>,
+    stride: usize,
+}
+
+impl Histograms {
+    pub fn add(&mut self, other: &[f32]) {
+        vectorised!(|lanes| for at in lanes.starts(other.len()) {
+            lanes.load(other, at).add_to(&mut self.values, at);
+        });
+    }
+
+    /// The weights of one row's bins. They do not sum to 1.
+    pub fn of(&self, row: usize) -> impl Iterator<Item = f32> + Clone {
+        self.values.chunks_exact(self.stride).map(move |bin| bin[row])
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.add(&other.values);
+        self
+    }
+}
+
+impl Ensemble {
+    /// `describe` fills the inputs that tell of a row's own pair.
+    pub fn histograms(
+        &self,
+        world: &World,
+        cells: &[Cell],
+        mut describe: impl FnMut(usize, &mut [f32]),
+    ) -> Histograms {
+        let layout = &self.layout;
+        let mut flow = Flow::new(layout, cells.len());
+        let flat = if self.networks.is_empty() { 1.0 } else { 0.0 };
+        let mut histograms =
+            Histograms { values: vec![flat; flow.output.len()], stride: flow.output_stride() };
+        for (row, cell) in cells.iter().enumerate() {
+            describe(row, flow.locate(layout, world, row, cell).1);
+        }
+        let sums: Vec<Vec<f32>> =
+            (0..layout.vectors()).map(|vector| self.sums(world, cells, vector)).collect();
+        let parts = Parts::of(layout);
+        for (member, parameters) in self.networks.iter().enumerate() {
+            for (vector, sums) in sums.iter().enumerate() {
+                let (start, width) = layout.span(vector);
+                let inputs = flow.input.chunks_exact_mut(layout.stride());
+                for (input, sums) in inputs.zip(sums.chunks_exact(width * self.networks.len())) {
+                    input[start..][..width].copy_from_slice(&sums[member * width..][..width]);
+                }
+            }
+            flow.forward(layout, &parts, parameters);
+            histograms.add(&flow.output);
+        }
+        histograms
+    }
+
+    /// [cell][member][dimension] of one vector.
+    fn sums(&self, world: &World, cells: &[Cell], vector: usize) -> Vec<f32> {
+        let length = self.layout.span(vector).1 * self.networks.len();
+        let (mut sums, mut wide) = (vec![0.0; cells.len() * length], vec![0.0; length]);
+        let tables = self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.vector() == vector);
+        for (key, means) in tables {
+            for (cell, sum) in cells.iter().zip(sums.chunks_exact_mut(length)) {
+                let row = key.row(world, &self.layout.within_fit(*cell));
+                if row != ABSENT {
+                    add_halves(means.of(row), &mut wide, sum);
+                }
+            }
+        }
+        sums
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        out.put_json("layout", &(&self.layout, self.networks.len()));
+        out.put("networks", &self.networks.concat());
+        for (index, means) in self.tables.iter().enumerate() {
+            let mut out = out.scope(index);
+            out.put("means", &means.values);
+            out.put("learnt", &means.learnt);
+            out.put("log_priors", &means.log_priors);
+        }
+    }
+
+    pub fn load(saved: &Reader, world: &World) -> Result<Self> {
+        let (layout, members): (Layout, usize) = saved.get_json("layout")?;
+        let exists = |key: &Key| match *key {
+            Key::Id(_) => members > 0,
+            Key::Attribute(side, table) => members > 0 && table < world.features[side as usize].tables.len(),
+            Key::Period { .. } => members > 0 && layout.is_timed(),
+        };
+        let sized = |size: usize| (1..=1024).contains(&size) && size.is_multiple_of(WIDEST);
+        if !(layout.tables.iter().all(exists) && sized(layout.width) && sized(layout.hidden))
+            || layout.bins > 2048
+        {
+            return Err(Error::damaged("its network has an impossible shape"));
+        }
+        let total = Parts::of(&layout).total;
+        let networks: Vec<f32> = saved.get_shaped("networks", &[members, total])?;
+        let mut tables = Vec::new();
+        for (index, key) in layout.tables.iter().enumerate() {
+            let (saved, width) = (saved.scope(index), layout.span(key.vector()).1);
+            let learnt: Vec<u8> = saved.get("learnt")?;
+            let values = saved.get_shaped("means", &[learnt.len().max(1), members, width])?;
+            tables.push(Arc::new(Means {
+                values,
+                learnt,
+                log_priors: saved.get_shaped("log_priors", &[members, width])?,
+            }));
+        }
+        Ok(Self { layout, tables, networks: Arc::new(networks.chunks(total).map(<[f32]>::to_vec).collect()) })
+    }
+}

@@ -1,0 +1,79 @@
+//! The training rows, drawn straight from the history so that no second copy of them is made.
+
+use qoscast_core::stats::Shuffle;
+use qoscast_core::{History, Rng, Row};
+use rand::RngExt;
+
+const ROWS_PER_MARK: usize = 64;
+
+pub(super) struct Examples<'a> {
+    history: &'a History,
+    /// Where each user's samples end among all samples.
+    ends: Vec<usize>,
+    /// The user of every [`ROWS_PER_MARK`]th sample.
+    marks: Vec<u32>,
+}
+
+/// One member's way through the examples, in a new random order on each pass.
+pub(super) struct Walk {
+    order: Shuffle,
+    next: u64,
+}
+
+impl<'a> Examples<'a> {
+    pub fn new(history: &'a History) -> Self {
+        let (mut ends, mut marks, mut end) = (Vec::new(), Vec::new(), 0);
+        for user in 0..history.users() {
+            end += history.of_user(user).len();
+            ends.push(end);
+            marks.resize(end.div_ceil(ROWS_PER_MARK), user);
+        }
+        Self { history, ends, marks }
+    }
+
+    fn len(&self) -> u64 {
+        self.ends.last().map_or(0, |&end| end as u64)
+    }
+
+    /// Every row that has a value, sorted by cell.
+    pub fn rows(&self) -> impl Iterator<Item = Row> + use<'a> {
+        let history = self.history;
+        let of_user = move |user| history.of_user(user).iter().map(move |sample| sample.row(user));
+        (0..history.users()).flat_map(of_user).filter(|row| !row.failed())
+    }
+
+    fn at(&self, index: usize) -> Row {
+        let mut user = self.marks[index / ROWS_PER_MARK];
+        while self.ends[user as usize] <= index {
+            user += 1;
+        }
+        let samples = self.history.of_user(user);
+        samples[index + samples.len() - self.ends[user as usize]].row(user)
+    }
+
+    pub fn walk(&self, rng: &mut Rng) -> Walk {
+        Walk { order: Shuffle::new(self.len(), rng.random()), next: 0 }
+    }
+
+    /// Fills `batch` with the next rows that have a value and are `wanted`, which some row is.
+    pub fn draw(
+        &self,
+        walk: &mut Walk,
+        rng: &mut Rng,
+        size: usize,
+        wanted: impl Fn(&Row) -> bool,
+        batch: &mut Vec<Row>,
+    ) {
+        batch.clear();
+        while batch.len() < size {
+            if walk.next == self.len() {
+                *walk = self.walk(rng);
+            }
+            // Rows are fetched before they are looked at, so that their cache misses overlap.
+            let (kept, end) = (batch.len(), self.len().min(walk.next + (size - batch.len()) as u64));
+            batch.extend((walk.next..end).map(|index| self.at(walk.order.at(index) as usize)));
+            batch.extract_if(kept.., |row| row.failed() || !wanted(row)).for_each(drop);
+            walk.next = end;
+        }
+    }
+}

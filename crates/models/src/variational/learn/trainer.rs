@@ -1,0 +1,198 @@
+//! One member's training step: sampling, the forward pass, and backpropagation by hand.
+
+use faer::Accum;
+use qoscast_core::Rng;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::super::bins::Targets;
+use super::super::layout::{ABSENT, Layout, TIME};
+use super::super::network::{Flow, Parts, multiply, rows_of};
+use super::adam::Adam;
+use super::loss::{self, Truths};
+use super::table::{Table, Upstream};
+use crate::simd::vectorised;
+
+/// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
+const NOISE_POOL: usize = 1 << 13;
+const WEIGHT_DECAY: f32 = 0.01;
+const PRIOR_SPEED: f32 = 3.0;
+
+/// The caller fills `flow`, `truths`, `forecasts` and each table's picks, and then takes a step.
+pub(super) struct Trainer<'a> {
+    pub layout: &'a Layout,
+    targets: &'a Targets,
+    pub parts: Parts,
+    pub parameters: Vec<f32>,
+    pub gradients: Vec<f32>,
+    moments: Adam,
+    pub tables: Vec<Table>,
+    /// Its input begins as the part of the vectors that is not being learnt.
+    pub flow: Flow,
+    pub truths: Truths,
+    /// A forecast reads the time tables of an earlier slice, and must not teach them its answer.
+    pub forecasts: Vec<bool>,
+    pub rng: Rng,
+    noise: Vec<f32>,
+    /// Per vector and row: the variance, then the noise over the deviation, then twice the gradient.
+    pub spreads: Vec<Vec<f32>>,
+    by_hidden: [Vec<f32>; 2],
+    by_input: Vec<f32>,
+}
+
+impl<'a> Trainer<'a> {
+    pub fn new(
+        layout: &'a Layout,
+        targets: &'a Targets,
+        parameters: Vec<f32>,
+        tables: Vec<Table>,
+        mut rng: Rng,
+    ) -> Self {
+        let rows = tables[0].picks.len();
+        let mut noise: Vec<f32> = (0..NOISE_POOL / 2).map(|_| rng.sample(StandardNormal)).collect();
+        noise.extend(noise.clone().into_iter().map(|x| -x));
+        noise.extend_from_within(..layout.width);
+        Self {
+            layout,
+            targets,
+            parts: Parts::of(layout),
+            gradients: vec![0.0; parameters.len()],
+            moments: Adam::new(parameters.len()),
+            parameters,
+            tables,
+            flow: Flow::new(layout, rows),
+            truths: Truths::new(rows),
+            forecasts: vec![false; rows],
+            rng,
+            noise,
+            spreads: (0..layout.vectors()).map(|vector| vec![0.0; rows * layout.span(vector).1]).collect(),
+            by_hidden: [0, 1].map(|_| vec![0.0; rows * layout.hidden]),
+            by_input: vec![0.0; rows * layout.learnt_inputs()],
+        }
+    }
+
+    /// Moves the tables' rows by `table_rate`; and the network and the priors by `rate`, if given.
+    pub fn step(&mut self, counts: &[Vec<u32>], table_rate: f32, rate: Option<f32>) {
+        self.sample();
+        self.learn_from_sample(counts, table_rate, rate);
+    }
+
+    /// Adds a draw from the picked Gaussians to the input.
+    pub fn sample(&mut self) {
+        let stride = self.layout.stride();
+        for (vector, spreads) in self.spreads.iter_mut().enumerate() {
+            let (start, width) = self.layout.span(vector);
+            let input = &mut self.flow.input[start..];
+            spreads.fill(1e-12);
+            for (_, table) in
+                self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.vector() == vector)
+            {
+                table.gather(input, stride, spreads);
+            }
+            vectorised!(|lanes| for (input, spread) in
+                input.chunks_mut(stride).zip(spreads.chunks_exact_mut(width))
+            {
+                let noise = &self.noise[self.rng.random::<u32>() as usize % NOISE_POOL..];
+                for at in lanes.starts(width) {
+                    let (deviation, noise) = (lanes.load(spread, at).sqrt(), lanes.load(noise, at));
+                    (deviation * noise).add_to(input, at);
+                    (noise / deviation).store(spread, at);
+                }
+            });
+        }
+    }
+
+    pub fn learn_from_sample(&mut self, counts: &[Vec<u32>], table_rate: f32, rate: Option<f32>) {
+        self.flow.forward(self.layout, &self.parts, &self.parameters);
+        self.gradients[..self.parts.places[1].end].fill(0.0);
+        let by_bias = &mut self.gradients[self.parts.biases[2].clone()];
+        loss::differentiate(&mut self.flow.output, &self.truths, self.targets, by_bias);
+        self.through_layers(rate.is_some());
+        self.through_vectors();
+
+        for ((key, table), counts) in self.layout.tables.iter().zip(&mut self.tables).zip(counts) {
+            if key.vector() == TIME {
+                let picks = table.picks.iter_mut().zip(&self.forecasts);
+                picks.filter(|&(_, &forecast)| forecast).for_each(|(pick, _)| *pick = ABSENT);
+            }
+            let upstream = Upstream {
+                by_mean: &self.by_input[self.layout.span(key.vector()).0..],
+                stride: self.layout.learnt_inputs(),
+                by_variance: &self.spreads[key.vector()],
+            };
+            table.learn(&upstream, counts, table_rate);
+            if let Some(rate) = rate {
+                table.learn_prior(PRIOR_SPEED * rate);
+            }
+        }
+        if let Some(rate) = rate {
+            self.moments.step(&mut self.parameters, &self.gradients, rate, 1.0 - rate * WEIGHT_DECAY);
+        }
+    }
+
+    fn through_layers(&mut self, with_weights: bool) {
+        let (flow, parts) = (&self.flow, &self.parts);
+        let [by_first, by_second] = &mut self.by_hidden;
+        let mut by_output = rows_of(&flow.output, self.layout.bins, flow.rows).transpose();
+        for (layer, input, by_input) in [
+            (2, &flow.hidden[1], by_second),
+            (1, &flow.hidden[0], by_first),
+            (0, &flow.input, &mut self.by_input),
+        ] {
+            if with_weights {
+                let by_weights = &mut self.gradients[parts.weights[layer].clone()];
+                multiply(
+                    by_weights,
+                    Accum::Replace,
+                    rows_of(input, flow.rows, parts.sizes[layer]).transpose(),
+                    by_output,
+                );
+            }
+            let width = by_input.len() / flow.rows;
+            let weights = parts.weights(&self.parameters, layer).subrows(0, width);
+            multiply(by_input, Accum::Replace, by_output, weights.transpose());
+            if layer > 0 {
+                let by_bias = &mut self.gradients[parts.biases[layer - 1].clone()];
+                by_bias.fill(0.0);
+                vectorised!(|lanes| for (units, by_units) in
+                    input.chunks_exact(width).zip(by_input.chunks_exact_mut(width))
+                {
+                    for at in lanes.starts(width) {
+                        let gradient =
+                            lanes.load(units, at).if_positive(lanes.load(by_units, at), lanes.splat(0.0));
+                        gradient.store(by_units, at);
+                        gradient.add_to(by_bias, at);
+                    }
+                });
+            }
+            by_output = rows_of(by_input, flow.rows, width);
+        }
+    }
+
+    /// From the gradient by the input to those by each vector's mean and variance, and by the maps
+    /// of position.
+    fn through_vectors(&mut self) {
+        let layout = self.layout;
+        let (stride, product) = (layout.stride(), layout.product_start());
+        for (vector, spreads) in self.spreads.iter_mut().enumerate() {
+            let (start, width) = layout.span(vector);
+            let rows =
+                self.by_input.chunks_exact_mut(layout.learnt_inputs()).zip(spreads.chunks_exact_mut(width));
+            vectorised!(|lanes| for (row, (by_input, spread)) in rows.enumerate() {
+                for at in lanes.starts(width) {
+                    let mut gradient = lanes.load(by_input, start + at);
+                    if vector != TIME {
+                        let other = lanes.load(&self.flow.input, row * stride + (1 - vector) * width + at);
+                        gradient = lanes.load(by_input, product + at).mul_add(other, gradient);
+                        gradient.store(by_input, start + at);
+                        let place = self.parts.places[vector].start + at;
+                        for (axis, &coordinate) in self.flow.positions[vector][row].iter().enumerate() {
+                            (gradient * coordinate).add_to(&mut self.gradients, place + axis * width);
+                        }
+                    }
+                    (gradient * lanes.load(spread, at)).store(spread, at);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Learns the vectors of some users and services again, from the measurements that the model
+//! remembers, while the networks and everything else stay fixed. Since each is fitted to its whole
+//! record, many small updates end where one large one would.
+
+use std::sync::Arc;
+
+use qoscast_core::stats::Shuffle;
+use qoscast_core::{Result, Row, Run, Sample, Side, Task, World};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::super::answer::Fitted;
+use super::super::ensemble::{Ensemble, add_halves};
+use super::super::layout::{ABSENT, Key, Question};
+use super::adam::{correction, schedule};
+use super::table::Table;
+use super::trainer::Trainer;
+use crate::simd::WIDEST;
+
+/// An entity is learnt from about so many of its samples at most.
+const MOST_SAMPLES: u32 = 256;
+const PASSES: usize = 10;
+const FEWEST_STEPS: usize = 60;
+const LARGEST_BATCH: usize = 512;
+const RATE: f32 = 0.04;
+
+/// The rows of one table that are being learnt.
+struct Open {
+    /// For each row of the table, its place among the open ones, or [`ABSENT`].
+    places: Vec<u32>,
+    rows: Vec<u32>,
+    counts: Vec<u32>,
+}
+
+impl Open {
+    fn place(&self, row: u32) -> u32 {
+        self.places.get(row as usize).copied().unwrap_or(ABSENT)
+    }
+}
+
+struct Lesson<'a> {
+    model: &'a Fitted,
+    world: &'a World<'a>,
+    examples: Vec<Row>,
+    open: Vec<Open>,
+    batch: usize,
+    steps: usize,
+}
+
+/// The ensemble of `model`, in which the `chosen` entities of each side are learnt again.
+pub fn relearn(model: &Fitted, world: &World, chosen: &[Vec<bool>; 2], run: &Run) -> Result<Ensemble> {
+    let mut ensemble = model.ensemble.clone();
+    let examples = examples(model, world, chosen);
+    if examples.is_empty() || ensemble.networks.is_empty() {
+        return Ok(ensemble);
+    }
+    let open = ensemble.layout.tables.iter().zip(&ensemble.tables).map(|(&key, means)| {
+        let mut open = Open { places: Vec::new(), rows: Vec::new(), counts: Vec::new() };
+        for example in &examples {
+            let row = key.row(world, &example.cell());
+            let opens = match key {
+                Key::Id(side) => chosen[side as usize][example.entity(side) as usize],
+                // A key that was learnt before is shared with entities that are not in this lesson.
+                Key::Attribute(side, _) => {
+                    row != ABSENT
+                        && !means.is_learnt(row)
+                        && chosen[side as usize][example.entity(side) as usize]
+                }
+                Key::Period { .. } => false,
+            };
+            if opens {
+                open.places.resize(open.places.len().max(row as usize + 1), ABSENT);
+                if open.place(row) == ABSENT {
+                    open.places[row as usize] = open.rows.len() as u32;
+                    open.rows.push(row);
+                    open.counts.push(0);
+                }
+                open.counts[open.places[row as usize] as usize] += 1;
+            }
+        }
+        open
+    });
+    let open = open.collect();
+    let batch = examples.len().min(LARGEST_BATCH).next_multiple_of(WIDEST);
+    let steps = (PASSES * examples.len() / batch).max(FEWEST_STEPS);
+    let lesson = Lesson { model, world, examples, open, batch, steps };
+
+    let members = ensemble.networks.len();
+    let task = run.task("updating", (members * steps) as u64);
+    let learnt = (0..members).into_par_iter().with_max_len(1).map(|member| lesson.teach(member, run, &task));
+    for (member, tables) in learnt.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+        for ((means, open), table) in ensemble.tables.iter_mut().zip(&lesson.open).zip(tables) {
+            for (place, &row) in open.rows.iter().enumerate() {
+                let means = Arc::make_mut(means);
+                means.grow(open.places.len());
+                means.learnt[row as usize] = 1;
+                means.set(row, member, table.mean(place));
+            }
+        }
+    }
+    Ok(ensemble)
+}
+
+/// The remembered rows of the chosen entities, with their values at the level of the fit.
+fn examples(model: &Fitted, world: &World, chosen: &[Vec<bool>; 2]) -> Vec<Row> {
+    let history = world.history;
+    let of_user = |user: u32| {
+        let samples = (0..).zip(history.of_user(user)).filter(move |(index, sample): &(u64, &Sample)| {
+            let drawn = |side: Side, entity: u32| {
+                let one_in = || history.count(side, entity).div_ceil(MOST_SAMPLES).max(1).into();
+                chosen[side as usize][entity as usize]
+                    && qoscast_core::stats::mix(u64::from(user) << 32 | index).is_multiple_of(one_in())
+            };
+            !sample.failed() && (drawn(Side::User, user) || drawn(Side::Service, sample.service))
+        });
+        samples.map(move |(_, sample)| Row { value: model.drift.original(user, sample), ..sample.row(user) })
+    };
+    match chosen.iter().flatten().any(|&chosen| chosen) {
+        true => (0..history.users()).into_par_iter().flat_map_iter(of_user).collect(),
+        false => Vec::new(),
+    }
+}
+
+impl Lesson<'_> {
+    fn teach(&self, member: usize, run: &Run, task: &Task) -> Result<Vec<Table>> {
+        let Ensemble { layout, tables, networks } = &self.model.ensemble;
+        let tables = layout.tables.iter().zip(tables).zip(&self.open).map(|((key, means), open)| {
+            let width = layout.span(key.vector()).1;
+            let log_prior = &means.log_priors[member * width..][..width];
+            let mut table = Table::new(open.rows.len(), log_prior.to_vec(), self.batch);
+            for (place, &row) in open.rows.iter().enumerate() {
+                let (mean, log_deviation) = table.gaussian(place);
+                if means.is_learnt(row) {
+                    add_halves(&means.of(row)[member * width..][..width], log_deviation, mean);
+                }
+                log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
+            }
+            table
+        });
+        let (targets, rng) = (
+            self.model.bins.targets(),
+            run.rng(u64::from(self.world.history.arrivals()) << 8 | member as u64),
+        );
+        let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables.collect(), rng);
+        let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
+        let (size, seed) = (self.examples.len(), trainer.rng.random::<u64>());
+        let mut wide = vec![0.0; layout.width];
+        let rate = RATE;
+        for step in 0..self.steps {
+            for index in 0..self.batch {
+                let visit = step * self.batch + index;
+                let order = Shuffle::new(size as u64, seed ^ (visit / size) as u64);
+                self.pose(
+                    &mut trainer,
+                    member,
+                    index,
+                    &self.examples[order.at((visit % size) as u64) as usize],
+                    &mut wide,
+                );
+            }
+            trainer.step(&counts, rate * schedule(step, self.steps) * correction(step), None);
+            task.advance(1)?;
+        }
+        Ok(trainer.tables)
+    }
+
+    fn pose(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Row, wide: &mut [f32]) {
+        let Ensemble { layout, tables, .. } = &self.model.ensemble;
+        let mut question = Question { cell: example.cell(), forecast: false };
+        if layout.last_slice.is_some_and(|last| example.time > last) {
+            question.cell.time -= 1;
+            question.forecast = true;
+        }
+        let (vectors, record) = trainer.flow.locate(layout, self.world, index, &question.cell);
+        self.model.describe(self.world, &question, record);
+        vectors.fill(0.0);
+        let cell = layout.within_fit(question.cell);
+        for (((key, means), open), table) in
+            layout.tables.iter().zip(tables).zip(&self.open).zip(&mut trainer.tables)
+        {
+            let (row, (start, width)) = (key.row(self.world, &cell), layout.span(key.vector()));
+            table.picks[index] = open.place(row);
+            if row != ABSENT && table.picks[index] == ABSENT {
+                add_halves(&means.of(row)[member * width..][..width], wide, &mut vectors[start..]);
+            }
+        }
+        trainer.truths.set(index, example.value, &self.model.bins);
+    }
+}

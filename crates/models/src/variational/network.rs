@@ -1,0 +1,192 @@
+//! One member's dense part: the maps of position, two hidden layers and the softmax.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use qoscast_core::{Cell, Rng, Side, World};
+use rand::RngExt;
+
+use super::layout::Layout;
+use crate::simd::{WIDEST, vectorised};
+
+/// Positions enter scaled down, so that they start out no louder than the tables.
+const POSITION_SCALE: f32 = 0.2;
+/// The three coordinates and a constant.
+pub(super) const POSITION_INPUTS: usize = 4;
+
+/// Where each part lies in the flat list of parameters. Weights are [input][output].
+#[derive(Clone, Debug)]
+pub(super) struct Parts {
+    pub places: [Range<usize>; 2],
+    pub weights: [Range<usize>; 3],
+    pub biases: [Range<usize>; 3],
+    /// The widths of the input and of each layer.
+    pub sizes: [usize; 4],
+    pub total: usize,
+}
+
+impl Parts {
+    pub fn of(layout: &Layout) -> Self {
+        let sizes = [layout.inputs(), layout.hidden, layout.hidden, layout.bins];
+        let mut total = 0;
+        let mut take = |length: usize| {
+            let start = total;
+            total += length.next_multiple_of(WIDEST);
+            start..start + length
+        };
+        let places = [0, 1].map(|_| take(POSITION_INPUTS * layout.width));
+        let weights = [0, 1, 2].map(|layer| take(sizes[layer] * sizes[layer + 1]));
+        let biases = [0, 1, 2].map(|layer| take(sizes[layer + 1]));
+        Self { places, weights, biases, sizes, total }
+    }
+
+    /// Random weights, under an output that starts at the log `shares` of the bins.
+    pub fn initial(&self, shares: &[f32], rng: &mut Rng) -> Vec<f32> {
+        let mut parameters = vec![0.0; self.total];
+        let layers =
+            (0..3).flat_map(|i| [(&self.weights[i], self.sizes[i]), (&self.biases[i], self.sizes[i])]);
+        for (range, inputs) in self.places.iter().map(|range| (range, 3)).chain(layers) {
+            let bound = 1.0 / (inputs as f32).sqrt();
+            parameters[range.clone()].fill_with(|| rng.random_range(-bound..bound));
+        }
+        for (bias, share) in parameters[self.biases[2].clone()].iter_mut().zip(shares) {
+            *bias = share.ln();
+        }
+        parameters
+    }
+
+    pub fn weights<'a>(&self, parameters: &'a [f32], layer: usize) -> MatRef<'a, f32> {
+        MatRef::from_row_major_slice(
+            &parameters[self.weights[layer].clone()],
+            self.sizes[layer],
+            self.sizes[layer + 1],
+        )
+    }
+}
+
+/// The values that flow through the network for one batch.
+pub(super) struct Flow {
+    pub rows: usize,
+    /// [row][input], with rows of [`Layout::stride`].
+    pub input: Vec<f32>,
+    pub positions: [Vec<[f32; POSITION_INPUTS]>; 2],
+    /// [row][unit].
+    pub hidden: [Vec<f32>; 2],
+    /// [bin][row], with rows of [`Self::output_stride`], so that sums over bins are vector sums.
+    pub output: Vec<f32>,
+}
+
+pub(super) fn rows_of(values: &[f32], rows: usize, columns: usize) -> MatRef<'_, f32> {
+    MatRef::from_row_major_slice_with_stride(values, rows, columns, values.len() / rows)
+}
+
+pub(super) fn multiply(into: &mut [f32], accumulate: Accum, left: MatRef<f32>, right: MatRef<f32>) {
+    let (rows, columns, stride) = (left.nrows(), right.ncols(), into.len() / left.nrows());
+    // faer is fastest with a column-major result, so it gets the transposed product.
+    let into = MatMut::from_column_major_slice_with_stride_mut(into, columns, rows, stride);
+    matmul(into, accumulate, right.transpose(), left.transpose(), 1.0, Par::Seq);
+}
+
+impl Flow {
+    pub fn new(layout: &Layout, rows: usize) -> Self {
+        // A single row would take another path through faer, and round differently.
+        let rows = rows.max(2);
+        let mut flow = Self {
+            rows,
+            input: vec![0.0; rows * layout.stride()],
+            positions: [0, 1].map(|_| vec![[0.0; POSITION_INPUTS]; rows]),
+            hidden: [0, 1].map(|_| vec![0.0; rows * layout.hidden]),
+            output: Vec::new(),
+        };
+        flow.output = vec![0.0; layout.bins * flow.output_stride()];
+        flow
+    }
+
+    /// An odd number of cache lines, so that the bins of a row do not evict each other.
+    pub fn output_stride(&self) -> usize {
+        (self.rows.div_ceil(WIDEST) | 1) * WIDEST
+    }
+
+    /// Sets a row's positions and distance, and gives its inputs: the vectors, and the rest.
+    pub fn locate(
+        &mut self,
+        layout: &Layout,
+        world: &World,
+        row: usize,
+        cell: &Cell,
+    ) -> (&mut [f32], &mut [f32]) {
+        let points = Side::BOTH
+            .map(|side| world.features[side as usize].position(cell.entity(side)).unwrap_or_default());
+        for (positions, [x, y, z]) in self.positions.iter_mut().zip(points) {
+            positions[row] = [x, y, z, 1.0].map(|coordinate| POSITION_SCALE * coordinate);
+        }
+        let input = &mut self.input[row * layout.stride()..][..layout.inputs()];
+        let (vectors, rest) = input.split_at_mut(layout.learnt_inputs());
+        rest[0] = (0..3).map(|axis| (points[0][axis] - points[1][axis]).powi(2)).sum::<f32>().sqrt();
+        (vectors, &mut rest[1..])
+    }
+
+    /// From the sums of the tables in the input to the bins' probabilities in the output.
+    pub fn forward(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
+        self.combine(layout, parts, parameters);
+        for layer in 0..2 {
+            let (earlier, later) = self.hidden.split_at_mut(layer);
+            let input = rows_of(earlier.last().unwrap_or(&self.input), self.rows, parts.sizes[layer]);
+            multiply(&mut later[0], Accum::Replace, input, parts.weights(parameters, layer));
+            let bias = &parameters[parts.biases[layer].clone()];
+            vectorised!(|lanes| for units in later[0].chunks_exact_mut(bias.len()) {
+                for at in lanes.starts(bias.len()) {
+                    (lanes.load(units, at) + lanes.load(bias, at)).max(lanes.splat(0.0)).store(units, at);
+                }
+            });
+        }
+        let hidden = rows_of(&self.hidden[1], self.rows, layout.hidden);
+        multiply(
+            &mut self.output,
+            Accum::Replace,
+            parts.weights(parameters, 2).transpose(),
+            hidden.transpose(),
+        );
+        self.softmax(&parameters[parts.biases[2].clone()]);
+    }
+
+    fn combine(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
+        let (width, product) = (layout.width, layout.product_start());
+        let places = parts.places.each_ref().map(|range| &parameters[range.clone()]);
+        vectorised!(|lanes| for (row, input) in self.input.chunks_exact_mut(layout.stride()).enumerate() {
+            for at in lanes.starts(width) {
+                let mut both = lanes.splat(1.0);
+                for (side, place) in places.iter().enumerate() {
+                    let mut vector = lanes.load(input, side * width + at);
+                    for (axis, &coordinate) in self.positions[side][row].iter().enumerate() {
+                        vector =
+                            lanes.load(place, axis * width + at).mul_add(lanes.splat(coordinate), vector);
+                    }
+                    vector.store(input, side * width + at);
+                    both = both * vector;
+                }
+                both.store(input, product + at);
+            }
+        });
+    }
+
+    fn softmax(&mut self, biases: &[f32]) {
+        let stride = self.output_stride();
+        vectorised!(|lanes| for at in lanes.starts(self.rows.next_multiple_of(WIDEST)) {
+            let (mut highest, mut total) = (lanes.splat(f32::MIN), lanes.splat(0.0));
+            for (logits, &bias) in self.output.chunks_exact(stride).zip(biases) {
+                highest = highest.max(lanes.load(logits, at) + bias);
+            }
+            for (logits, &bias) in self.output.chunks_exact_mut(stride).zip(biases) {
+                let odds = (lanes.load(logits, at) + bias - highest).exp();
+                odds.store(logits, at);
+                total = total + odds;
+            }
+            let share = lanes.splat(1.0) / total;
+            for odds in self.output.chunks_exact_mut(stride) {
+                (lanes.load(odds, at) * share).store(odds, at);
+            }
+        });
+    }
+}
