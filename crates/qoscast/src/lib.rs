@@ -14,6 +14,7 @@
 //! ```
 
 pub mod evaluate;
+pub mod experiment;
 mod model;
 pub mod plan;
 mod point;
@@ -21,6 +22,7 @@ pub mod recommend;
 pub mod registry;
 mod simulate;
 mod strangers;
+pub mod table;
 
 pub use model::{Answer, Basis, Description, Model, Predictions, UpdateReport, check_levels};
 pub use qoscast_core::settings::Preset;

@@ -1,4 +1,5 @@
 mod evaluate;
+mod experiment;
 mod fit;
 mod inspect;
 mod inspect_model;
@@ -23,6 +24,7 @@ pub enum Command {
     Update(update::Update),
     Plan(plan::Plan),
     Inspect(inspect::Inspect),
+    Experiment(experiment::Experiment),
     Simulate(simulate::Simulate),
     Models(models::Models),
 }
@@ -37,6 +39,7 @@ impl Command {
             Self::Update(command) => command.run(run),
             Self::Plan(command) => command.run(run),
             Self::Inspect(command) => command.run(run),
+            Self::Experiment(command) => command.run(run),
             Self::Simulate(command) => command.run(run),
             Self::Models(command) => command.run(),
         }

@@ -1,4 +1,5 @@
 //! Tests that drive the real executable.
 
 mod basics;
+mod experiment;
 mod support;

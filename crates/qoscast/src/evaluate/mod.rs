@@ -15,7 +15,7 @@ pub use score::{Outcome, Scorer, Scores};
 
 const SIMPLE_BASELINES: [&str; 2] = ["imean", "umean"];
 const DEFAULT_TRAINING_SHARE: f64 = 0.8;
-const MOST_ROUNDS: u32 = 1000;
+pub(crate) const MOST_ROUNDS: u32 = 1000;
 
 /// Where the test rows come from.
 #[derive(Clone, Debug, Default)]
@@ -78,12 +78,35 @@ pub fn trial<'a>(
     better: Option<Better>,
     run: &Run,
 ) -> Result<Trial> {
-    let start = Instant::now();
-    let model = Model::fit(train, spec, run)?;
-    let fit_seconds = start.elapsed().as_secs_f64();
-    let scores = model.score_rows(test, rows, better, run)?;
-    let predict_seconds = start.elapsed().as_secs_f64() - fit_seconds;
-    Ok(Trial { train: train.successes().count(), scores, fit_seconds, predict_seconds })
+    TimedFit::new(spec, train, run)?.test(test, rows, better, run)
+}
+
+/// The first half of a [`trial`], for a model that is tested more than once.
+pub(crate) struct TimedFit {
+    pub(crate) model: Model,
+    train: usize,
+    fit_seconds: f64,
+}
+
+impl TimedFit {
+    pub(crate) fn new(spec: &ModelSpec, train: &Dataset, run: &Run) -> Result<Self> {
+        let start = Instant::now();
+        let model = Model::fit(train, spec, run)?;
+        Ok(Self { model, fit_seconds: start.elapsed().as_secs_f64(), train: train.successes().count() })
+    }
+
+    pub(crate) fn test<'a>(
+        &self,
+        test: &Dataset,
+        rows: impl Iterator<Item = &'a Row> + Clone,
+        better: Option<Better>,
+        run: &Run,
+    ) -> Result<Trial> {
+        let start = Instant::now();
+        let scores = self.model.score_rows(test, rows, better, run)?;
+        let predict_seconds = start.elapsed().as_secs_f64();
+        Ok(Trial { train: self.train, scores, fit_seconds: self.fit_seconds, predict_seconds })
+    }
 }
 
 /// The splits whose results are averaged into one line. None means the separate test data.
@@ -220,7 +243,7 @@ fn run_design(
     Ok(trials)
 }
 
-fn summarise(trials: &[Trial]) -> (Map<String, Value>, Map<String, Value>) {
+pub(crate) fn summarise(trials: &[Trial]) -> (Map<String, Value>, Map<String, Value>) {
     let objects: Vec<Value> = trials.iter().map(qoscast_core::settings::to_json).collect();
     let (mut means, mut deviations) = (Map::new(), Map::new());
     for (key, first) in objects[0].as_object().into_iter().flatten() {

@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use qoscast::experiment::outside::{Outside, PredictionFiles};
+use qoscast::experiment::{self, Options, Suite};
+use qoscast::{Error, Result, Run};
+
+use crate::output::{print, table};
+
+/// Run a suite of experiments and write its report
+///
+/// Each finished run is saved at once, so the same command goes on where an interrupted one stopped.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast fetch wsdream1
+  qoscast experiment qosmgaa --reduced -o results
+  qoscast experiment mine.toml -o results")]
+pub struct Experiment {
+    /// A TOML file, or a shipped suite: qosmgaa, pdsnet, ldif, tltc or all
+    suite: PathBuf,
+    /// Where the runs and the report go
+    #[arg(short, long, value_name = "FOLDER")]
+    output: PathBuf,
+    /// Run the suite's reduced form
+    #[arg(long)]
+    reduced: bool,
+    /// Look here for the data, before the cache of `qoscast fetch`
+    #[arg(long, value_name = "FOLDER", env = "QOSCAST_DATA")]
+    data: Vec<PathBuf>,
+    /// Run only these of the suite's models
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    model: Vec<String>,
+    /// The most runs at a time [default: one for each thread]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
+    /// List the runs that remain, and make none
+    #[arg(long)]
+    list: bool,
+    /// Write each split to FOLDER/splits, for an outside model, and make no run
+    #[arg(long, conflicts_with = "list")]
+    export_splits: bool,
+    /// Also score the predictions in NAME.csv of each exported split
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    outside: Vec<String>,
+}
+
+impl Experiment {
+    pub fn run(self, run: &Run) -> Result<()> {
+        let mut suite = Suite::open(&self.suite, self.reduced)?;
+        if !self.model.is_empty() {
+            suite.keep_models(&self.model)?;
+        }
+        let files = |name: &String| Arc::new(PredictionFiles::new(name, &self.output)) as Arc<dyn Outside>;
+        let outside = self.outside.iter().map(files).collect();
+        let options = Options { folder: self.output, data_folders: self.data, outside, ..Options::default() };
+        let experiment = experiment::Experiment::new(suite, options, run)?;
+        if self.list {
+            let runs = experiment
+                .pending()
+                .into_iter()
+                .map(|job| vec![job.id(), job.model.clone(), job.setup.name()]);
+            return print(&table(&runs.collect::<Vec<_>>()));
+        }
+        if self.export_splits {
+            let folders = experiment.export_splits(run)?;
+            return folders.iter().try_for_each(|folder| print(&format!("{}\n", folder.display())));
+        }
+        experiment.run_pending(self.jobs.map(Into::into), run)?;
+        let report = experiment.report();
+        run.notice(format!("wrote {}", experiment.write_report(&report)?.display()));
+        print(&report.markdown())?;
+        match report.records.iter().filter(|record| record.error.is_some()).count() {
+            0 => Ok(()),
+            failed => Err(Error::Data(format!(
+                "{failed} of {} runs failed; the report gives the causes, and the same command tries them again",
+                report.records.len()
+            ))),
+        }
+    }
+}
