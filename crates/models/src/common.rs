@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use qoscast_core::settings::within;
 use qoscast_core::split::occupied_slices;
-use qoscast_core::{Error, Predictor, Reader, Result, Shape, Training, Writer};
+use qoscast_core::stats::median;
+use qoscast_core::{Error, Predictor, Reader, Result, Row, Shape, Training, Writer};
 
 const MEMORY_LIMIT: f64 = 8e9;
 
@@ -72,6 +73,26 @@ pub(crate) fn climb<P: Predictor>(
         }
     }
     Ok(best)
+}
+
+/// The median of the values above zero.
+pub(crate) fn typical_value(rows: &[Row]) -> f32 {
+    let mut positive: Vec<f32> = rows.iter().map(|row| row.value).filter(|&value| value > 0.0).collect();
+    median(&mut positive)
+}
+
+/// What to add to a value before taking its logarithm, so that zero has one.
+pub(crate) fn log_offset(rows: &[Row]) -> f32 {
+    (0.01 * typical_value(rows)).max(f32::MIN_POSITIVE)
+}
+
+pub(crate) fn mean_value(rows: &[Row]) -> f32 {
+    (rows.iter().map(|row| f64::from(row.value)).sum::<f64>() / rows.len() as f64) as f32
+}
+
+/// The most pairs that `rows` measurements can cover.
+pub(crate) fn pairs_at_most(shape: Shape, rows: usize) -> usize {
+    rows.min(shape.users.saturating_mul(shape.services))
 }
 
 /// An array of `shape` that holds no NaN or infinity.

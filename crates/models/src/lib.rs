@@ -1,12 +1,22 @@
 //! The prediction models of qoscast that need no autodiff.
 
+pub mod amf;
 mod auto;
+pub mod clus;
 mod common;
+pub mod factorisation;
 mod forest;
+mod groups;
 pub mod ldif;
+mod lists;
 pub mod means;
 mod simd;
 #[cfg(test)]
 mod testing;
 pub mod tltc;
 pub mod variational;
+pub mod neighbourhood;
+#[cfg(test)]
+mod testing;
+pub mod tltc;
+pub mod vivaldi;

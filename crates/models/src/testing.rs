@@ -39,6 +39,13 @@ impl Sample {
         }
     }
 
+    /// One line for each user, with 0 for a missing value.
+    pub fn matrix<const SERVICES: usize>(lines: &[[f32; SERVICES]]) -> Self {
+        Self::from_fn([lines.len(), SERVICES, 1], |u, s, _| {
+            Some(lines[u as usize][s as usize]).filter(|&v| v > 0.0)
+        })
+    }
+
     pub fn with_attributes(mut self, users: &[(&str, &[&str])], services: &[(&str, &[&str])]) -> Self {
         self.features = [entities(self.shape.users, users), entities(self.shape.services, services)];
         self

@@ -16,6 +16,19 @@ pub static MODELS: &[Entry] = &[
     Entry::point::<models::means::ServiceMean>(),
     Entry::point::<models::ldif::Ldif>(),
     Entry::point::<models::tltc::Tltc>(),
+    Entry::point::<models::neighbourhood::Upcc>(),
+    Entry::point::<models::neighbourhood::Ipcc>(),
+    Entry::point::<models::neighbourhood::Uipcc>(),
+    Entry::point::<models::neighbourhood::Lacf>(),
+    Entry::point::<models::factorisation::Pmf>(),
+    Entry::point::<models::factorisation::BiasMf>(),
+    Entry::point::<models::factorisation::Nmf>(),
+    Entry::point::<models::factorisation::Cmf>(),
+    Entry::point::<models::factorisation::Ntf>(),
+    Entry::point::<models::factorisation::WsPred>(),
+    Entry::point::<models::clus::Clus>(),
+    Entry::point::<models::amf::Amf>(),
+    Entry::point::<models::vivaldi::Vivaldi>(),
 ];
 
 /// A setting's name and its new value.

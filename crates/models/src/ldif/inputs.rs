@@ -2,18 +2,16 @@
 
 use std::path::Path;
 
-use qoscast_core::stats::median;
 use qoscast_core::{Cell, Error, Reader, Result, Row, Run, Shape, Side, Training, Writer};
 use rand::RngExt;
 use rayon::prelude::*;
 
 use super::location::Locations;
-use super::statistics::{Groups, Statistics};
-use crate::common::get_finite;
+use super::statistics::Statistics;
+use crate::common::{get_finite, log_offset};
+use crate::groups::Groups;
 
 const FOLDS: u8 = 10;
-/// Added before the logarithm, as a share of the median, so that zero has one.
-const OFFSET: f32 = 0.01;
 
 /// Describes a pair by [`Inputs::WIDTH`] numbers from 0 to 1, the user's and the service's in turn,
 /// as [`scan`](super::scan) reads them.
@@ -38,9 +36,7 @@ impl Inputs {
     ///
     /// `glove` is a text file of word vectors for the names of places.
     pub fn fit(data: &Training, glove: Option<&Path>, run: &Run) -> Result<(Self, Vec<[f32; Self::WIDTH]>)> {
-        let mut positive: Vec<f32> =
-            data.rows.iter().map(|row| row.value).filter(|&value| value > 0.0).collect();
-        let offset = (OFFSET * median(&mut positive)).max(f32::MIN_POSITIVE);
+        let offset = log_offset(data.rows);
         let logs = data.rows.iter().map(|row| (row.value + offset).ln());
         let (low, high) = logs.fold((f32::MAX, f32::MIN), |(low, high), log| (low.min(log), high.max(log)));
         let (groups, places) = Groups::new(data);

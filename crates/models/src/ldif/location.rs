@@ -7,8 +7,8 @@ use std::path::Path;
 use foldhash::{HashMap, HashMapExt};
 use qoscast_core::{Error, Ids, Reader, Result, Run, Shape, Side, Training, Writer};
 
-use super::statistics::{Groups, Level};
 use crate::common::get_finite;
+use crate::groups::{Groups, Level};
 
 pub(super) struct Locations {
     /// Indexed by [`Side`], then by entity: points on the unit sphere, or zeros.

@@ -16,7 +16,7 @@ use qoscast_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::common::check_memory;
+use crate::common::{check_memory, pairs_at_most};
 use crate::forest::{Growth, MOST_ROWS};
 use cascade::{FORESTS, Layer, Table, width_after};
 pub use inputs::Inputs;
@@ -116,7 +116,7 @@ impl Config for Ldif {
     type Fitted = Cascade;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        let pairs = rows.min(shape.users.saturating_mul(shape.services));
+        let pairs = pairs_at_most(shape, rows);
         let nodes = (2.0 * pairs as f64 / self.leaf as f64).min(2_f64.powi(self.depth as i32 + 1));
         let trees = (self.layers * FORESTS * self.trees) as f64;
         // A layer's table is built beside the one before it, at five bytes a feature.

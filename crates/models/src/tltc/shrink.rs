@@ -17,7 +17,7 @@ const PANEL: usize = 512;
 const EXACT_SIDE: usize = 400;
 /// The least number of directions below the threshold that are followed too.
 const SPARE: usize = 96;
-/// A Gram matrix is summed in this many parts, whose sum is taken in `f64`.
+/// A Gram matrix is summed in this many parts.
 const GRAM_PARTS: usize = 6;
 
 /// Cuts a matrix into blocks of columns.
@@ -66,7 +66,7 @@ impl Shrinker {
     pub fn subtract(&mut self, panels: &mut [MatMut<f32>], threshold: f64, run: &Run) -> Result<()> {
         let side = self.basis.nrows();
         loop {
-            let width = self.kept + self.kept / 5 + SPARE;
+            let width = self.kept + self.kept / 8 + SPARE;
             let exact = side <= EXACT_SIDE || 3 * width > 2 * side;
             let views: Vec<MatRef<f32>> = panels.iter().map(Reborrow::rb).collect();
             let (values, vectors, projected) = if exact {
@@ -189,17 +189,16 @@ fn left_singular(panels: &[MatRef<f32>], run: &Run) -> Result<(Vec<f64>, Mat<f32
         Ok(part)
     });
     let parts: Vec<Mat<f32>> = parts.collect::<Result<_>>()?;
-    let gram = Mat::from_fn(side, side, |i, j| parts.iter().map(|part| f64::from(part[(i, j)])).sum::<f64>());
-    drop(parts);
+    let gram = parts.into_iter().reduce(|sum, part| sum + part).expect("there is a panel");
     let eigen = gram.self_adjoint_eigen(faer::Side::Lower).map_err(|_| {
         Error::Data(
             "tltc could not decompose these values; check them for extremes, or use --model variational"
                 .into(),
         )
     })?;
-    let values = (0..side).rev().map(|k| eigen.S()[k].max(0.0).sqrt()).collect();
+    let values = (0..side).rev().map(|k| f64::from(eigen.S()[k]).max(0.0).sqrt()).collect();
     let vectors = eigen.U();
-    Ok((values, Mat::from_fn(side, side, |i, k| vectors[(i, side - 1 - k)] as f32)))
+    Ok((values, Mat::from_fn(side, side, |i, k| vectors[(i, side - 1 - k)])))
 }
 
 #[cfg(test)]

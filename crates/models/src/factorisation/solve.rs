@@ -1,0 +1,153 @@
+//! Alternating least squares: each user's, service's and slice's vector in turn, with the others
+//! held still.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use qoscast_core::{Result, Row, Run};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::Form;
+use crate::lists::Lists;
+
+/// So many rows go into the normal equations with one matrix product.
+const BLOCK: usize = 128;
+/// Passes of coordinate descent over one vector's normal equations.
+const SWEEPS: usize = 3;
+
+/// A row as one mode sees it: its place in the next mode and in the one after, and its target.
+type Entry = ([u32; 2], f32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Penalty {
+    pub factors: f32,
+    pub biases: f32,
+}
+
+/// The rows, arranged for each mode.
+pub(super) struct Problem {
+    form: Form,
+    rank: usize,
+    /// The scale of the Cauchy loss; `None` for the squared error.
+    cauchy: Option<f32>,
+    /// The size of the first vectors' entries.
+    spread: f32,
+    entries: Vec<Lists<Entry>>,
+}
+
+impl Problem {
+    /// `counts` are the sizes of the modes, and `typical` is a value for the fit to start near.
+    pub fn new(
+        form: Form,
+        rank: usize,
+        cauchy: Option<f32>,
+        typical: f32,
+        counts: &[usize],
+        rows: &[Row],
+    ) -> Self {
+        let modes = counts.len();
+        let entries = (0..modes).into_par_iter().map(|mode| {
+            let entries = rows.iter().map(|row| {
+                let place = [row.user, row.service, row.time];
+                (place[mode] as usize, ([1, 2].map(|step| place[(mode + step) % modes]), row.value))
+            });
+            Lists::new(counts[mode], entries)
+        });
+        let spread = 2.0 * (typical / rank as f32).powf(1.0 / modes as f32);
+        Self { form, rank, cauchy, spread, entries: entries.collect() }
+    }
+
+    /// The column of a mode's vectors that stays 1, to meet the other mode's bias.
+    fn constant_column(&self, mode: usize) -> Option<usize> {
+        self.form.biased.then_some(self.rank + mode)
+    }
+
+    /// The vectors of each mode, one after the other.
+    pub fn solve(&self, penalty: Penalty, epochs: usize, run: &Run) -> Result<Vec<Vec<f32>>> {
+        let (width, modes) = (self.form.width(self.rank), self.entries.len());
+        let mut rng = run.rng(0);
+        let start = |(mode, entries): (usize, &Lists<Entry>)| {
+            let columns = (0..entries.len()).flat_map(|_| 0..width);
+            let values = columns.map(|column| match column < self.rank {
+                true => self.spread * rng.random::<f32>(),
+                false => f32::from(u8::from(self.constant_column(mode) == Some(column))),
+            });
+            values.collect()
+        };
+        let mut factors: Vec<Vec<f32>> = self.entries.iter().enumerate().map(start).collect();
+        let task = run.task("Factorising", epochs as u64);
+        for _ in 0..epochs {
+            for mode in 0..modes {
+                let mut own = std::mem::take(&mut factors[mode]);
+                let others = [1, 2].map(|step| factors[(mode + step) % modes].as_slice());
+                let scratch = || (vec![0.0; BLOCK * (width + 1)], vec![0.0; width * (width + 1)]);
+                own.par_chunks_mut(width).enumerate().try_for_each_init(
+                    scratch,
+                    |(block, equations), (index, vector)| {
+                        equations.fill(0.0);
+                        for entries in self.entries[mode].get(index).chunks(BLOCK) {
+                            run.check()?;
+                            self.add(entries, others, vector, block, equations);
+                        }
+                        self.descend(equations, penalty, self.constant_column(mode), vector);
+                        Ok(())
+                    },
+                )?;
+                factors[mode] = own;
+            }
+            task.advance(1)?;
+        }
+        Ok(factors)
+    }
+
+    /// Adds `Xᵀ [X y]` to `equations`, where a line of `X` is what `vector` is multiplied by.
+    fn add(
+        &self,
+        entries: &[Entry],
+        others: [&[f32]; 2],
+        vector: &[f32],
+        block: &mut [f32],
+        equations: &mut [f32],
+    ) {
+        let width = vector.len();
+        let block = &mut block[..entries.len() * (width + 1)];
+        for (line, &(places, target)) in block.chunks_exact_mut(width + 1).zip(entries) {
+            let of = |which: usize| &others[which][places[which] as usize * width..][..width];
+            match self.form.timed {
+                true => line.iter_mut().zip(of(0)).zip(of(1)).for_each(|((slot, a), b)| *slot = a * b),
+                false => line[..width].copy_from_slice(of(0)),
+            }
+            line[width] = target;
+            if let Some(scale) = self.cauchy {
+                // Least squares with this weight lies above the Cauchy loss and touches it here.
+                let root_weight = (1.0 + ((dot(line, vector) - target) / scale).powi(2)).sqrt().recip();
+                line.iter_mut().for_each(|slot| *slot *= root_weight);
+            }
+        }
+        let lines = MatRef::from_column_major_slice(block, width + 1, entries.len());
+        let sums = MatMut::from_column_major_slice_mut(equations, width + 1, width);
+        matmul(sums, Accum::Add, lines, lines.subrows(0, width).transpose(), 1.0, Par::Seq);
+    }
+
+    /// Coordinate descent, which unlike a factorisation can keep entries from going negative.
+    fn descend(&self, equations: &[f32], penalty: Penalty, constant: Option<usize>, vector: &mut [f32]) {
+        let width = vector.len();
+        let least = if self.form.non_negative { 0.0 } else { f32::MIN };
+        for _ in 0..SWEEPS {
+            for (column, line) in equations.chunks_exact(width + 1).enumerate() {
+                if Some(column) != constant {
+                    let lambda = if column < self.rank { penalty.factors } else { penalty.biases };
+                    let pull = line[width] - dot(line, vector) + line[column] * vector[column];
+                    let entry = pull / (line[column] + lambda + 1e-12);
+                    // Unused components decay toward subnormal numbers, which are slow.
+                    vector[column] = if entry.abs() > 1e-6 { entry.max(least) } else { 0.0 };
+                }
+            }
+        }
+    }
+}
+
+/// Over the length of the shorter.
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
