@@ -41,7 +41,7 @@ impl Form {
 #[derive(Clone, Copy)]
 enum Loss {
     Squared,
-    /// With its scale in the data's unit, or else the median value.
+    /// With its scale in the data's unit, or else the values' standard deviation.
     Cauchy(Option<f32>),
     /// Squared, plus this weight times the squared distance from the pair's mean over time.
     Steadied(f32),
@@ -135,7 +135,8 @@ model!(Nmf, "nmf", "Non-negative matrix factorisation", Form { non_negative: tru
 model!(
     Cmf, "cmf", "Matrix factorisation with the Cauchy loss, which resists outliers",
     PLAIN, |this| Loss::Cauchy(this.gamma),
-    /// The error, in the data's own unit, from which a row counts less. `None` takes the median value.
+    /// The error, in the data's own unit, from which a row counts less. `None` takes the values'
+    /// standard deviation.
     #[serde(with = "crate::auto")]
     gamma: Option<f32> = None
 );
@@ -179,7 +180,7 @@ impl Recipe {
         let typical = typical_value(data.rows);
         let (cauchy, steadying) = match self.loss {
             Loss::Squared => (None, 0.0),
-            Loss::Cauchy(gamma) => (Some(gamma.map_or(typical, |gamma| gamma / data.scale)), 0.0),
+            Loss::Cauchy(gamma) => (Some(gamma.map_or(1.0, |gamma| gamma / data.scale)), 0.0),
             Loss::Steadied(weight) => (None, weight),
         };
         // Two squared errors are one, toward the weighted mean of their targets.

@@ -14,6 +14,8 @@ use crate::lists::Lists;
 const BLOCK: usize = 128;
 /// Passes of coordinate descent over one vector's normal equations.
 const SWEEPS: usize = 3;
+/// The Cauchy scale starts this many times too wide, and narrows over the first half of the epochs.
+const FIRST_WIDENING: f32 = 10.0;
 
 /// A row as one mode sees it: its place in the next mode and in the one after, and its target.
 type Entry = ([u32; 2], f32);
@@ -76,7 +78,10 @@ impl Problem {
         };
         let mut factors: Vec<Vec<f32>> = self.entries.iter().enumerate().map(start).collect();
         let task = run.task("Factorising", epochs as u64);
-        for _ in 0..epochs {
+        for epoch in 0..epochs {
+            // Starting near the squared loss keeps large values from all being taken for outliers.
+            let widening = FIRST_WIDENING.powf((1.0 - 2.0 * epoch as f32 / epochs as f32).max(0.0));
+            let cauchy = self.cauchy.map(|scale| scale * widening);
             for mode in 0..modes {
                 let mut own = std::mem::take(&mut factors[mode]);
                 let others = [1, 2].map(|step| factors[(mode + step) % modes].as_slice());
@@ -87,7 +92,7 @@ impl Problem {
                         equations.fill(0.0);
                         for entries in self.entries[mode].get(index).chunks(BLOCK) {
                             run.check()?;
-                            self.add(entries, others, vector, block, equations);
+                            self.add(entries, others, cauchy, vector, block, equations);
                         }
                         self.descend(equations, penalty, self.constant_column(mode), vector);
                         Ok(())
@@ -104,7 +109,7 @@ impl Problem {
     fn add(
         &self,
         entries: &[Entry],
-        others: [&[f32]; 2],
+        others: [&[f32]; 2], cauchy: Option<f32>,
         vector: &[f32],
         block: &mut [f32],
         equations: &mut [f32],
@@ -118,7 +123,7 @@ impl Problem {
                 false => line[..width].copy_from_slice(of(0)),
             }
             line[width] = target;
-            if let Some(scale) = self.cauchy {
+            if let Some(scale) = cauchy {
                 // Least squares with this weight lies above the Cauchy loss and touches it here.
                 let root_weight = (1.0 + ((dot(line, vector) - target) / scale).powi(2)).sqrt().recip();
                 line.iter_mut().for_each(|slot| *slot *= root_weight);
