@@ -32,6 +32,10 @@ def data(name: str) -> Path:
     return Path(folder).resolve() / name
 
 
+def wsdream_split(name: str) -> list[str | Path]:
+    return [data(f"wsdream1/{name}.train.csv.gz"), "--test", data(f"wsdream1/{name}.test.csv.gz")]
+
+
 def wsdream_lists() -> list[str | Path]:
     return ["--users", data("wsdream1/userlist.txt"), "--services", data("wsdream1/wslist.txt")]
 

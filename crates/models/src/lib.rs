@@ -10,13 +10,10 @@ mod groups;
 pub mod ldif;
 mod lists;
 pub mod means;
+pub mod neighbourhood;
 mod simd;
 #[cfg(test)]
 mod testing;
 pub mod tltc;
 pub mod variational;
-pub mod neighbourhood;
-#[cfg(test)]
-mod testing;
-pub mod tltc;
 pub mod vivaldi;

@@ -2,4 +2,5 @@
 
 mod basics;
 mod experiment;
+mod point_models;
 mod support;

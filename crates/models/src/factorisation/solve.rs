@@ -109,7 +109,8 @@ impl Problem {
     fn add(
         &self,
         entries: &[Entry],
-        others: [&[f32]; 2], cauchy: Option<f32>,
+        others: [&[f32]; 2],
+        cauchy: Option<f32>,
         vector: &[f32],
         block: &mut [f32],
         equations: &mut [f32],
