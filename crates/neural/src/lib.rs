@@ -1,1 +1,33 @@
+//! The qoscast models that are built on burn.
+//!
+//! Each is an encoder, which gives every user and service a vector, under a head, which turns the
+//! two vectors of a pair into a value. They share one training loop and one [`Fitted`] form, in
+//! which the encoder is a table.
 
+mod array;
+mod baselines;
+mod fields;
+mod fitted;
+mod graph;
+mod kernels;
+mod layers;
+mod optimizer;
+
+mod pass;
+mod pdsnet;
+mod qosmgaa;
+mod settings;
+mod target;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+mod train;
+mod weights;
+
+pub use baselines::{Dcn, DcnLdif, DcnV2, Deepfm, Graphmf, Ldcf, Ncf, Qosgnn, Wdl};
+pub use fields::Attributes;
+pub use fitted::Fitted;
+pub use pdsnet::Pdsnet;
+pub use qosmgaa::{Negatives, Qosmgaa};
+pub use target::Loss;

@@ -29,6 +29,28 @@ pub static MODELS: &[Entry] = &[
     Entry::point::<models::clus::Clus>(),
     Entry::point::<models::amf::Amf>(),
     Entry::point::<models::vivaldi::Vivaldi>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Qosmgaa>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Pdsnet>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Ncf>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Ldcf>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Deepfm>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Wdl>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Dcn>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::DcnV2>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::DcnLdif>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Graphmf>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Qosgnn>(),
 ];
 
 /// A setting's name and its new value.

@@ -1,0 +1,119 @@
+//! The settings and limits that all neural models have.
+
+use qoscast_core::settings::within;
+use qoscast_core::{Error, Result, Shape};
+
+use crate::Loss;
+
+/// Training holds three numbers for each of these: 1.6 GB.
+const MOST_EMBEDDING_NUMBERS: usize = 1 << 27;
+const MOST_PAIRS: usize = 20_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Common {
+    pub name: &'static str,
+    pub epochs: usize,
+    pub batch: usize,
+    pub rate: f32,
+    pub embedding_rate: f32,
+    pub weight_decay: f32,
+    pub patience: usize,
+
+    pub loss: Loss,
+}
+
+impl Common {
+    pub fn check(&self) -> Result<()> {
+        within("epochs", self.epochs, 1..=100_000)?;
+        within("batch", self.batch, 1..=16_384)?;
+        within("rate", self.rate, 1e-6..=1.0)?;
+        within("embedding_rate", self.embedding_rate, 0.0..=1.0)?;
+        within("weight_decay", self.weight_decay, 0.0..=1.0)?;
+        within("patience", self.patience, 1..=100_000)
+    }
+
+    /// `width` is the numbers learnt for each user and service. `most_entities` is a limit of the model's own on users and services together.
+    pub fn check_size(&self, shape: Shape, rows: usize, width: usize, most_entities: usize) -> Result<()> {
+        let limits = [
+            (
+                "users and services",
+                shape.users + shape.services,
+                most_entities.min(MOST_EMBEDDING_NUMBERS / width),
+            ),
+            ("measured pairs", rows.min(shape.users.saturating_mul(shape.services)), MOST_PAIRS),
+        ];
+        match limits.into_iter().find(|(_, count, limit)| count > limit) {
+            None => Ok(()),
+            Some((what, count, limit)) => Err(Error::Limit(format!(
+                "{} takes at most {limit} {what}, and the data has up to {count}; use the model variational",
+                self.name
+            ))),
+        }
+    }
+}
+
+/// Declares a model's settings: the defaults of the common ones, then its own with their types,
+/// defaults and, after `=>`, ranges. They are one flat struct because serde's `flatten` would lose
+/// the name of a wrong setting.
+macro_rules! settings {
+    (
+        $(#[$doc:meta])*
+        $model:ident {
+            epochs: $epochs:expr, batch: $batch:expr, rate: $rate:expr$(, $embedding_rate:ident: $embedding_default:expr)?;
+            $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr $(=> $range:expr)?,)*
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        pub struct $model {
+            /// Passes over the training rows.
+            pub epochs: usize,
+            /// The most rows in one step.
+            pub batch: usize,
+            /// AdamW's first learning rate. It falls linearly to 0.
+            pub rate: f32,
+            $(
+                /// The same for the embeddings.
+                pub $embedding_rate: f32,
+            )?
+            pub weight_decay: f32,
+            /// Epochs without a gain on the held-out rows before training stops.
+            pub patience: usize,
+            pub loss: $crate::Loss,
+
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl Default for $model {
+            fn default() -> Self {
+                Self {
+                    epochs: $epochs,
+                    batch: $batch,
+                    rate: $rate,
+                    $($embedding_rate: $embedding_default,)?
+                    weight_decay: 0.01,
+                    patience: 15,
+                    loss: $crate::Loss::L1,
+
+                    $($field: $default,)*
+                }
+            }
+        }
+
+        impl $model {
+            fn common(&self) -> $crate::settings::Common {
+                let Self { epochs, batch, rate, weight_decay, patience, loss, .. } = *self;
+                let embedding_rate = 0.0 $(+ self.$embedding_rate)?;
+                let name = <Self as qoscast_core::Settings>::NAME;
+                $crate::settings::Common { name, epochs, batch, rate, embedding_rate, weight_decay, patience, loss }
+            }
+
+            fn check_ranges(&self) -> qoscast_core::Result<()> {
+                $($(qoscast_core::settings::within(stringify!($field), self.$field, $range)?;)?)*
+                self.common().check()
+            }
+        }
+    };
+}
+
+pub(crate) use settings;

@@ -1,0 +1,123 @@
+//! What holds for every model of this crate, beyond the library's conformance suite.
+
+use qoscast_core::settings::{Preset, parse_assignment, resolve};
+use qoscast_core::stats::median;
+use qoscast_core::{Cell, Config, Error, Predictor, Row, Run, Shape, Store, Training};
+
+use crate::testing::Sample;
+use crate::*;
+
+macro_rules! for_all_models {
+    ($check:ident) => {
+        for_all_models!($check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, DcnLdif, Graphmf, Qosgnn)
+    };
+    ($check:ident: $($model:ident),*) => {{ $($check::<$model>();)* }};
+}
+
+fn configured<C: Config>(preset: Preset, changes: &str) -> C {
+    let changes: Vec<_> = changes.split_whitespace().map(|text| parse_assignment(text).unwrap()).collect();
+    resolve(preset, &changes).unwrap()
+}
+
+fn predictions(model: &dyn Predictor, rows: &[Row]) -> Vec<f32> {
+    let mut out = vec![0.0; rows.len()];
+    model.predict(&rows.iter().map(Row::cell).collect::<Vec<Cell>>(), &mut out);
+    out
+}
+
+fn mean_error(model: &dyn Predictor, rows: &[Row]) -> f32 {
+    let errors = predictions(model, rows).into_iter().zip(rows).map(|(value, row)| (value - row.value).abs());
+    errors.sum::<f32>() / rows.len() as f32
+}
+
+/// Returns the predictions for the held-out rows.
+fn learns_and_reloads<C: Config>(changes: &str) -> Vec<f32> {
+    let (sample, config) = (Sample::new(), configured::<C>(Preset::Fast, changes));
+    let model = config.fit(&sample.training(), &Run::new(1)).unwrap();
+    let error = mean_error(&model, &sample.held_out);
+    let middle = median(&mut sample.held_out.iter().map(|row| row.value).collect::<Vec<f32>>());
+    let of_median = sample.held_out.iter().map(|row| (row.value - middle).abs()).sum::<f32>()
+        / sample.held_out.len() as f32;
+    assert!(error < 0.4 * of_median, "{} {changes}: {error} against {of_median}", C::NAME);
+
+    let mut store = Store::default();
+    model.save(&mut store.writer());
+    let shape = sample.training().shape;
+    assert!(config.load(&store.reader(), Shape { users: shape.users + 1, ..shape }).is_err());
+    let loaded = config.load(&store.reader(), shape).unwrap();
+    let one_by_one: Vec<f32> = sample.held_out.chunks(1).flat_map(|row| predictions(&loaded, row)).collect();
+    assert_eq!(one_by_one, predictions(&model, &sample.held_out), "{} {changes}", C::NAME);
+    one_by_one
+}
+
+#[test]
+fn a_loaded_model_answers_one_pair_exactly_as_the_fitted_one_does_in_a_batch() {
+    fn check<C: Config>() {
+        learns_and_reloads::<C>("");
+    }
+    for_all_models!(check);
+}
+
+fn assert_all_differ(results: &[Vec<f32>]) {
+    for (index, result) in results.iter().enumerate() {
+        assert!(!results[..index].contains(result), "variant {index} changes nothing");
+    }
+}
+
+#[test]
+fn every_ablation_of_qosmgaa_learns_and_has_an_effect() {
+    let variants = ["", "order=0", "order=1", "order=3", "heads=4", "lambda=0.5", "tau=2", "adversary=false"];
+    let more = ["negatives=continuous", "joint_norm=true", "loss=mse", "dropout=0", "attributes=none"];
+    assert_all_differ(
+        &variants.into_iter().chain(more).map(learns_and_reloads::<Qosmgaa>).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn every_ablation_of_pdsnet_learns_and_has_an_effect() {
+    let variants = ["", "delta=1", "delta=1 literal=true", "lambda=1", "lambda2=1", "lambda3=1"];
+    let more =
+        ["probabilistic=false", "deep_supervision=false", "probabilistic=false deep_supervision=false"];
+    assert_all_differ(
+        &variants.into_iter().chain(more).map(learns_and_reloads::<Pdsnet>).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn the_defaults_learn_five_rows() {
+    fn check<C: Config>() {
+        let sample = Sample::new();
+        let rows = [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 3.0), (1, 2, 4.0), (2, 1, 5.0)]
+            .map(|(user, service, value)| Row { user, service, time: 0, value });
+        let model = C::default().fit(&Training { rows: &rows, ..sample.training() }, &Run::new(1)).unwrap();
+        assert!(mean_error(&model, &rows) < 0.6, "{}: {}", C::NAME, mean_error(&model, &rows));
+    }
+    // The features of `dcn-ldif` leave out a row's own value, so it cannot learn rows by heart.
+    for_all_models!(check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, Graphmf, Qosgnn);
+}
+
+#[test]
+fn threads_and_fits_side_by_side_change_no_bit() {
+    // Large enough for the products and the optimizer to be shared among threads.
+    let (sample, config) = (Sample::new(), configured::<Pdsnet>(Preset::Default, "epochs=1"));
+    let fit = || predictions(&config.fit(&sample.training(), &Run::new(1)).unwrap(), &sample.held_out);
+    let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    let (alone, (first, second)) = (pool(1).install(fit), pool(3).join(fit, fit));
+    assert!(alone == first && alone == second);
+}
+
+#[test]
+fn too_much_data_is_refused_with_a_model_that_takes_it() {
+    fn check<C: Config>() {
+        let refused =
+            |users, rows| match C::default().check_size(Shape { users, services: 5000, slices: 1 }, rows) {
+                Err(Error::Limit(message)) => message.contains("variational"),
+                other => other.is_err(),
+            };
+        assert!(refused(50_000_000, 1000) && refused(10_000, 40_000_000), "{}", C::NAME);
+        // Repeated measurements of few pairs cost nothing.
+        assert!(!refused(1000, 1_000_000_000), "{}", C::NAME);
+    }
+    for_all_models!(check);
+    assert!(Qosmgaa::default().check_size(Shape { users: 1_000_000, services: 10, slices: 1 }, 10).is_err());
+}
