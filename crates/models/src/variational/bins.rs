@@ -4,7 +4,7 @@ use qoscast_core::stats::mean_and_deviation;
 use serde::{Deserialize, Serialize};
 
 /// The blur of a training value, in logarithms, for values that vary by a factor of e or more.
-const BLUR: f32 = 0.05;
+const BLUR: f32 = 0.08;
 /// The bins that resolve the tail end here; a few wide ones hold the outliers above.
 const BULK: f64 = 0.999;
 /// The last bin reaches this far past the largest value, as a share of the values' range.
@@ -88,7 +88,7 @@ impl Bins {
     }
 
     pub fn targets(&self) -> Targets {
-        const SCORE_WEIGHT: f32 = 5.0;
+        const SCORE_WEIGHT: f32 = 3.0;
         const HEAVIEST: f32 = 2.0;
         let centres: Vec<f32> = self.ends.iter().map(|(low, high)| 0.5 * (low + high)).collect();
         let gaps = centres.array_windows().map(|[a, b]| SCORE_WEIGHT * ((b - a) / self.spread).min(HEAVIEST));

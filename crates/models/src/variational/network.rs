@@ -10,8 +10,6 @@ use rand::RngExt;
 use super::layout::Layout;
 use crate::simd::{WIDEST, vectorised};
 
-/// Positions enter scaled down, so that they start out no louder than the tables.
-const POSITION_SCALE: f32 = 0.2;
 /// The three coordinates and a constant.
 pub(super) const POSITION_INPUTS: usize = 4;
 
@@ -119,7 +117,7 @@ impl Flow {
         let points = Side::BOTH
             .map(|side| world.features[side as usize].position(cell.entity(side)).unwrap_or_default());
         for (positions, [x, y, z]) in self.positions.iter_mut().zip(points) {
-            positions[row] = [x, y, z, 1.0].map(|coordinate| POSITION_SCALE * coordinate);
+            positions[row] = [x, y, z, 1.0];
         }
         let input = &mut self.input[row * layout.stride()..][..layout.inputs()];
         let (vectors, rest) = input.split_at_mut(layout.learnt_inputs());

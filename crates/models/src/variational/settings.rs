@@ -25,14 +25,14 @@ impl Default for Variational {
     fn default() -> Self {
         Self {
             members: None,
-            steps: 6000,
+            steps: 10_000,
             passes: 2.0,
             batch: None,
             width: 32,
-            hidden: 128,
-            bins: 64,
-            rate: 0.004,
-            table_rate: 0.02,
+            hidden: 64,
+            bins: 48,
+            rate: 0.01,
+            table_rate: 0.03,
         }
     }
 }
@@ -44,14 +44,12 @@ impl Settings for Variational {
     fn fast() -> Self {
         Self {
             members: Some(2),
-            steps: 1500,
+            steps: 2000,
             passes: 0.5,
-            batch: None,
             width: 16,
-            hidden: 64,
             bins: 32,
-            rate: 0.01,
-            table_rate: 0.04,
+            table_rate: 0.05,
+            ..Self::default()
         }
     }
 

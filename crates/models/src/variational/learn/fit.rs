@@ -1,4 +1,4 @@
-//! Fitting: each member trains without the held-out rows, answers them, and then trains on all.
+//! Fitting. Some members train without the held-out rows, answer them, and then train on all.
 
 use std::sync::{Arc, Mutex};
 
@@ -22,11 +22,12 @@ use super::trainer::Trainer;
 
 /// The bins come from at most about so many values.
 const VALUES_FOR_BINS: usize = 500_000;
-/// The share of the steps that comes before the held-out rows are answered.
+/// So many members leave out the held-out rows, for this share of their steps. The others lose nothing.
+const CHECKED_MEMBERS: usize = 2;
 const FIRST_PART: f64 = 0.6;
 /// The shares of the training rows that pose as a newcomer on one side; as one of whom nothing is
 /// known; as a pair with no record; and as a forecast.
-const AS_NEWCOMER: f32 = 0.04;
+const AS_NEWCOMER: f32 = 0.025;
 const AS_STRANGER: f32 = 0.005;
 const AS_UNMEASURED: f32 = 0.1;
 const AS_FORECAST: f32 = 0.25;
@@ -99,15 +100,22 @@ impl Variational {
         let task = run.task("fitting", (effort.members * effort.steps) as u64);
         let ensemble = Mutex::new(course.empty_ensemble(effort.members, &course.counts[1]));
         let train = |member: usize| {
-            let (trainer, histograms) = course.train(run.rng(member as u64), &task)?;
+            let (trainer, histograms) =
+                course.train(member < CHECKED_MEMBERS, run.rng(member as u64), &task)?;
             freeze(&trainer, member, &mut ensemble.lock().expect("no member panicked"));
             Ok(histograms)
         };
-        let answers: Vec<Histograms> =
+        let answers: Vec<Option<Histograms>> =
             (0..effort.members).into_par_iter().with_max_len(1).map(train).collect::<Result<_>>()?;
         let ensemble = ensemble.into_inner().expect("no member panicked");
         let Course { checks, .. } = course;
-        Ok(Fitted::new(world, bins, ensemble, &checks, answers.into_iter().reduce(Histograms::merge)))
+        Ok(Fitted::new(
+            world,
+            bins,
+            ensemble,
+            &checks,
+            answers.into_iter().flatten().reduce(Histograms::merge),
+        ))
     }
 }
 
@@ -182,7 +190,7 @@ impl Course<'_> {
                 if count > 0 {
                     mean.fill_with(|| 0.05 * rng.sample::<f32, _>(StandardNormal));
                 }
-                log_deviation.fill(-2.0);
+                log_deviation.fill(-3.0);
             }
             table
         });
@@ -191,8 +199,8 @@ impl Course<'_> {
         Trainer::new(&self.layout, &self.targets, parameters, tables, rng)
     }
 
-    /// A trained member, and its histograms for the checks from before it saw them.
-    fn train(&self, rng: Rng, task: &Task) -> Result<(Trainer<'_>, Histograms)> {
+    /// A trained member; if it is `checked`, with its histograms for the checks from before it saw them.
+    fn train(&self, checked: bool, rng: Rng, task: &Task) -> Result<(Trainer<'_>, Option<Histograms>)> {
         let Effort { steps, batch, .. } = self.effort;
         let mut trainer = self.new_trainer(rng);
         let (mut walk, mut rows) = (self.examples.walk(&mut trainer.rng), Vec::new());
@@ -210,16 +218,16 @@ impl Course<'_> {
                 task.advance(1)
             })
         };
-        let first_part = (FIRST_PART * steps as f64) as usize;
+        let first_part = if checked { (FIRST_PART * steps as f64) as usize } else { 0 };
         train(&mut trainer, 0, 0..first_part)?;
-        let histograms = {
+        let histograms = checked.then(|| {
             let mut so_far = self.empty_ensemble(1, &self.counts[0]);
             freeze(&trainer, 0, &mut so_far);
             let cells: Vec<Cell> = self.checks.iter().map(|check| check.question.cell).collect();
             so_far.histograms(self.world, &cells, |index, out| {
                 self.describe(&self.checks[index].question, self.checks[index].sees_pair, out);
             })
-        };
+        });
         train(&mut trainer, 1, first_part..steps)?;
         Ok((trainer, histograms))
     }

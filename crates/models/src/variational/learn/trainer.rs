@@ -15,8 +15,8 @@ use crate::simd::vectorised;
 
 /// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
 const NOISE_POOL: usize = 1 << 13;
-const WEIGHT_DECAY: f32 = 0.01;
-const PRIOR_SPEED: f32 = 3.0;
+const WEIGHT_DECAY: f32 = 0.04;
+const PRIOR_SPEED: f32 = 5.0;
 
 /// The caller fills `flow`, `truths`, `forecasts` and each table's picks, and then takes a step.
 pub(super) struct Trainer<'a> {
