@@ -6,7 +6,7 @@ use crate::simd::WIDEST;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variational {
-    /// Networks whose histograms are averaged. `None` is 4, or 2 for very large data.
+    /// Networks whose histograms are averaged. `None` is 6, or 2 for very large data.
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
     pub steps: usize,
@@ -28,7 +28,7 @@ impl Default for Variational {
             steps: 10_000,
             passes: 2.0,
             batch: None,
-            width: 32,
+            width: 16,
             hidden: 64,
             bins: 48,
             rate: 0.01,
@@ -42,15 +42,7 @@ impl Settings for Variational {
     const SUMMARY: &'static str = "The default: calibrated distributions, cold start, time and updates";
 
     fn fast() -> Self {
-        Self {
-            members: Some(2),
-            steps: 2000,
-            passes: 0.5,
-            width: 16,
-            bins: 32,
-            table_rate: 0.05,
-            ..Self::default()
-        }
+        Self { members: Some(2), steps: 2000, passes: 0.5, bins: 32, table_rate: 0.05, ..Self::default() }
     }
 
     fn check(&self) -> Result<()> {
@@ -92,7 +84,7 @@ impl Variational {
         let batch = self.batch.unwrap_or(suited).max(1).next_multiple_of(WIDEST);
         let visits = (self.passes * rows.min(VERY_LARGE) as f64).max(self.passes / 2.0 * rows as f64);
         Effort {
-            members: self.members.unwrap_or(if rows < VERY_LARGE { 4 } else { 2 }),
+            members: self.members.unwrap_or(if rows < VERY_LARGE { 6 } else { 2 }),
             steps: self.steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
             batch,
         }

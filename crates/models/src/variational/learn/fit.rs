@@ -18,13 +18,17 @@ use super::adam::{correction, schedule};
 use super::examples::Examples;
 use super::holdout::Holdout;
 use super::table::Table;
-use super::trainer::Trainer;
+use super::trainer::{Pace, Trainer};
 
 /// The bins come from at most about so many values.
 const VALUES_FOR_BINS: usize = 500_000;
 /// So many members leave out the held-out rows, for this share of their steps. The others lose nothing.
 const CHECKED_MEMBERS: usize = 2;
 const FIRST_PART: f64 = 0.6;
+/// The KL term grows over this share of the steps. At full weight from the start, it can silence
+/// the tables before the network has found their use.
+const KL_WARM_UP: f32 = 0.3;
+const FULL_RATE_BATCH: f32 = 512.0;
 /// The shares of the training rows that pose as a newcomer on one side; as one of whom nothing is
 /// known; as a pair with no record; and as a forecast.
 const AS_NEWCOMER: f32 = 0.025;
@@ -47,7 +51,6 @@ struct Course<'a> {
     checks: Vec<Check>,
     /// Per table and row, how many examples it has: without the held-out ones, and with them.
     counts: [Vec<Vec<u32>>; 2],
-    as_newcomer: f32,
 }
 
 impl Variational {
@@ -94,7 +97,6 @@ impl Variational {
             holdout,
             checks,
             counts,
-            as_newcomer: AS_NEWCOMER,
         };
 
         let task = run.task("fitting", (effort.members * effort.steps) as u64);
@@ -209,12 +211,7 @@ impl Course<'_> {
                 let wanted = |row: &Row| part == 1 || !self.holdout.holds(row);
                 self.examples.draw(&mut walk, &mut trainer.rng, batch, wanted, &mut rows);
                 self.pose(trainer, &rows, &self.counts[part]);
-                let speed = schedule(step, steps) * correction(step);
-                trainer.step(
-                    &self.counts[part],
-                    speed * self.settings.table_rate,
-                    Some(speed * self.settings.rate),
-                );
+                trainer.step(&self.counts[part], self.pace(step));
                 task.advance(1)
             })
         };
@@ -230,6 +227,15 @@ impl Course<'_> {
         });
         train(&mut trainer, 1, first_part..steps)?;
         Ok((trainer, histograms))
+    }
+
+    fn pace(&self, step: usize) -> Pace {
+        let Effort { steps, batch, .. } = self.effort;
+        let speed = schedule(step, steps) * correction(step);
+        // Small batches are noisy, and need a gentler network.
+        let rate = self.settings.rate * (batch as f32 / FULL_RATE_BATCH).sqrt().min(1.0);
+        let warmed = (step as f32 / (KL_WARM_UP * steps as f32)).min(1.0);
+        Pace { table_rate: speed * self.settings.table_rate, rate: Some(speed * rate), kl_weight: warmed }
     }
 
     fn describe(&self, question: &Question, sees_pair: bool, out: &mut [f32]) {
@@ -263,10 +269,10 @@ impl Course<'_> {
                 [(Side::User, &mut question.cell.user), (Side::Service, &mut question.cell.service)]
             {
                 let draw: f32 = trainer.rng.random();
-                sees_pair &= draw >= self.as_newcomer + AS_STRANGER;
+                sees_pair &= draw >= AS_NEWCOMER + AS_STRANGER;
                 if draw < AS_STRANGER {
                     *entity = Cell::UNKNOWN;
-                } else if draw < self.as_newcomer + AS_STRANGER {
+                } else if draw < AS_NEWCOMER + AS_STRANGER {
                     hidden.push((index, side));
                 }
             }

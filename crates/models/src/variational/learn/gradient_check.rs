@@ -8,7 +8,7 @@ use super::super::bins::{Bins, Targets};
 use super::super::layout::{ABSENT, Key, Layout};
 use super::super::network::Parts;
 use super::table::Table;
-use super::trainer::Trainer;
+use super::trainer::{Pace, Trainer};
 
 const ROWS: usize = 16;
 const KEYS: usize = 3;
@@ -141,7 +141,10 @@ fn every_gradient_matches_finite_differences() {
     let positions = trainer.flow.positions.clone();
     let case = Case { layout: &layout, targets: &targets, parts, picks, given, positions, truths };
 
-    trainer.learn_from_sample(&vec![COUNTS.to_vec(); layout.tables.len()], 0.0, Some(0.0));
+    trainer.learn_from_sample(
+        &vec![COUNTS.to_vec(); layout.tables.len()],
+        Pace { table_rate: 0.0, rate: Some(0.0), kl_weight: 1.0 },
+    );
     let mut derived = trainer.gradients.clone();
     for table in &trainer.tables {
         derived.extend((0..KEYS).flat_map(|key| table.first_moments(key)).map(|moment| 10.0 * moment));

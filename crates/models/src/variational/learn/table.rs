@@ -73,8 +73,8 @@ impl Table {
     }
 
     /// Moves the picked rows. `counts` is how often each key comes up in a pass, so that its KL
-    /// term counts once a pass; a key with a count of 0 has none.
-    pub fn learn(&mut self, upstream: &Upstream, counts: &[u32], rate: f32) {
+    /// term counts `kl_weight` a pass; a key with a count of 0 has none.
+    pub fn learn(&mut self, upstream: &Upstream, counts: &[u32], kl_weight: f32, rate: f32) {
         self.touched.clear();
         for (index, &pick) in (0..).zip(&self.picks).filter(|&(_, &pick)| pick != ABSENT) {
             let earlier = std::mem::replace(&mut self.last_pick[pick as usize], index);
@@ -88,7 +88,8 @@ impl Table {
         self.by_log_prior.fill(0.0);
         vectorised!(|lanes| for &key in &self.touched {
             let last = std::mem::replace(&mut self.last_pick[key as usize], ABSENT);
-            let per_pick = if counts[key as usize] > 0 { 1.0 / counts[key as usize] as f32 } else { 0.0 };
+            let per_pick =
+                if counts[key as usize] > 0 { kl_weight / counts[key as usize] as f32 } else { 0.0 };
             let (gaussian, moments) =
                 self.state[key as usize * PARTS * width..][..PARTS * width].split_at_mut(2 * width);
             let (first, second) = moments.split_at_mut(2 * width);

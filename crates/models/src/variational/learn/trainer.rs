@@ -18,6 +18,14 @@ const NOISE_POOL: usize = 1 << 13;
 const WEIGHT_DECAY: f32 = 0.04;
 const PRIOR_SPEED: f32 = 5.0;
 
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    pub table_rate: f32,
+    /// Of the network and the priors, which stay as they are without it.
+    pub rate: Option<f32>,
+    pub kl_weight: f32,
+}
+
 /// The caller fills `flow`, `truths`, `forecasts` and each table's picks, and then takes a step.
 pub(super) struct Trainer<'a> {
     pub layout: &'a Layout,
@@ -71,10 +79,9 @@ impl<'a> Trainer<'a> {
         }
     }
 
-    /// Moves the tables' rows by `table_rate`; and the network and the priors by `rate`, if given.
-    pub fn step(&mut self, counts: &[Vec<u32>], table_rate: f32, rate: Option<f32>) {
+    pub fn step(&mut self, counts: &[Vec<u32>], pace: Pace) {
         self.sample();
-        self.learn_from_sample(counts, table_rate, rate);
+        self.learn_from_sample(counts, pace);
     }
 
     /// Adds a draw from the picked Gaussians to the input.
@@ -102,7 +109,8 @@ impl<'a> Trainer<'a> {
         }
     }
 
-    pub fn learn_from_sample(&mut self, counts: &[Vec<u32>], table_rate: f32, rate: Option<f32>) {
+    pub fn learn_from_sample(&mut self, counts: &[Vec<u32>], pace: Pace) {
+        let Pace { table_rate, rate, kl_weight } = pace;
         self.flow.forward(self.layout, &self.parts, &self.parameters);
         self.gradients[..self.parts.places[1].end].fill(0.0);
         let by_bias = &mut self.gradients[self.parts.biases[2].clone()];
@@ -120,7 +128,7 @@ impl<'a> Trainer<'a> {
                 stride: self.layout.learnt_inputs(),
                 by_variance: &self.spreads[key.vector()],
             };
-            table.learn(&upstream, counts, table_rate);
+            table.learn(&upstream, counts, kl_weight, table_rate);
             if let Some(rate) = rate {
                 table.learn_prior(PRIOR_SPEED * rate);
             }

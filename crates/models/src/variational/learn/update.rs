@@ -14,7 +14,7 @@ use super::super::ensemble::{Ensemble, add_halves};
 use super::super::layout::{ABSENT, Key, Question};
 use super::adam::{correction, schedule};
 use super::table::Table;
-use super::trainer::Trainer;
+use super::trainer::{Pace, Trainer};
 use crate::simd::WIDEST;
 
 /// An entity is learnt from about so many of its samples at most.
@@ -145,7 +145,6 @@ impl Lesson<'_> {
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
         let (size, seed) = (self.examples.len(), trainer.rng.random::<u64>());
         let mut wide = vec![0.0; layout.width];
-        let rate = RATE;
         for step in 0..self.steps {
             for index in 0..self.batch {
                 let visit = step * self.batch + index;
@@ -158,7 +157,8 @@ impl Lesson<'_> {
                     &mut wide,
                 );
             }
-            trainer.step(&counts, rate * schedule(step, self.steps) * correction(step), None);
+            let table_rate = RATE * schedule(step, self.steps) * correction(step);
+            trainer.step(&counts, Pace { table_rate, rate: None, kl_weight: 1.0 });
             task.advance(1)?;
         }
         Ok(trainer.tables)
