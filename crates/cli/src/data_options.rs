@@ -3,8 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use qoscast::io::{Conventions, ReadOptions, read_attributes, read_dataset};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qoscast::io::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, read_attributes, read_dataset};
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
+
+/// Accepts the names of `choices`.
+fn either<T: Copy + Send + Sync + 'static>(
+    choices: [(&'static str, T); 2],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.map(|(name, _)| name))
+        .map(move |name| choices[usize::from(name == choices[1].0)].1)
+}
 
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Data")]
@@ -21,21 +30,47 @@ pub struct DataOptions {
     /// The column that names the service
     #[arg(long, value_name = "NAME")]
     service_column: Option<String>,
-    /// The column that holds the time
+    /// The column that holds the time, or none
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
     /// The column that holds the measured value
     #[arg(long, value_name = "NAME")]
     value_column: Option<String>,
+    /// The column or Prometheus series that is true where a probe succeeded, or none
+    #[arg(long, value_name = "NAME")]
+    success_column: Option<String>,
+    /// The column that is true, or not 0, where a probe failed
+    #[arg(long, value_name = "NAME")]
+    failure_column: Option<String>,
     /// Values from here up are time-outs
     #[arg(long, value_name = "VALUE")]
     max_value: Option<f32>,
-    /// The length of a time slice, such as 15m
+    /// The length of a time slice, such as 15m [default: from 1m up, to make at most 200 slices]
     #[arg(long, value_name = "DURATION")]
     interval: Option<String>,
     /// A measurement of a to b also holds for b to a
     #[arg(long)]
     symmetric: bool,
+    /// How to read a date such as 01/02/2024, where the file does not show it
+    #[arg(long, value_name = "ORDER")]
+    #[arg(value_parser = either([("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)]))]
+    date_order: Option<DateOrder>,
+    /// The decimal mark, where the file does not show it
+    #[arg(long, value_name = "MARK")]
+    #[arg(value_parser = either([("point", DecimalMark::Point), ("comma", DecimalMark::Comma)]))]
+    decimal: Option<DecimalMark>,
+    /// One measurement a row, or one user a row, where the file does not show it
+    #[arg(long, value_parser = either([("long", Layout::Long), ("matrix", Layout::Matrix)]))]
+    layout: Option<Layout>,
+    /// The series to read from a Prometheus server [default: probe_duration_seconds]
+    #[arg(long, value_name = "SERIES")]
+    query: Option<String>,
+    /// Read Prometheus from this time, or for this long [default: 24h]
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Read Prometheus up to this time, or this long ago [default: now]
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
 }
 
 impl DataOptions {
@@ -51,8 +86,15 @@ impl DataOptions {
             max_value: self.max_value,
             interval: self.interval.clone(),
             symmetric: self.symmetric,
+            success_column: self.success_column.clone(),
+            failure_column: self.failure_column.clone(),
+            date_order: self.date_order,
+            decimal: self.decimal,
+            layout: self.layout,
+            query: self.query.clone(),
+            since: self.since.clone(),
+            until: self.until.clone(),
             like,
-            ..ReadOptions::default()
         }
     }
 

@@ -1,13 +1,35 @@
 //! Every reader and writer of qoscast.
+//!
+//! Each format becomes a table of text records (`table`), whose columns are given roles by their
+//! names (`roles`) and whose cells are parsed in one way (`cell`). Measurements (`measure`), pairs
+//! and attributes are all read from such tables.
 
+mod attributes;
+mod cell;
+mod fetch;
+mod http;
+pub mod limits;
+mod measure;
+mod names;
 mod options;
-mod plain;
+mod pairs;
+mod prometheus;
+mod report;
+mod roles;
+mod table;
+#[cfg(test)]
+mod tests;
 mod texts;
 mod write;
+mod wsdream;
 
+pub use attributes::{read_attributes, read_attributes_from_arrow, read_ids};
+pub use cell::{clean_id, parse_moment, parse_value};
+pub use fetch::PublicData;
+pub use measure::{read_dataset, read_dataset_from_arrow};
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions};
-pub use plain::{
-    PairBatch, PairReader, ReadReport, parse_moment, parse_value, read_attributes, read_dataset, read_ids,
-};
+pub use pairs::{PairBatch, PairReader};
+pub use report::{LeftOut, PileUp, ReadReport, SourceReport, TimeReport};
+pub use table::ArrowTable;
 pub use texts::Texts;
 pub use write::{Field, TableWriter, to_record_batch};

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use qoscast_core::{ColumnNames, Dataset, Timeline};
+use qoscast_core::{ColumnNames, Dataset, Entities, Side, Timeline};
 use serde::{Deserialize, Serialize};
 
 /// What the user says about the data, beyond what the data says itself.
@@ -18,6 +18,8 @@ pub struct ReadOptions {
     pub value_column: Option<String>,
     /// The column or series that says whether a probe succeeded; `none` for no such thing.
     pub success_column: Option<String>,
+    /// A column that is true, or not 0, where a probe failed.
+    pub failure_column: Option<String>,
     /// Values from here up are time-outs.
     pub max_value: Option<f32>,
     /// a→b also measures b→a.
@@ -38,6 +40,20 @@ pub struct ReadOptions {
     /// first, and its `max_value` unless one is given.
     #[serde(skip)]
     pub like: Option<Conventions>,
+}
+
+impl ReadOptions {
+    /// The column names that a header is likely to hold beside the usual ones.
+    pub(crate) fn expected_names(&self) -> Vec<String> {
+        let given = [&self.user_column, &self.service_column].into_iter().flatten();
+        let known = self.like.iter().flat_map(|like| [&like.names.user, &like.names.service]);
+        given.chain(known).cloned().collect()
+    }
+}
+
+/// Whether an option that names a column says that there is none.
+pub(crate) fn says_none(option: &Option<String>) -> bool {
+    option.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("none"))
 }
 
 /// How to read a date such as 01/02/2024.
@@ -72,6 +88,19 @@ pub struct Conventions {
     pub timeline: Option<Timeline>,
     pub unit: Option<String>,
     pub max_value: Option<f32>,
+    /// The names of the users' and of the services' attributes.
+    pub attributes: [Vec<String>; 2],
+}
+
+impl Conventions {
+    /// The value of [`Self::attributes`] for these users and services.
+    pub fn attribute_names(entities: [&Entities; 2]) -> [Vec<String>; 2] {
+        entities.map(|side| side.columns.iter().map(|column| column.name.clone()).collect())
+    }
+
+    pub(crate) fn id_column(&self, side: Side) -> &str {
+        [&self.names.user, &self.names.service][side as usize]
+    }
 }
 
 impl From<&Dataset> for Conventions {
@@ -81,6 +110,7 @@ impl From<&Dataset> for Conventions {
             timeline: data.timeline,
             unit: data.unit.clone(),
             max_value: data.max_value,
+            attributes: Self::attribute_names([&data.users, &data.services]),
         }
     }
 }

@@ -11,6 +11,19 @@ impl Texts {
         self.ends.push(self.text.len());
     }
 
+    /// Adds whatever `write` appends to the string that it is given.
+    pub(crate) fn push_with<T>(&mut self, write: impl FnOnce(&mut String) -> T) -> T {
+        let result = write(&mut self.text);
+        self.ends.push(self.text.len());
+        result
+    }
+
+    /// The empty text past the end.
+    pub(crate) fn get_or_empty(&self, index: usize) -> &str {
+        if index < self.len() { self.get(index) } else { "" }
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.text[start..self.ends[index]]
@@ -24,7 +37,7 @@ impl Texts {
         self.ends.is_empty()
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
         (0..self.len()).map(|index| self.get(index))
     }
 }

@@ -74,8 +74,7 @@ impl Evaluate {
 
     fn holdout(&self, data: &Dataset, run: &Run) -> Result<Holdout> {
         if let Some(test) = &self.test {
-            let Dataset { names, timeline, unit, max_value, .. } = data.with_rows(Vec::new());
-            let like = Conventions { names, timeline, unit, max_value };
+            let like = Conventions::from(data);
             return Ok(Holdout::Test(Box::new(self.data.read(
                 std::slice::from_ref(test),
                 Some(like),

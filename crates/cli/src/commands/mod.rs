@@ -1,5 +1,6 @@
 mod evaluate;
 mod experiment;
+mod fetch;
 mod fit;
 mod inspect;
 mod inspect_model;
@@ -26,6 +27,7 @@ pub enum Command {
     Inspect(inspect::Inspect),
     Experiment(experiment::Experiment),
     Simulate(simulate::Simulate),
+    Fetch(fetch::Fetch),
     Models(models::Models),
 }
 
@@ -41,6 +43,7 @@ impl Command {
             Self::Inspect(command) => command.run(run),
             Self::Experiment(command) => command.run(run),
             Self::Simulate(command) => command.run(run),
+            Self::Fetch(command) => command.run(run),
             Self::Models(command) => command.run(),
         }
     }

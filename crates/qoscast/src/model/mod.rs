@@ -141,7 +141,8 @@ impl Model {
     /// What a file must line up with to be used with this model.
     pub fn conventions(&self) -> Conventions {
         let Manifest { names, timeline, unit, max_value, .. } = self.manifest.clone();
-        Conventions { names, timeline, unit, max_value }
+        let attributes = Conventions::attribute_names([&self.entities[0], &self.entities[1]]);
+        Conventions { names, timeline, unit, max_value, attributes }
     }
 
     /// Whether the data was read as symmetric.

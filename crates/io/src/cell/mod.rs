@@ -1,0 +1,65 @@
+//! What the text of one cell means.
+
+mod number;
+mod outcome;
+mod time;
+mod unit;
+mod value;
+
+use std::borrow::Cow;
+
+use qoscast_core::{Error, Result};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+pub(crate) use number::{is_number, is_whole_number};
+pub(crate) use outcome::Outcome;
+pub use time::parse_moment;
+pub(crate) use time::{TimeColumns, TimeReader, describe_length, kind_of_time, parse_length};
+pub(crate) use unit::Unit;
+pub use value::parse_value;
+pub(crate) use value::{Value, ValueReader, is_value};
+
+use crate::table::{quoted, trim};
+use crate::write::begins_like_formula;
+use crate::{limits, names};
+
+const MISSING: [&str; 18] = [
+    "", "na", "n/a", "nan", "-nan", "null", "none", "nil", "nat", "<na>", "-", "--", "?", "\\n", "#n/a",
+    "#div/0!", "#value!", "#num!",
+];
+
+fn is_one_of(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+pub(crate) fn is_missing(text: &str) -> bool {
+    text.len() <= 7 && is_one_of(text, &MISSING)
+}
+
+/// An id as every reader stores it: without spaces around it, with its accents composed, and
+/// without the apostrophe that keeps a spreadsheet from running it as a formula.
+pub fn clean_id(text: &str) -> Cow<'_, str> {
+    let text = trim(text);
+    let text = text.strip_prefix('\'').filter(|rest| begins_like_formula(rest.as_bytes())).unwrap_or(text);
+    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
+pub(crate) fn checked_id(text: &str) -> Result<Cow<'_, str>> {
+    if text.len() > limits::ID_BYTES {
+        return Err(Error::Limit(format!(
+            "the id {} is longer than the limit of {} bytes; check that this is the right column",
+            quoted(text),
+            limits::ID_BYTES
+        )));
+    }
+    Ok(clean_id(text))
+}
+
+/// An attribute's text as it is stored, unless it is missing or too long to be shared by others.
+pub(crate) fn attribute<'a>(column: &str, text: &'a str) -> Option<Cow<'a, str>> {
+    if is_missing(text) || text.len() > limits::ID_BYTES {
+        return None;
+    }
+    let comma = number::has_decimal_comma(text, || names::is_coordinate(column));
+    Some(if comma { text.replace(',', ".").into() } else { clean_id(text) })
+}

@@ -1,0 +1,137 @@
+//! Numbers with either decimal mark, thousands separators and a unit after them.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::Unit;
+use crate::DecimalMark;
+
+/// What a number's spelling tells of the decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Evidence {
+    /// It has no point or comma.
+    None,
+    Mark(DecimalMark),
+    /// Like 1,234: this may be the decimal mark or separate thousands.
+    Either(DecimalMark),
+}
+
+impl DecimalMark {
+    fn symbol(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+
+    fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
+}
+
+/// A cell that is spelled like a number.
+pub(super) struct Spelled<'a> {
+    text: Cow<'a, str>,
+    /// Where the digits and their marks begin and end, and where the exponent ends.
+    cuts: [usize; 3],
+    pub unit: Option<Unit>,
+}
+
+impl<'a> Spelled<'a> {
+    pub fn new(text: &'a str) -> Option<Self> {
+        let text: Cow<str> = match text.is_ascii() {
+            true => text.into(),
+            false => text
+                .nfkc()
+                .map(|c| match c {
+                    '\u{2212}' => '-',
+                    '\u{2019}' => '\'',
+                    c => c,
+                })
+                .collect::<String>()
+                .into(),
+        };
+        let bytes = text.as_bytes();
+        let run = |from: usize, wanted: fn(&u8) -> bool| {
+            from + bytes[from..].iter().take_while(|b| wanted(b)).count()
+        };
+        let past_sign = |at: usize| at + usize::from(matches!(bytes.get(at), Some(b'+' | b'-')));
+        let start = past_sign(0);
+        let end = text[..run(start, |byte| byte.is_ascii_digit() || b".,' ".contains(byte))].trim_end().len();
+        if !bytes[start..end].iter().any(u8::is_ascii_digit) {
+            return None;
+        }
+        let last = match bytes.get(end) {
+            Some(b'e' | b'E') => run(past_sign(end + 1), u8::is_ascii_digit),
+            _ => end,
+        };
+        let unit = match text[last..].trim_start() {
+            "" => None,
+            name => Some(Unit::named(name)?),
+        };
+        Some(Self { text, cuts: [start, end, last], unit })
+    }
+
+    fn digits(&self) -> &str {
+        &self.text[self.cuts[0]..self.cuts[1]]
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        let digits = self.digits();
+        let Some(at) = digits.rfind(['.', ',']) else {
+            return Evidence::None;
+        };
+        let mark = if digits.as_bytes()[at] == b'.' { DecimalMark::Point } else { DecimalMark::Comma };
+        let (before, after) = (&digits[..at], &digits[at + 1..]);
+        let like_thousands = (1..=3).contains(&before.len()) && !before.starts_with('0') && after.len() == 3;
+        if before.contains(mark.symbol()) {
+            Evidence::Mark(mark.other())
+        } else if like_thousands && self.cuts[1] == self.cuts[2] {
+            Evidence::Either(mark)
+        } else {
+            Evidence::Mark(mark)
+        }
+    }
+
+    /// `None` if the spelling is impossible with this decimal mark.
+    pub fn number(&self, mark: DecimalMark) -> Option<f64> {
+        let (whole, fraction) = self.digits().split_once(mark.symbol()).unwrap_or((self.digits(), ""));
+        let groups = whole.split([mark.other().symbol(), ' ', '\'']);
+        let last = groups.clone().count() - 1;
+        let mut plain = String::with_capacity(self.text.len() + 2);
+        plain.push_str(&self.text[..self.cuts[0]]);
+        for (index, group) in groups.enumerate() {
+            let fits = match index {
+                0 => last == 0 || (1..=3).contains(&group.len()) && !group.starts_with('0'),
+                // Indian numbers group by two above the thousands.
+                _ => group.len() == 3 || group.len() == 2 && index < last,
+            };
+            plain.push_str(fits.then_some(group)?);
+        }
+        plain.extend([".", fraction, &self.text[self.cuts[1]..self.cuts[2]]]);
+        fast_float2::parse(plain).ok()
+    }
+}
+
+/// Whether the text is a number in any spelling.
+pub(crate) fn is_number(text: &str) -> bool {
+    let marks = [DecimalMark::Point, DecimalMark::Comma];
+    Spelled::new(text).is_some_and(|spelled| marks.iter().any(|&mark| spelled.number(mark).is_some()))
+}
+
+/// Whether the text is digits alone, as a numbered id is.
+pub(crate) fn is_whole_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether the text is like `-12,5`. One like `1,234` is only if it `cannot_be_large`.
+pub(super) fn has_decimal_comma(text: &str, cannot_be_large: impl FnOnce() -> bool) -> bool {
+    let parts = text.strip_prefix('-').unwrap_or(text).split_once(',');
+    parts.is_some_and(|(whole, fraction)| is_whole_number(whole) && is_whole_number(fraction))
+        && Spelled::new(text)
+            .is_some_and(|spelled| matches!(spelled.evidence(), Evidence::Mark(_)) || cannot_be_large())
+}

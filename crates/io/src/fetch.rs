@@ -1,0 +1,216 @@
+//! Downloads the public WS-DREAM data.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use qoscast_core::{AtomicFile, Entities, Error, Result, Run};
+use zip::ZipArchive;
+
+use crate::wsdream::{LISTS, MATRICES, SERIES};
+use crate::{ReadOptions, http, limits, read_dataset};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PublicData {
+    WsDream1,
+    WsDream2,
+}
+
+fn copy(
+    from: impl Read,
+    to: &mut impl Write,
+    mut advance: impl FnMut(u64) -> Result<()>,
+    name: &str,
+) -> Result<()> {
+    let mut from = from.take(limits::DOWNLOAD_BYTES);
+    let failed = |source| Error::Io { context: format!("cannot fetch {name}"), source };
+    while let count @ 1.. = io::copy(&mut from.by_ref().take(1 << 20), to).map_err(failed)? {
+        advance(count)?;
+    }
+    if from.limit() == 0 {
+        return Err(too_large(name));
+    }
+    Ok(())
+}
+
+fn too_large(name: &str) -> Error {
+    Error::Limit(format!(
+        "{name} is larger than the limit of {} GiB; check the address",
+        limits::DOWNLOAD_BYTES >> 30
+    ))
+}
+
+fn download(url: &str, folder: &Path, run: &Run) -> Result<File> {
+    let name = http::public_name(url);
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::Data(format!("cannot download {name} ({cause}); try again, or name a mirror with --url"))
+    };
+    let response = http::agent(url).get(url).call().map_err(|cause| failed(&cause))?;
+    if !response.status().is_success() {
+        return Err(failed(&response.status()));
+    }
+    let size = response.body().content_length();
+    if size.is_some_and(|size| size >= limits::DOWNLOAD_BYTES) {
+        return Err(too_large(&name));
+    }
+    let task = size.map(|size| run.task("downloading", size));
+    let mut file = tempfile::tempfile_in(folder).map_err(Error::io("write in", folder))?;
+    let advance = |count| task.as_ref().map_or_else(|| run.check(), |task| task.advance(count));
+    copy(response.into_body().into_reader(), &mut file, advance, &name)?;
+    Ok(file)
+}
+
+impl PublicData {
+    pub const ALL: [Self; 2] = [Self::WsDream1, Self::WsDream2];
+
+    pub fn name(self) -> &'static str {
+        ["wsdream1", "wsdream2"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|data| data.name() == name)
+    }
+
+    pub fn url(self) -> String {
+        format!("https://zenodo.org/records/1133476/files/wsdream_dataset{}.zip", self as usize + 1)
+    }
+
+    pub fn credit(self) -> &'static str {
+        match self {
+            Self::WsDream1 => {
+                "WS-DREAM data set 1, by Zibin Zheng, Yilei Zhang and Michael R. Lyu. Please cite \"Investigating \
+                 QoS of Real-World Web Services\", IEEE Transactions on Services Computing 7(1), 2014."
+            }
+            Self::WsDream2 => {
+                "WS-DREAM data set 2, by Yilei Zhang, Zibin Zheng and Michael R. Lyu. Please cite \"WSPred: A \
+                 Time-Aware Personalized QoS Prediction Framework for Web Services\", ISSRE 2011."
+            }
+        }
+    }
+
+    /// Users, services and time slices.
+    pub fn shape(self) -> [usize; 3] {
+        [[339, 5825, 0], [142, 4500, 64]][self as usize]
+    }
+
+    /// The files of measurements, and the other files that are kept.
+    fn files(self) -> ([&'static str; 2], &'static [&'static str]) {
+        match self {
+            Self::WsDream1 => (MATRICES, &[LISTS[0], LISTS[1], "readme.txt"]),
+            Self::WsDream2 => (SERIES, &["readme.txt"]),
+        }
+    }
+
+    /// Its folder in the user's cache.
+    pub fn cache_folder(self) -> Result<PathBuf> {
+        let cache = dirs::cache_dir()
+            .ok_or_else(|| Error::Usage("there is no cache folder; name a folder with -o".into()))?;
+        Ok(cache.join("qoscast").join(self.name()))
+    }
+
+    fn is_in(self, folder: &Path) -> bool {
+        folder.join(self.files().0[0]).is_file()
+    }
+
+    pub(crate) fn fetched_folder(self) -> Result<PathBuf> {
+        let folder = self.cache_folder().ok().filter(|folder| self.is_in(folder));
+        folder
+            .ok_or_else(|| Error::Data(format!("{0} is not here yet; run `qoscast fetch {0}`", self.name())))
+    }
+
+    fn check_shape(self, folder: &Path, run: &Run) -> Result<()> {
+        for (file, quantity) in self.files().0.into_iter().zip(["response_time", "throughput"]) {
+            if quantity == "throughput" && !folder.join(file).exists() {
+                continue;
+            }
+            let options = ReadOptions { value_column: Some(quantity.into()), ..ReadOptions::default() };
+            let (data, _) = read_dataset(&[folder.to_string_lossy().into()], &options, run)?;
+            // An id may be absent from the series if it has no value at all.
+            let extent = |side: &Entities| {
+                side.ids.names().map(|id| id.parse::<u32>().map_or(usize::MAX, |id| id as usize + 1)).max()
+            };
+            let found = [
+                extent(&data.users).unwrap_or(0),
+                extent(&data.services).unwrap_or(0),
+                data.slices() as usize,
+            ];
+            if found != self.shape() {
+                return Err(Error::Data(format!(
+                    "{file} has {found:?} users, services and time slices, where {} has {:?}; check the address",
+                    self.name(),
+                    self.shape()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the expected files are taken, under their bare names, so an archive cannot write elsewhere.
+    fn unpack(self, archive: File, name: &str, folder: &Path, run: &Run) -> Result<Vec<&'static str>> {
+        let damaged =
+            |cause| Error::Data(format!("{name} is not a sound zip archive ({cause}); check the address"));
+        let mut archive = ZipArchive::new(archive).map_err(damaged)?;
+        let (measurements, others) = self.files();
+        let mut found = Vec::new();
+        for &file in measurements.iter().chain(others) {
+            let is_file = |path: &str| {
+                path.rsplit(['/', '\\']).next().is_some_and(|last| last.eq_ignore_ascii_case(file))
+            };
+            let Some(index) = archive.file_names().position(|path| path.is_ok_and(|path| is_file(&path)))
+            else {
+                if file == measurements[0] || LISTS.contains(&file) {
+                    return Err(Error::Data(format!(
+                        "{name} holds no {file}, so it is not {}; check the address",
+                        self.name()
+                    )));
+                }
+                continue;
+            };
+            let member = archive.by_index(index).map_err(damaged)?;
+            if member.size() >= limits::DOWNLOAD_BYTES {
+                return Err(too_large(file));
+            }
+            let mut out = AtomicFile::create(&folder.join(file))?;
+            copy(member, &mut out, |_| run.check(), file)?;
+            out.commit()?;
+            found.push(file);
+        }
+        Ok(found)
+    }
+
+    /// Downloads, unpacks and checks the data, unless `folder` has it already. Returns whether it
+    /// was downloaded.
+    pub fn fetch(self, url: &str, folder: &Path, run: &Run) -> Result<bool> {
+        if !http::is_url(url) {
+            return Err(Error::Usage("--url must begin with https:// or http://".into()));
+        }
+        if self.is_in(folder) {
+            return self.check_shape(folder, run).map(|()| false).map_err(|error| match error {
+                Error::Data(cause) => Error::Data(format!(
+                    "remove the damaged copy in {} and fetch again: {cause}",
+                    folder.display()
+                )),
+                other => other,
+            });
+        }
+        // The name is fixed, so that the next try clears away what an interrupted one left.
+        let staging = folder.join(".unchecked");
+        let _ = fs::remove_dir_all(&staging);
+        fs::create_dir_all(&staging).map_err(Error::io("create", folder))?;
+        let fetch = || {
+            let files = self.unpack(download(url, &staging, run)?, &http::public_name(url), &staging, run)?;
+            self.check_shape(&staging, run)?;
+            // The file that marks the data as present arrives last.
+            let mut files = files.iter().rev();
+            files
+                .try_for_each(|file| fs::rename(staging.join(file), folder.join(file)))
+                .map_err(Error::io("write in", folder))
+        };
+        let outcome = fetch();
+        let _ = fs::remove_dir_all(&staging);
+        if outcome.is_err() {
+            let _ = fs::remove_dir(folder);
+        }
+        outcome.map(|()| true)
+    }
+}

@@ -1,0 +1,295 @@
+//! Gathers the rows of several tables.
+
+use std::sync::Arc;
+
+use qoscast_core::{ColumnNames, Dataset, Entities, Error, Ids, Result, Row, Run, Side, TimeKind};
+
+use super::embedded::Embedded;
+use super::slices;
+use crate::cell::{Unit, Value};
+use crate::table::{Origin, Table, listed, quoted};
+use crate::{Conventions, ReadOptions, ReadReport, SourceReport, limits};
+
+/// Why a row, or a matrix's cell, is no measurement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Skip {
+    MissingValue,
+    Zero,
+    Negative,
+    Infinite,
+    MissingId,
+    MissingTime,
+    Incomplete,
+    RepeatedHeader,
+    RepeatedSample,
+    UnknownSuccess,
+}
+
+const REASONS: [&str; 10] = [
+    "missing value",
+    "zero that stands for missing",
+    "negative value",
+    "infinite value",
+    "missing id",
+    "missing time",
+    "incomplete row",
+    "repeated header",
+    "repeated sample",
+    "no success sample",
+];
+
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    pub skipped: [u64; REASONS.len()],
+    /// Where each reason was first met, if that is known.
+    first: [Option<String>; REASONS.len()],
+    failed: u64,
+    timed_out: u64,
+}
+
+impl Tally {
+    pub fn skip(&mut self, reason: Skip, origin: &Origin, line: u64) {
+        self.skipped[reason as usize] += 1;
+        self.first[reason as usize].get_or_insert_with(|| origin.place(line));
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (reason, first) in other.first.into_iter().enumerate() {
+            self.skipped[reason] += other.skipped[reason];
+            self.first[reason] = self.first[reason].take().or(first);
+        }
+        self.failed += other.failed;
+        self.timed_out += other.timed_out;
+    }
+
+    fn reasons(&self) -> impl Iterator<Item = (&'static str, u64, Option<&String>)> {
+        let all = (0..REASONS.len())
+            .map(|reason| (REASONS[reason], self.skipped[reason], self.first[reason].as_ref()));
+        all.filter(|&(_, count, _)| count > 0)
+    }
+}
+
+/// Turns what a cell holds into a row's value.
+#[derive(Clone, Copy)]
+pub(super) struct Meaning {
+    pub max_value: f32,
+    pub zero_is_missing: bool,
+    /// An endless latency is a failure, but an endless throughput is a division by zero.
+    pub infinite_fails: bool,
+}
+
+impl Meaning {
+    #[inline]
+    pub fn of(&self, value: Value, tally: &mut Tally) -> std::result::Result<f32, Skip> {
+        match value {
+            Value::Number(0.0) if self.zero_is_missing => return Err(Skip::Zero),
+            Value::Number(number) if number < self.max_value => return Ok(number),
+            Value::Missing => return Err(Skip::MissingValue),
+            Value::Negative => return Err(Skip::Negative),
+            Value::Infinite if !self.infinite_fails => return Err(Skip::Infinite),
+            Value::Number(_) => tally.timed_out += 1,
+            Value::Infinite | Value::Failed => tally.failed += 1,
+        }
+        Ok(Row::FAILED)
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub options: &'a ReadOptions,
+    pub run: &'a Run,
+    pub ids: [Ids; 2],
+    /// Until the end, a row's time is its slice number or its Unix time in seconds.
+    pub rows: Vec<Row>,
+    pub embedded: Embedded,
+    pub tally: Tally,
+    /// A matrix's labels, some of which may have no measurement.
+    pub labels: [Entities; 2],
+    /// The size of the files after the one being read.
+    pub bytes_to_come: u64,
+    pub outcome_columns: Vec<String>,
+    /// What the first table established.
+    first: Option<Conventions>,
+    time_kind: Option<TimeKind>,
+    sources: Vec<SourceReport>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(options: &'a ReadOptions, run: &'a Run) -> Self {
+        Self {
+            options,
+            run,
+            ids: Default::default(),
+            rows: Vec::new(),
+            embedded: Embedded::default(),
+            tally: Tally::default(),
+            labels: Default::default(),
+            bytes_to_come: 0,
+            outcome_columns: Vec::new(),
+            first: None,
+            time_kind: options.like.as_ref().and_then(|like| Some(like.timeline?.kind)),
+            sources: Vec::new(),
+        }
+    }
+
+    /// What the next table has to line up with.
+    pub fn conventions(&self) -> Option<&Conventions> {
+        self.first.as_ref().or(self.options.like.as_ref())
+    }
+
+    pub fn unit(&self) -> Option<Unit> {
+        Unit::named(self.conventions()?.unit.as_ref()?)
+    }
+
+    pub fn time_kind(&self) -> Option<TimeKind> {
+        self.time_kind
+    }
+
+    fn max_value(&self) -> Option<f32> {
+        self.options.max_value.or_else(|| self.options.like.as_ref()?.max_value)
+    }
+
+    pub fn meaning(&self, value_name: &str, zero_is_missing: bool) -> Meaning {
+        let infinite_fails =
+            qoscast_core::Better::from_name(value_name) != Some(qoscast_core::Better::Higher);
+        Meaning { max_value: self.max_value().unwrap_or(f32::INFINITY), zero_is_missing, infinite_fails }
+    }
+
+    /// Notes a table that is about to be read, and checks that it goes with the earlier ones.
+    pub fn begin(
+        &mut self,
+        table: &Table,
+        layout: &'static str,
+        mut names: ColumnNames,
+        unit: Option<Unit>,
+        time_kind: Option<TimeKind>,
+    ) -> Result<()> {
+        if let (Some(first), Some(source)) = (&self.first, self.sources.first())
+            && first.names.time.is_some() != names.time.is_some()
+            && !table.sample.is_empty()
+        {
+            return Err(Error::Data(format!(
+                "of {} and {}, only one has times; add them to the other, or pass --time-column none",
+                source.name,
+                table.name()
+            )));
+        }
+        if let Some(earlier) = self.conventions() {
+            if let (None, Some(unit)) = (&earlier.unit, unit.filter(|_| earlier.names.value != names.value)) {
+                self.run.notice(format!(
+                    "{} is in {}, but the earlier data did not state its unit; the values are taken as they stand",
+                    table.name(),
+                    unit.name
+                ));
+            }
+            // Converted values must not keep a name that states their old unit.
+            if Unit::in_name(&names.value).is_some_and(|stated| Some(stated) != unit) {
+                names.value.clone_from(&earlier.names.value);
+            }
+        }
+        self.time_kind = self.time_kind.or(time_kind);
+        let unit = unit.map(|unit| unit.name.to_owned());
+        match &mut self.first {
+            Some(first) if !self.rows.is_empty() => first.unit = first.unit.take().or(unit),
+            first => {
+                *first = Some(Conventions { names, unit, ..self.options.like.clone().unwrap_or_default() })
+            }
+        }
+        let title_lines = table.header_line.saturating_sub(1);
+        self.sources.push(SourceReport {
+            name: table.name().into(),
+            format: table.format.describe(),
+            layout,
+            title_lines,
+        });
+        Ok(())
+    }
+
+    pub fn check_ids(&self) -> Result<()> {
+        match Side::BOTH.into_iter().find(|&side| self.ids[side as usize].len() > limits::IDS) {
+            Some(side) => Err(Error::Limit(format!(
+                "the data has more than the limit of {} {1}s; check --{1}-column",
+                limits::IDS,
+                side.noun()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn no_rows(&self) -> Error {
+        let names =
+            self.sources.iter().take(3).map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
+        let reasons: Vec<String> =
+            self.tally.reasons().map(|(reason, count, _)| format!("{reason}: {count}")).collect();
+        Error::Data(match (&self.first, reasons.is_empty()) {
+            (None, _) => {
+                "no data was given; name a file, a folder, a Prometheus server or - for standard input".into()
+            }
+            (_, true) => format!("{names} has no usable row, only a header; check the export that made it"),
+            (Some(first), false) => format!(
+                "{names} has no usable row ({}); check that {} is the value column, or pass --value-column",
+                reasons.join(", "),
+                quoted(&first.names.value)
+            ),
+        })
+    }
+
+    pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<(Dataset, ReadReport)> {
+        let max_value = self.max_value();
+        let Some(first) = self.first.clone().filter(|_| !self.rows.is_empty()) else {
+            return Err(self.no_rows());
+        };
+        let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
+        let timeline = slices::cut(&mut self.rows, time_kind, self.options, self.run)?;
+        let mut entities = self.ids.map(|ids| Entities { ids, columns: Vec::new() });
+        let measured = [entities[0].len(), entities[1].len()];
+        for (side, list) in Side::BOTH.into_iter().zip(listed_entities) {
+            let Some(list) = list else { continue };
+            let places = entities[side as usize].merge(&list);
+            if places.iter().all(|&place| place as usize >= measured[side as usize]) {
+                self.run.notice(format!(
+                    "no {0} in the table of {0}s ({1}) is in the measurements ({2}); check the file given to --{0}s",
+                    side.noun(),
+                    listed(list.ids.names().take(2)),
+                    listed(entities[side as usize].ids.names().take(2)),
+                ));
+            }
+        }
+        let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref())?;
+        for (entities, labels) in entities.iter_mut().zip(&self.labels) {
+            entities.merge(labels);
+        }
+        let [users, services] = entities.map(Arc::new);
+        if self.rows.capacity() / 2 > self.rows.len() {
+            self.rows.shrink_to_fit();
+        }
+        let (names, unit, symmetric) = (first.names, first.unit, self.options.symmetric);
+        let data = Dataset { users, services, rows: self.rows, timeline, names, unit, max_value, symmetric };
+        let mut report = ReadReport::new(&data, measured);
+        for (reason, count, first) in self.tally.reasons() {
+            report.skipped += count;
+            report.skipped_by_reason.insert(reason, count);
+            report.first_skipped.extend(first.map(|place| (reason, place.clone())));
+        }
+        (report.failed, report.timed_out) = (self.tally.failed, self.tally.timed_out);
+        (report.sources, report.left_out, report.success_columns) =
+            (self.sources, left_out, self.outcome_columns);
+        Ok((data, report))
+    }
+}
+
+/// Makes room for `more` rows, and if possible for all that are `expected` in the end: growing
+/// late would hold the rows twice.
+pub(super) fn reserve(rows: &mut Vec<Row>, more: usize, expected: usize) -> Result<()> {
+    if rows.len() + more > limits::ROWS {
+        return Err(Error::Limit(format!(
+            "the data has more than the limit of {} rows; read a part",
+            limits::ROWS
+        )));
+    }
+    if expected > rows.capacity() {
+        let _ = rows.try_reserve((expected + expected / 4).min(limits::ROWS).saturating_sub(rows.len()));
+    }
+    let count = rows.len();
+    rows.try_reserve(more)
+        .map_err(|_| Error::Limit(format!("memory ran out after {count} rows; read a part of the data")))
+}

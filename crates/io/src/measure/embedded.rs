@@ -1,0 +1,164 @@
+//! Attributes that sit in the measurement rows: the columns that never vary within a user, or
+//! never within a service.
+
+use qoscast_core::{Entities, Error, Ids, Result, Side};
+
+use crate::cell::{attribute, is_missing};
+use crate::table::{listed, quoted};
+use crate::{Conventions, LeftOut, Texts, names};
+
+const NO_TEXT: u32 = u32::MAX;
+const METRIC_COLUMNS: [&str; 3] = ["metric", "metricname", "field"];
+
+/// One text for each entity of a side.
+#[derive(Default)]
+struct Assignment {
+    texts: Ids,
+    codes: Vec<u32>,
+}
+
+impl Assignment {
+    #[inline]
+    fn get(&self, entity: u32) -> Option<&str> {
+        self.codes.get(entity as usize).filter(|&&code| code != NO_TEXT).map(|&code| self.texts.name(code))
+    }
+
+    /// Whether the entity had no other text.
+    fn set(&mut self, entity: u32, text: &str) -> bool {
+        if let Some(known) = self.get(entity) {
+            return known == text;
+        }
+        self.codes.resize(self.codes.len().max(entity as usize + 1), NO_TEXT);
+        self.codes[entity as usize] = self.texts.intern(text);
+        true
+    }
+}
+
+struct Candidate {
+    name: String,
+    /// `None` once the column has varied within an entity of that side.
+    sides: [Option<Assignment>; 2],
+    /// Its first few texts.
+    examples: Ids,
+}
+
+/// What a chunk saw of one column that was not yet known, for each side.
+#[derive(Default)]
+pub(super) struct Sightings([(Vec<u32>, Texts); 2]);
+
+#[derive(Default)]
+pub(super) struct Embedded(Vec<Candidate>);
+
+/// The side that a column describes and its name there, going by names alone: earlier data had
+/// it on just one side, or it begins with a side's word.
+pub(crate) fn side_by_name(name: &str, like: Option<&Conventions>) -> Option<(Side, String)> {
+    let known = |side: Side, name: &str| {
+        let found = like?.attributes[side as usize].iter().find(|known| names::same(known, name))?;
+        Some((side, found.clone()))
+    };
+    match (known(Side::User, name), known(Side::Service, name)) {
+        (Some(found), None) | (None, Some(found)) => Some(found),
+        _ => {
+            names::side_prefix(name).map(|(side, rest)| known(side, &rest).unwrap_or((side, name.to_owned())))
+        }
+    }
+}
+
+impl Embedded {
+    /// The number of the column with this name.
+    pub fn candidate(&mut self, name: &str) -> usize {
+        self.0.iter().position(|known| names::same(&known.name, name)).unwrap_or_else(|| {
+            let sides = [Some(Assignment::default()), Some(Assignment::default())];
+            self.0.push(Candidate { name: name.to_owned(), sides, examples: Ids::default() });
+            self.0.len() - 1
+        })
+    }
+
+    #[inline]
+    pub fn see<'a>(
+        &self,
+        candidate: usize,
+        entities: [u32; 2],
+        text: impl Fn() -> &'a str,
+        sightings: &mut Sightings,
+    ) {
+        for (side, assignment) in self.0[candidate].sides.iter().enumerate() {
+            let Some(assignment) = assignment else { continue };
+            let (entity, text) = (entities[side], text());
+            if assignment.get(entity) != Some(text) && !is_missing(text) {
+                let (seen, texts) = &mut sightings.0[side];
+                if seen.last() != Some(&entity) || texts.get(seen.len() - 1) != text {
+                    seen.push(entity);
+                    texts.push(text);
+                }
+            }
+        }
+    }
+
+    /// `place` gives the final number of an entity as the chunk numbered it.
+    pub fn take_in(&mut self, candidate: usize, sightings: &Sightings, place: impl Fn(Side, u32) -> u32) {
+        let Candidate { name, sides, examples } = &mut self.0[candidate];
+        for (side, (entities, texts)) in Side::BOTH.into_iter().zip(&sightings.0) {
+            sides[side as usize].take_if(|assignment| {
+                !entities.iter().zip(texts.iter()).all(|(&entity, text)| {
+                    if examples.len() < 3 {
+                        examples.intern(text);
+                    }
+                    attribute(name, text).is_none_or(|text| assignment.set(place(side, entity), &text))
+                })
+            });
+        }
+    }
+
+    /// Gives each column to its side, where the entity has no value for it yet. `measured` counts
+    /// the entities in the rows.
+    pub fn finish(
+        self,
+        entities: &mut [Entities; 2],
+        measured: [usize; 2],
+        like: Option<&Conventions>,
+    ) -> Result<Vec<LeftOut>> {
+        let mut left_out = Vec::new();
+        for Candidate { name, sides, examples } in self.0 {
+            if METRIC_COLUMNS.contains(&names::letters(&name).as_str())
+                && examples.len() > 1
+                && sides.iter().all(Option::is_none)
+            {
+                return Err(Error::Data(format!(
+                    "the column {} shows that the data mixes the metrics {}; keep the rows of one",
+                    quoted(&name),
+                    listed(examples.names())
+                )));
+            }
+            let holds = |side: Side| sides[side as usize].is_some();
+            let chosen = match side_by_name(&name, like).filter(|&(side, _)| holds(side)) {
+                _ if examples.is_empty() => Err("is empty"),
+                _ if !holds(Side::User) && !holds(Side::Service) => Err("varies within a user and a service"),
+                Some(named) => Ok(named),
+                // It would give the answer away where each entity has one row.
+                None if names::value_rank(&name) == Some(0) => Err("is another measurement"),
+                None if !holds(Side::Service) => Ok((Side::User, name.clone())),
+                None if !holds(Side::User) => Ok((Side::Service, name.clone())),
+                None if examples.len() == 1 => Err("is the same in every row"),
+                // Holding for fewer entities is less likely to be chance.
+                None => {
+                    Ok((if measured[0] <= measured[1] { Side::User } else { Side::Service }, name.clone()))
+                }
+            };
+            match chosen {
+                Ok((side, name)) => {
+                    let column = entities[side as usize].column_mut(&name);
+                    for entity in 0..measured[side as usize] as u32 {
+                        let text =
+                            sides[side as usize].as_ref().and_then(|assignment| assignment.get(entity));
+                        if let (Some(text), None) = (text, column.code(entity)) {
+                            column.set(entity, text);
+                        }
+                    }
+                }
+                Err(reason) => left_out.push(LeftOut { column: name, reason }),
+            }
+        }
+        Ok(left_out)
+    }
+}

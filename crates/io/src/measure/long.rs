@@ -1,0 +1,310 @@
+//! Tables with one measurement a row.
+//!
+//! Chunks are parsed side by side against the ids known so far, and taken in one after another, so
+//! the result is the same on any number of threads.
+
+use qoscast_core::{ColumnNames, Error, Ids, Result, Row, Side, TimeKind};
+use rayon::prelude::*;
+
+use super::Known;
+use super::builder::{Builder, Meaning, Skip, Tally, reserve};
+use super::embedded::{Embedded, Sightings};
+use crate::ReadOptions;
+use crate::cell::{TimeReader, Unit, Value, ValueReader, checked_id};
+use crate::roles::Roles;
+use crate::table::{Chunk, Origin, Record, Table, quoted};
+
+const CHUNKS_PER_THREAD: usize = 4;
+
+struct Plan {
+    origin: Origin,
+    header: Vec<String>,
+    roles: Roles,
+    /// A shorter row lacks an id, its time or its value.
+    needed_width: usize,
+    values: ValueReader,
+    times: Option<TimeReader>,
+    meaning: Meaning,
+    /// Each other column, and its number among the candidates for attributes.
+    candidates: Vec<(usize, usize)>,
+}
+
+/// The last text seen in a column and its number: sorted files repeat it many times.
+#[derive(Default)]
+struct Last {
+    text: String,
+    number: u32,
+}
+
+impl Last {
+    #[inline]
+    fn get(&self, text: &str) -> Option<u32> {
+        let (known, text) = (self.text.as_bytes(), text.as_bytes());
+        // For a few bytes a loop is quicker than a call to memcmp.
+        let same = known.len() == text.len()
+            && if text.len() < 8 { known.iter().zip(text).all(|(a, b)| a == b) } else { known == text };
+        same.then_some(self.number)
+    }
+
+    #[inline]
+    fn set(&mut self, text: &str, number: u32) -> u32 {
+        self.text.clear();
+        self.text.push_str(text);
+        self.number = number;
+        number
+    }
+}
+
+/// Numbers the ids of one side within a chunk. New ones follow the known ones.
+struct Numberer<'a> {
+    known: &'a Ids,
+    fresh: Ids,
+    last: Last,
+}
+
+impl Numberer<'_> {
+    #[inline]
+    fn number(&mut self, text: &str) -> Result<u32> {
+        self.last.get(text).map_or_else(|| self.look_up(text), Ok)
+    }
+
+    fn look_up(&mut self, text: &str) -> Result<u32> {
+        let id = checked_id(text)?;
+        let number = self.known.find(&id).unwrap_or_else(|| self.known.len() as u32 + self.fresh.intern(&id));
+        Ok(self.last.set(text, number))
+    }
+}
+
+struct Parser<'a> {
+    plan: &'a Plan,
+    embedded: &'a Embedded,
+    numberers: [Numberer<'a>; 2],
+    last_instant: Last,
+    rows: Vec<Row>,
+    sightings: Vec<Sightings>,
+    tally: Tally,
+}
+
+struct Piece {
+    rows: Vec<Row>,
+    fresh: [Ids; 2],
+    sightings: Vec<Sightings>,
+    tally: Tally,
+}
+
+impl Parser<'_> {
+    #[inline]
+    fn time(&mut self, record: &Record) -> Result<Option<u32>> {
+        let Some(times) = &self.plan.times else {
+            return Ok(Some(0));
+        };
+        let text = times.text(record);
+        if times.kind == Some(TimeKind::Slice) {
+            return Ok(times.read(&text)?.map(|moment| moment.at as u32));
+        }
+        if let Some(seconds) = self.last_instant.get(&text).filter(|_| !text.is_empty()) {
+            return Ok(Some(seconds));
+        }
+        let Some(moment) = times.read(&text)? else {
+            return Ok(None);
+        };
+        let seconds = u32::try_from(moment.at.div_euclid(1000)).ok().filter(|_| times.kind.is_some());
+        let outside =
+            || Error::Data(format!("the time {} is not between 1970 and 2106; correct it", quoted(&text)));
+        Ok(Some(self.last_instant.set(&text, seconds.ok_or_else(outside)?)))
+    }
+
+    /// Adds the row, or says why not.
+    #[inline]
+    fn try_take(&mut self, record: &Record) -> Result<Option<Skip>> {
+        let Plan { roles, values, .. } = self.plan;
+        record.check_width(self.plan.header.len())?;
+        let (user, service) = (record.get(roles.pair.ids[0]), record.get(roles.pair.ids[1]));
+        if record.fields.len() < self.plan.needed_width && !self.failed(record)? {
+            return Ok(Some(Skip::Incomplete));
+        } else if user.is_empty() || service.is_empty() {
+            return Ok(Some(Skip::MissingId));
+        }
+        let Some(time) = self.time(record)? else {
+            return Ok(Some(Skip::MissingTime));
+        };
+        let value = match self.failed(record)? {
+            true => Value::Failed,
+            false => {
+                values.read(record.get(roles.value), roles.unit.map_or("", |column| record.get(column)))?
+            }
+        };
+        let value = match self.plan.meaning.of(value, &mut self.tally) {
+            Ok(value) => value,
+            Err(reason) => return Ok(Some(reason)),
+        };
+        let entities = [self.numberers[0].number(user)?, self.numberers[1].number(service)?];
+        self.rows.push(Row { user: entities[0], service: entities[1], time, value });
+        for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
+            self.embedded.see(candidate, entities, || record.get(column), sightings);
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn failed(&self, record: &Record) -> Result<bool> {
+        self.plan
+            .roles
+            .outcomes
+            .iter()
+            .try_fold(false, |failed, outcome| Ok(failed || outcome.failed(record)?))
+    }
+
+    #[inline]
+    fn take(&mut self, record: &Record) -> Result<()> {
+        let reason = match self.try_take(record) {
+            Ok(None) => return Ok(()),
+            _ if record.is_filler() => return Ok(()),
+            _ if record.repeats(&self.plan.header) => Skip::RepeatedHeader,
+            Ok(Some(reason)) => reason,
+            Err(error) => return Err(error),
+        };
+        self.tally.skip(reason, &self.plan.origin, record.line);
+        Ok(())
+    }
+}
+
+impl Plan {
+    fn new(builder: &mut Builder, table: &Table, known: Known) -> Result<Self> {
+        let options = &ReadOptions { like: builder.conventions().cloned(), ..builder.options.clone() };
+        let roles = Roles::find(table, options)?;
+        let given =
+            options.value_column.as_deref().filter(|name| !name.contains(|c: char| c.is_ascii_digit()));
+        let value = match known.quantity {
+            Some((name, _)) => name,
+            None if table.headerless => given.unwrap_or("value"),
+            None => &table.header[roles.value],
+        };
+        let stated = known.quantity.map_or_else(|| Unit::in_name(value), |(_, unit)| Unit::named(unit));
+        let in_rows = || table.cells(roles.unit?).find_map(Unit::named);
+        let wanted = builder.unit().or(stated).or_else(in_rows);
+        let values = ValueReader::new(table, roles.value..roles.value + 1, options.decimal, stated, wanted);
+        let times =
+            roles.pair.time.map(|time| TimeReader::new(table, time, options.date_order, builder.time_kind()));
+        let (user, service, time) = roles.pair.names(table);
+        let names = ColumnNames { user, service, time, value: value.to_owned() };
+        builder.begin(table, "long", names, values.unit, times.and_then(|times| times.kind))?;
+        for name in roles.outcomes.iter().map(|outcome| &table.header[outcome.column]) {
+            if !builder.outcome_columns.contains(name) {
+                builder.outcome_columns.push(name.clone());
+            }
+        }
+        let needed =
+            roles.pair.ids.into_iter().chain([roles.value]).chain(roles.pair.time.map(|time| time.main));
+        let others = roles.pair.others.iter();
+        Ok(Self {
+            origin: table.origin.clone(),
+            header: table.header.clone(),
+            needed_width: needed.max().unwrap_or(0) + 1,
+            values,
+            times,
+            meaning: builder.meaning(value, known.zero_is_missing),
+            candidates: others
+                .map(|&column| (column, builder.embedded.candidate(&table.header[column])))
+                .collect(),
+            roles,
+        })
+    }
+
+    fn parse(
+        &self,
+        chunk: &dyn Chunk,
+        known: &[Ids; 2],
+        embedded: &Embedded,
+        rows: Vec<Row>,
+    ) -> Result<Piece> {
+        let mut parser = Parser {
+            plan: self,
+            embedded,
+            numberers: known.each_ref().map(|known| Numberer {
+                known,
+                fresh: Ids::default(),
+                last: Last::default(),
+            }),
+            last_instant: Last::default(),
+            rows,
+            sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
+            tally: Tally::default(),
+        };
+        chunk.visit(&self.origin, &mut |record| parser.take(record))?;
+        let Parser { rows, numberers, sightings, tally, .. } = parser;
+        Ok(Piece { rows, fresh: numberers.map(|numberer| numberer.fresh), sightings, tally })
+    }
+
+    /// Gives the piece's new ids their final numbers. `known` counts the ids that it was parsed with.
+    fn take_in(&self, mut piece: Piece, known: [u32; 2], builder: &mut Builder) -> Vec<Row> {
+        let places = [0, 1]
+            .map(|side| piece.fresh[side].names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>());
+        let place = |side: Side, entity: u32| {
+            entity
+                .checked_sub(known[side as usize])
+                .map_or(entity, |fresh| places[side as usize][fresh as usize])
+        };
+        if places
+            .iter()
+            .zip(known)
+            .any(|(places, known)| !places.iter().copied().eq(known..known + places.len() as u32))
+        {
+            for row in &mut piece.rows {
+                (row.user, row.service) = (place(Side::User, row.user), place(Side::Service, row.service));
+            }
+        }
+        for (&(_, candidate), sightings) in self.candidates.iter().zip(&piece.sightings) {
+            builder.embedded.take_in(candidate, sightings, place);
+        }
+        builder.tally.add(piece.tally);
+        piece.rows
+    }
+}
+
+fn next_chunks(table: &mut Table) -> Result<Vec<Box<dyn Chunk>>> {
+    let count = (CHUNKS_PER_THREAD * rayon::current_num_threads()).min(64);
+    std::iter::from_fn(|| table.next_chunk().transpose()).take(count).collect()
+}
+
+pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Result<()> {
+    let plan = Plan::new(builder, &table, known)?;
+    let (progress, run) = (table.progress.clone(), builder.run);
+    let mut task = None;
+    let mut chunks = next_chunks(&mut table)?;
+    let (earlier_rows, mut done) = (builder.rows.len(), 0);
+    // The rows of one round are appended while the next is parsed, and their buffers used again.
+    let (mut parsed, mut spare) = (Vec::<Vec<Row>>::new(), Vec::new());
+    while !chunks.is_empty() || !parsed.is_empty() {
+        let now = progress.done();
+        let Builder { ids, embedded, rows, .. } = builder;
+        let known = ids.each_ref().map(|ids| ids.len() as u32);
+        spare.resize_with(chunks.len(), Vec::new);
+        let work = chunks.into_par_iter().zip(spare).with_max_len(1);
+        let (next, pieces) = rayon::join(
+            || {
+                for piece in &mut parsed {
+                    rows.append(piece);
+                }
+                next_chunks(&mut table)
+            },
+            || work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, embedded, buffer)).collect::<Vec<_>>(),
+        );
+        spare = std::mem::take(&mut parsed);
+        for piece in pieces {
+            parsed.push(plan.take_in(piece?, known, builder));
+        }
+        builder.check_ids()?;
+        chunks = next?;
+        let more: usize = parsed.iter().map(Vec::len).sum();
+        let share = (progress.total + builder.bytes_to_come) as f64 / now.max(1) as f64;
+        let expected = earlier_rows + ((builder.rows.len() + more - earlier_rows) as f64 * share) as usize;
+        reserve(&mut builder.rows, more, expected)?;
+        if !chunks.is_empty() && progress.total > 0 {
+            task.get_or_insert_with(|| run.task("reading", progress.total)).advance(now - done)?;
+            done = now;
+        }
+        run.check()?;
+    }
+    Ok(())
+}

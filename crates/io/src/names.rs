@@ -1,0 +1,189 @@
+//! What a column's name says of its role. A lower rank is a plainer name.
+
+use qoscast_core::{Better, Side};
+
+use crate::cell::Unit;
+
+const SIDE_WORDS: [&[&str]; 2] = [
+    &[
+        "user",
+        "client",
+        "source",
+        "src",
+        "prober",
+        "probe",
+        "prb",
+        "from",
+        "origin",
+        "vantagepoint",
+        "vantage",
+        "consumer",
+        "caller",
+        "sender",
+    ],
+    &[
+        "service",
+        "svc",
+        "endpoint",
+        "target",
+        "destination",
+        "dest",
+        "dst",
+        "to",
+        "server",
+        "webservice",
+        "ws",
+        "item",
+        "callee",
+        "receiver",
+    ],
+];
+/// These name a side only where no other column does.
+const WEAK_SIDE_WORDS: [&[&str]; 2] = [
+    &["uid", "agent", "agentid", "monitor", "monitorid"],
+    &["sid", "instance", "url", "peer", "host", "hostname"],
+];
+/// What may follow a side's word, from the plainest on.
+const ID_ENDINGS: [&[&str]; 3] = [
+    &["", "s", "id", "machine", "machineid", "node", "nodeid", "host", "hostid", "key", "index"],
+    &["name", "hostname", "machinename", "nodename"],
+    &["ip", "addr", "address", "ipaddress", "url"],
+];
+const WEAK_RANK: u8 = ID_ENDINGS.len() as u8;
+const TIME_WORDS: [&str; 16] = [
+    "time",
+    "timestamp",
+    "ts",
+    "datetime",
+    "date",
+    "slice",
+    "timeslice",
+    "slot",
+    "timeslot",
+    "t",
+    "epoch",
+    "unixtime",
+    "when",
+    "period",
+    "timestep",
+    "unix",
+];
+
+/// The name's letters and digits in lower case.
+pub(crate) fn letters(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub(crate) fn same(a: &str, b: &str) -> bool {
+    let key = letters(a);
+    a == b || !key.is_empty() && key == letters(b)
+}
+
+/// The words of `response_time`, `Response Time` or `responseTime`, in lower case.
+pub(crate) fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for c in name.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        after_lower = c.is_lowercase();
+        spaced.extend(c.to_lowercase());
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(Into::into).collect()
+}
+
+/// The side that a name such as `src_city` begins with, and the rest of the name.
+pub(crate) fn side_prefix(name: &str) -> Option<(Side, String)> {
+    let words = words(name);
+    let (first, rest) = words.split_first()?;
+    let side = Side::BOTH.into_iter().find(|&side| SIDE_WORDS[side as usize].contains(&first.as_str()))?;
+    Some((side, rest.join("_")))
+}
+
+/// The rank of a name that says outright that its column holds this side's ids.
+pub(crate) fn plain_id_rank(name: &str, side: Side) -> Option<u8> {
+    let name = letters(name);
+    let endings = SIDE_WORDS[side as usize].iter().filter_map(|word| name.strip_prefix(word));
+    let rank = endings.filter_map(|ending| ID_ENDINGS.iter().position(|known| known.contains(&ending))).min();
+    let weak = WEAK_SIDE_WORDS[side as usize].contains(&name.as_str());
+    rank.map(|rank| rank as u8).or(weak.then_some(WEAK_RANK))
+}
+
+/// With no plainer name, `client_region` may stand for the client.
+pub(crate) fn id_rank(name: &str, side: Side) -> Option<u8> {
+    let prefixed = || side_prefix(name).is_some_and(|found| found.0 == side).then_some(WEAK_RANK + 1);
+    plain_id_rank(name, side).or_else(prefixed)
+}
+
+pub(crate) fn is_id(name: &str) -> bool {
+    Side::BOTH.into_iter().any(|side| plain_id_rank(name, side).is_some())
+}
+
+/// The rank of an id's name that belongs to neither side, such as `machine_id`.
+pub(crate) fn neutral_id_rank(name: &str) -> Option<u8> {
+    match letters(name).as_str() {
+        "id" => Some(0),
+        "machineid" | "nodeid" | "hostid" => Some(1),
+        "machine" | "node" | "host" | "hostname" | "name" | "indexlevel0" => Some(2),
+        _ => None,
+    }
+}
+
+/// Whether the name is that of a time, with no word to say which.
+pub(crate) fn is_plain_time(name: &str) -> bool {
+    let name = letters(name);
+    let mut endings = TIME_WORDS.iter().filter_map(|word| name.strip_prefix(word));
+    name != "tid" && endings.any(|ending| ["", "id", "utc", "index"].contains(&ending))
+}
+
+/// Whether the name may be that of a time: `detect_time` is one, and `connect_time` is not.
+pub(crate) fn mentions_time(name: &str) -> bool {
+    let timely =
+        |word: &String| TIME_WORDS.contains(&word.as_str()) || ["at", "day", "hour"].contains(&word.as_str());
+    words(name).iter().any(timely) || letters(name).ends_with("time")
+}
+
+pub(crate) fn value_rank(name: &str) -> Option<u8> {
+    let words = words(name);
+    let general = matches!(words.first().map(String::as_str), Some("value" | "qos" | "measurement"))
+        && words.len() <= 2;
+    if general || Better::from_name(&words.join("_")).is_some() {
+        // `dst_bandwidth` is more likely what is known of a side than what was measured.
+        Some(side_prefix(name).is_some().into())
+    } else {
+        Unit::in_name(name).map(|_| 2)
+    }
+}
+
+pub(crate) fn is_coordinate(name: &str) -> bool {
+    words(name)
+        .iter()
+        .any(|word| ["lat", "latitude", "lon", "lng", "long", "longitude"].contains(&word.as_str()))
+}
+
+/// What a column says of a probe's fate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OutcomeName {
+    Success,
+    Status,
+    /// True or false.
+    Failure,
+    /// Empty, or the reason for a failure.
+    Error,
+}
+
+pub(crate) fn outcome(name: &str) -> Option<OutcomeName> {
+    let name = letters(name);
+    let prefixes = ["is", "was", "has", "probe", "http", "response", "request", "check"];
+    match prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name) {
+        "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed" => {
+            Some(OutcomeName::Success)
+        }
+        "status" | "statuscode" | "result" | "outcome" | "exitcode" => Some(OutcomeName::Status),
+        "code" if name != "code" => Some(OutcomeName::Status),
+        "failed" | "failure" | "fail" | "timeout" | "timedout" | "lost" => Some(OutcomeName::Failure),
+        "error" | "err" | "errormessage" | "errorcode" => Some(OutcomeName::Error),
+        _ => None,
+    }
+}

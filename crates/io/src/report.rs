@@ -1,0 +1,226 @@
+//! How the data was understood.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use qoscast_core::{Better, ColumnNames, Dataset, Row, TimeKind};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::Conventions;
+use crate::cell::describe_length;
+
+const ROWS_PER_PIECE: usize = 1 << 16;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SourceReport {
+    pub name: String,
+    pub format: &'static str,
+    /// `long` or `matrix`.
+    pub layout: &'static str,
+    /// The lines above the table.
+    pub title_lines: u64,
+}
+
+/// A column that became no attribute.
+#[derive(Clone, Debug, Serialize)]
+pub struct LeftOut {
+    pub column: String,
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TimeReport {
+    /// The starts of the first and the last slice.
+    pub first: String,
+    pub last: String,
+    /// The length of a slice, unless the data numbers its own.
+    pub interval: Option<String>,
+}
+
+/// Values that crowd at the top of the range, as time-outs do.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct PileUp {
+    /// The `max_value` that would mark them.
+    pub from: f32,
+    pub measurements: u64,
+}
+
+/// The counts are of what is in the measurement rows.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ReadReport {
+    pub users: usize,
+    pub services: usize,
+    /// 0 where the data has no time.
+    pub time_slices: u64,
+    /// With those that failed or timed out.
+    pub measurements: u64,
+    pub skipped: u64,
+    pub skipped_by_reason: BTreeMap<&'static str, u64>,
+    /// The place of the first row skipped for each reason.
+    pub first_skipped: BTreeMap<&'static str, String>,
+    pub failed: u64,
+    pub timed_out: u64,
+    /// The distinct pairs of a user and a service.
+    pub pairs: u64,
+    /// Their share of all such pairs.
+    pub density: f64,
+    pub min: Option<f32>,
+    pub max: Option<f32>,
+    pub unit: Option<String>,
+    pub better: Option<Better>,
+    pub pile_up: Option<PileUp>,
+    pub time: Option<TimeReport>,
+    pub columns: ColumnNames,
+    pub success_columns: Vec<String>,
+    pub user_attributes: Vec<String>,
+    pub service_attributes: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+    pub sources: Vec<SourceReport>,
+}
+
+/// How many different keys the rows have, each below `bound`.
+fn count_distinct(rows: &[Row], bound: u64, key: impl Fn(&Row) -> u64 + Sync + Send) -> u64 {
+    if bound / 64 > rows.len() as u64 {
+        let mut keys: Vec<u64> = rows.par_iter().map(key).collect();
+        keys.par_sort_unstable();
+        return keys.chunk_by(PartialEq::eq).count() as u64;
+    }
+    let seen: Vec<AtomicU64> = (0..bound.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
+    rows.par_chunks(ROWS_PER_PIECE).for_each(|rows| {
+        for key in rows.iter().map(&key) {
+            let (word, bit) = (&seen[key as usize / 64], 1 << (key % 64));
+            if word.load(Relaxed) & bit == 0 {
+                word.fetch_or(bit, Relaxed);
+            }
+        }
+    });
+    seen.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
+}
+
+fn range(rows: &[Row]) -> Option<(f32, f32)> {
+    // Values are never negative, so their bits sort as they do, and integers compare in vectors.
+    let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));
+    let bits =
+        |row: &Row| (row.value.to_bits() as i32, if row.failed() { -1 } else { row.value.to_bits() as i32 });
+    let of_piece = |rows: &[Row]| rows.iter().map(bits).fold((i32::MAX, -1), widen);
+    let (min, max) = rows.par_chunks(ROWS_PER_PIECE).map(of_piece).reduce(|| (i32::MAX, -1), widen);
+    (max >= 0).then(|| (f32::from_bits(min as u32), f32::from_bits(max as u32)))
+}
+
+/// There is one where the top hundredth of the range holds more than the quarter below it.
+fn pile_up(rows: &[Row], max: f32) -> Option<PileUp> {
+    let floors = [max, 0.99 * max, 0.75 * max];
+    let count = |rows: &[Row]| {
+        floors.map(|floor| {
+            rows.iter().map(|row| u32::from((floor <= row.value) & (row.value <= max))).sum::<u32>() as usize
+        })
+    };
+    let sum = |a: [usize; 3], b: [usize; 3]| [0, 1, 2].map(|band| a[band] + b[band]);
+    let [at_max, top, upper] = rows.par_chunks(ROWS_PER_PIECE / 8).map(count).reduce(|| [0; 3], sum);
+    if top < (rows.len() / 1000).max(3) || top <= upper - top || 2 * top > rows.len() {
+        return None;
+    }
+    let in_top = rows.iter().map(|row| row.value).filter(|value| (floors[1]..=max).contains(value));
+    Some(match 2 * at_max >= top {
+        true => PileUp { from: max, measurements: at_max as u64 },
+        false => PileUp { from: in_top.fold(max, f32::min), measurements: top as u64 },
+    })
+}
+
+impl ReadReport {
+    /// What can be told from the data alone. `measured` counts the users and services in its rows.
+    pub(crate) fn new(data: &Dataset, measured: [usize; 2]) -> Self {
+        let ([users, services], rows) = (measured, &data.rows);
+        let cells = users as u64 * services as u64;
+        let pairs =
+            count_distinct(rows, cells, |row| u64::from(row.user) * services as u64 + u64::from(row.service));
+        let (range, better) = (range(rows), Better::from_name(&data.names.value));
+        let [user_attributes, service_attributes] =
+            Conventions::attribute_names([&data.users, &data.services]);
+        let slices = |count: u32| count_distinct(rows, count.into(), |row| row.time.into());
+        Self {
+            users,
+            services,
+            time_slices: data.timeline.map_or(0, |timeline| slices(timeline.slices)),
+            measurements: rows.len() as u64,
+            pairs,
+            density: pairs as f64 / cells as f64,
+            min: range.map(|range| range.0),
+            max: range.map(|range| range.1),
+            unit: data.unit.clone(),
+            better,
+            pile_up: range
+                .filter(|_| better != Some(Better::Higher) && data.max_value.is_none())
+                .and_then(|range| pile_up(rows, range.1)),
+            time: data.timeline.map(|timeline| TimeReport {
+                first: timeline.start_of(0).to_string(),
+                last: timeline.start_of(timeline.slices - 1).to_string(),
+                interval: (timeline.kind == TimeKind::Instant).then(|| describe_length(timeline.step / 1000)),
+            }),
+            columns: data.names.clone(),
+            user_attributes,
+            service_attributes,
+            ..Self::default()
+        }
+    }
+
+    pub fn skipped_rows(&self) -> u64 {
+        self.skipped
+    }
+
+    /// Such as `0.02 to 19.9 s`.
+    pub fn describe_range(&self) -> Option<String> {
+        Some(
+            format!("{} to {} {}", self.min?, self.max?, self.unit.as_deref().unwrap_or(""))
+                .trim_end()
+                .to_owned(),
+        )
+    }
+
+    /// The density as a percentage with three significant digits.
+    pub fn describe_density(&self) -> String {
+        let decimals = (-self.density.log10().floor()).clamp(0.0, 12.0) as usize;
+        format!("{:.decimals$}%", 100.0 * self.density)
+    }
+
+    pub fn describe_pile_up(&self) -> Option<String> {
+        let PileUp { from, measurements } = self.pile_up?;
+        Some(format!(
+            "{measurements} values pile up at the maximum; if they are time-outs, pass --max-value {from}"
+        ))
+    }
+
+    pub fn one_line(&self) -> String {
+        let named = |column: &str, role: &str| match column.eq_ignore_ascii_case(role) {
+            true => format!("{role}s"),
+            false => format!("{role}s ({column})"),
+        };
+        let mut first = format!("read {} measurements of {}", self.measurements, self.columns.value);
+        first.extend(self.describe_range().map(|range| format!(" ({range})")));
+        first += &format!(
+            ": {} {} x {} {}, density {}",
+            self.users,
+            named(&self.columns.user, "user"),
+            self.services,
+            named(&self.columns.service, "service"),
+            self.describe_density()
+        );
+        if let Some(time) = &self.time {
+            first += &format!(", {} time slices", self.time_slices);
+            first.extend(time.interval.as_ref().map(|interval| format!(" of {interval}")));
+        }
+        let mut parts = vec![first];
+        let counts = [(self.failed, "failed"), (self.timed_out, "timed out")];
+        parts.extend(
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")),
+        );
+        if self.skipped > 0 {
+            let reasons: Vec<_> =
+                self.skipped_by_reason.iter().map(|(reason, count)| format!("{reason}: {count}")).collect();
+            parts.push(format!("skipped {} ({})", self.skipped, reasons.join(", ")));
+        }
+        parts.extend(self.describe_pile_up());
+        parts.join("; ").replace(char::is_control, " ")
+    }
+}

@@ -1,0 +1,339 @@
+//! Decides which column of a table is what.
+
+use qoscast_core::{Better, ColumnNames, Error, Result, Side, TimeKind};
+
+use crate::ReadOptions;
+use crate::cell::{Outcome, TimeColumns, Unit, is_missing, is_number, is_value, kind_of_time};
+use crate::names::{self, OutcomeName};
+use crate::options::says_none;
+use crate::table::{Format, Table, listed, quoted};
+
+/// The columns that make a pair.
+pub(crate) struct PairColumns {
+    pub ids: [usize; 2],
+    pub time: Option<TimeColumns>,
+    /// Named columns with no role, which may hold attributes.
+    pub others: Vec<usize>,
+}
+
+pub(crate) struct Roles {
+    pub pair: PairColumns,
+    pub value: usize,
+    pub unit: Option<usize>,
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Whether the first line is a row of data and not a header.
+pub(crate) fn starts_with_data(table: &Table) -> bool {
+    let is_data = |cell: &String| {
+        !cell.is_empty() && (is_number(cell) || is_missing(cell) || kind_of_time(cell).is_some())
+    };
+    table.is_text()
+        && table.header.iter().any(is_data)
+        && table.header.iter().filter(|name| names::is_id(name)).count() < 2
+}
+
+struct Chooser<'a> {
+    table: &'a Table,
+    options: &'a ReadOptions,
+    taken: Vec<bool>,
+}
+
+impl<'a> Chooser<'a> {
+    fn new(table: &'a Table, options: &'a ReadOptions) -> Result<Self> {
+        table.check_table_width()?;
+        Ok(Self { table, options, taken: table.header.iter().map(String::is_empty).collect() })
+    }
+
+    fn noun(&self) -> &'static str {
+        if self.table.format == Format::Prometheus { "label" } else { "column" }
+    }
+
+    fn free(&self) -> impl Iterator<Item = usize> + use<'_, 'a> {
+        (0..self.taken.len()).filter(|&column| !self.taken[column])
+    }
+
+    fn name(&self, column: usize) -> &'a str {
+        &self.table.header[column]
+    }
+
+    fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {
+        let cells = self.table.cells(column).filter(|cell| !is_missing(cell)).take(100);
+        2 * cells.clone().filter(|cell| test(cell)).count() > cells.count()
+    }
+
+    /// The one free column of the lowest rank.
+    fn best(&mut self, role: &str, rank: impl Fn(&Self, usize) -> Option<u8>) -> Result<Option<usize>> {
+        let ranked: Vec<(u8, usize)> =
+            self.free().filter_map(|column| Some((rank(self, column)?, column))).collect();
+        let lowest = ranked.iter().map(|found| found.0).min();
+        let best: Vec<usize> =
+            ranked.iter().filter(|found| Some(found.0) == lowest).map(|found| found.1).collect();
+        match best[..] {
+            [] => Ok(None),
+            [column] => {
+                self.taken[column] = true;
+                Ok(Some(column))
+            }
+            [first, second, ..] => Err(Error::Data(format!(
+                "{}: the {role} could be any of the {}s {}; choose one with --{role}-column{}",
+                self.table.name(),
+                self.noun(),
+                listed(best.iter().map(|&column| self.name(column))),
+                if self.name(first) == self.name(second) {
+                    format!(" {}, by its number", first + 1)
+                } else {
+                    String::new()
+                }
+            ))),
+        }
+    }
+
+    fn named(&mut self, role: &str, name: &str) -> Result<Option<usize>> {
+        self.best(role, |this, column| {
+            names::same(this.name(column), name).then(|| (this.name(column) != name).into())
+        })
+    }
+
+    /// The column that an option names, or numbers from 1.
+    fn given(&mut self, role: &str, option: &Option<String>) -> Result<Option<usize>> {
+        let Some(name) = option else {
+            return Ok(None);
+        };
+        if let Some(column) = self.named(role, name)? {
+            return Ok(Some(column));
+        }
+        let number = name.parse::<usize>().ok();
+        if let Some(column) = self.best(role, |_, column| (Some(column + 1) == number).then_some(0))? {
+            return Ok(Some(column));
+        }
+        Err(Error::Data(match self.table.header.iter().any(|other| names::same(other, name)) {
+            true => format!(
+                "--{role}-column {} names a {} that has another role; name another",
+                quoted(name),
+                self.noun()
+            ),
+            false => format!(
+                "{} has no {} {}; give --{role}-column one of {}",
+                self.table.name(),
+                self.noun(),
+                quoted(name),
+                listed(&self.table.header)
+            ),
+        }))
+    }
+
+    /// The column that has the name it had in earlier data.
+    fn familiar(
+        &mut self,
+        role: &str,
+        name: impl Fn(&ColumnNames) -> Option<&String>,
+    ) -> Result<Option<usize>> {
+        match self.options.like.as_ref().and_then(|like| name(&like.names)) {
+            Some(name) => self.named(role, name),
+            None => Ok(None),
+        }
+    }
+
+    fn not_found(&self, role: &str) -> Error {
+        let cure = match self.table.format {
+            Format::Prometheus => "",
+            _ if self.table.headerless => " and its number, or add a header",
+            _ if role == "value" => "",
+            _ => ", or pass --layout matrix if each row is a user and each column a service",
+        };
+        let free = listed(self.free().map(|column| self.name(column)));
+        let noun = self.noun();
+        Error::Data(match free.as_str() {
+            "" => format!(
+                "{} has no {role} {noun}, only {}; add one",
+                self.table.name(),
+                listed(&self.table.header)
+            ),
+            _ => format!(
+                "{}: cannot tell which {noun} is the {role}, of {free}; name it with --{role}-column{cure}",
+                self.table.name()
+            ),
+        })
+    }
+
+    /// The ids and the time, as far as options and earlier data name them.
+    fn stated(&mut self) -> Result<[Option<usize>; 3]> {
+        let options = self.options;
+        let timeless = says_none(&options.time_column);
+        let mut found = [
+            self.given("user", &options.user_column)?,
+            self.given("service", &options.service_column)?,
+            if timeless { None } else { self.given("time", &options.time_column)? },
+        ];
+        if found[0].is_none() {
+            found[0] = self.familiar("user", |names| Some(&names.user))?;
+        }
+        if found[1].is_none() {
+            found[1] = self.familiar("service", |names| Some(&names.service))?;
+        }
+        if found[2].is_none() && !timeless {
+            found[2] = self.familiar("time", |names| names.time.as_ref())?;
+        }
+        Ok(found)
+    }
+
+    fn time_rank(&self, column: usize) -> Option<u8> {
+        let (name, is_instant) =
+            (self.name(column), |cell: &str| kind_of_time(cell) == Some(TimeKind::Instant));
+        if self.table.headerless {
+            // The third column numbers slices in WS-DREAM's order; other tools put a date last.
+            let dated = |column| self.mostly(column, is_instant);
+            let time = if dated(3) && !dated(2) { 3 } else { 2 };
+            (self.taken.len() == 4 && column == time).then_some(0)
+        } else if names::is_plain_time(name) {
+            // Beside a date, a column of clock times is only its second half.
+            (self.table.sample.is_empty() || self.mostly(column, |_| true))
+                .then(|| if self.is_clock(column) { 3 } else { (names::letters(name) == "date").into() })
+        } else {
+            (names::mentions_time(name) && self.mostly(column, is_instant)).then_some(2)
+        }
+    }
+
+    fn is_clock(&self, column: usize) -> bool {
+        self.mostly(column, |cell| matches!(cell.find(':'), Some(1 | 2)))
+    }
+
+    fn time(&mut self, stated: Option<usize>) -> Result<Option<TimeColumns>> {
+        let main = match stated {
+            None if says_none(&self.options.time_column) => None,
+            None => self.best("time", Self::time_rank)?,
+            stated => stated,
+        };
+        let Some(main) = main else {
+            return Ok(None);
+        };
+        let dates = self.mostly(main, |cell| !cell.contains(':') && !is_number(cell));
+        let clock = |this: &Self, column| {
+            (dates && names::is_plain_time(this.name(column)) && this.is_clock(column)).then_some(0)
+        };
+        Ok(Some(TimeColumns { main, clock: self.best("time", clock)? }))
+    }
+
+    fn ids(&mut self, stated: [Option<usize>; 2]) -> Result<[usize; 2]> {
+        let mut ids = [0; 2];
+        for side in Side::BOTH {
+            let rank = |this: &Self, column: usize| match this.name(column) {
+                _ if this.table.headerless => (column == side as usize).then_some(0),
+                name if names::value_rank(name).is_some() || names::outcome(name).is_some() => None,
+                name => names::id_rank(name, side),
+            };
+            let found = stated[side as usize]
+                .map_or_else(|| self.best(side.noun(), rank), |column| Ok(Some(column)))?;
+            ids[side as usize] = found.ok_or_else(|| self.not_found(side.noun()))?;
+        }
+        Ok(ids)
+    }
+
+    fn outcomes(&mut self) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        if says_none(&self.options.success_column) {
+            return Ok(outcomes);
+        }
+        for (role, option) in
+            [("success", &self.options.success_column), ("failure", &self.options.failure_column)]
+        {
+            outcomes.extend(
+                self.given(role, option)?.map(|column| Outcome { column, inverted: role == "failure" }),
+            );
+        }
+        // A plain success column has the last word over statuses and errors.
+        for plain in [true, false] {
+            if outcomes.is_empty() {
+                let is_plain = |column| names::outcome(self.name(column)) == Some(OutcomeName::Success);
+                for column in self.free().filter(|&column| is_plain(column) == plain) {
+                    outcomes.extend(Outcome::recognise(self.table, column)?);
+                }
+            }
+        }
+        outcomes.iter().for_each(|outcome| self.taken[outcome.column] = true);
+        Ok(outcomes)
+    }
+
+    fn value(&mut self) -> Result<usize> {
+        if let Some(column) = self.familiar("value", |names| Some(&names.value))? {
+            return Ok(column);
+        }
+        let rank = |this: &Self, column| {
+            let (name, numeric) = (this.name(column), this.mostly(column, is_value));
+            match names::value_rank(name) {
+                // `latency_class` is not meant beside `latency`, but a lone column of text is at fault.
+                Some(rank) if numeric || this.table.cells(column).all(is_missing) => Some(rank),
+                Some(_) => Some(3),
+                None => (numeric
+                    && names::side_prefix(name).is_none()
+                    && !names::is_coordinate(name)
+                    && !names::words(name).last().is_some_and(|word| word == "id" || word == "port"))
+                .then_some(4),
+            }
+        };
+        let column = self.best("value", rank)?.ok_or_else(|| self.not_found("value"))?;
+        let (name, earlier) = (self.name(column), self.options.like.as_ref().map(|like| &like.names.value));
+        if let Some(earlier) = earlier
+            && Better::from_name(name)
+                .zip(Better::from_name(earlier))
+                .is_some_and(|(now, before)| now != before)
+        {
+            return Err(Error::Data(format!(
+                "{} measures {}, but the earlier data measures {}; give data of the same kind",
+                self.table.name(),
+                quoted(name),
+                quoted(earlier)
+            )));
+        }
+        Ok(column)
+    }
+}
+
+impl PairColumns {
+    pub fn find(table: &Table, options: &ReadOptions) -> Result<Self> {
+        let mut chooser = Chooser::new(table, options)?;
+        let [user, service, time] = chooser.stated()?;
+        if let Some(value) =
+            options.value_column.as_ref().or(options.like.as_ref().map(|like| &like.names.value))
+        {
+            // It is ignored, and must not be taken for the time.
+            let _ = chooser.named("value", value);
+        }
+        let time = chooser.time(time)?;
+        Ok(Self { ids: chooser.ids([user, service])?, time, others: chooser.free().collect() })
+    }
+
+    /// The names of the user's, the service's and the time's column.
+    pub fn names(&self, table: &Table) -> (String, String, Option<String>) {
+        let name = |column: usize, role: &str| {
+            if table.headerless { role.to_owned() } else { table.header[column].clone() }
+        };
+        (
+            name(self.ids[0], "user"),
+            name(self.ids[1], "service"),
+            self.time.map(|time| name(time.main, "time")),
+        )
+    }
+}
+
+impl Roles {
+    pub fn find(table: &Table, options: &ReadOptions) -> Result<Self> {
+        let mut chooser = Chooser::new(table, options)?;
+        // With no header, a value column's name is only what to call the values.
+        let label = table.headerless
+            && options.value_column.as_ref().is_some_and(|name| !name.contains(|c: char| c.is_ascii_digit()));
+        let value = if label { None } else { chooser.given("value", &options.value_column)? };
+        let [user, service, time] = chooser.stated()?;
+        let outcomes = chooser.outcomes()?;
+        let time = chooser.time(time)?;
+        let ids = chooser.ids([user, service])?;
+        let value = value.map_or_else(|| chooser.value(), Ok)?;
+        let unit = chooser.best("unit", |this, column| {
+            let named = ["unit", "units"].contains(&names::letters(this.name(column)).as_str());
+            (named && this.mostly(column, |cell| Unit::named(cell).is_some())).then_some(0)
+        });
+        let unit = unit.unwrap_or(None);
+        Ok(Self { pair: PairColumns { ids, time, others: chooser.free().collect() }, value, unit, outcomes })
+    }
+}

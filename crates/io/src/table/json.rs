@@ -1,0 +1,222 @@
+//! JSON Lines, and JSON documents that hold a list of records.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use qoscast_core::{Error, Ids, Result};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess};
+use serde_json::value::RawValue;
+
+use super::blocks::{Block, Blocks};
+use super::{Chunk, Chunks, Format, Opened, Origin, Table, Visitor, quoted, trim};
+use crate::{limits, names};
+
+/// How deep objects inside a record become columns, named like `client.id`.
+const DEPTH: usize = 3;
+const RECORDS_PER_CHUNK: usize = 8192;
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's keys and unparsed values, in order.
+struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Entries;
+        impl<'de> serde::de::Visitor<'de> for Entries {
+            type Value = Object<'de>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<std::result::Result<_, _>>()
+                    .map(Object)
+            }
+        }
+        deserializer.deserialize_map(Entries)
+    }
+}
+
+type Entry<'a> = (Cow<'a, str>, Cow<'a, str>);
+
+fn flatten<'a>(
+    text: &'a str,
+    prefix: Option<&str>,
+    depth: usize,
+    out: &mut Vec<Entry<'a>>,
+) -> serde_json::Result<()> {
+    for (Text(key), value) in serde_json::from_str::<Object>(text)?.0 {
+        let key = prefix.map(|prefix| format!("{prefix}.{key}").into()).unwrap_or(key);
+        match value.get() {
+            "null" => out.push((key, "".into())),
+            value if value.starts_with('"') => out.push((key, serde_json::from_str::<Text>(value)?.0)),
+            value if value.starts_with('{') && depth < DEPTH && key.len() < 200 => {
+                flatten(value, Some(&key), depth + 1, out)?;
+            }
+            value => out.push((key, value.into())),
+        }
+    }
+    Ok(())
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON does not have; they read well as text.
+fn quote_constants(line: &str) -> String {
+    let (mut out, mut rest, mut in_string) = (String::new(), line, false);
+    while let Some(first) = rest.chars().next() {
+        let constant = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word));
+        let length = match constant.filter(|_| !in_string) {
+            Some(word) => {
+                out.extend(["\"", word, "\""]);
+                word.len()
+            }
+            None => {
+                let escaped = rest.strip_prefix('\\').and_then(|rest| rest.chars().next());
+                let length = first.len_utf8() + escaped.map_or(0, char::len_utf8);
+                in_string ^= first == '"';
+                out.push_str(&rest[..length]);
+                length
+            }
+        };
+        rest = &rest[length..];
+    }
+    out
+}
+
+fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
+    let mut entries = Vec::new();
+    let Err(cause) = flatten(line, None, 1, &mut entries) else {
+        return Ok(entries);
+    };
+    let mended = quote_constants(line);
+    let mut entries = Vec::new();
+    flatten(&mended, None, 1, &mut entries).map_err(|_| {
+        let cause = cause.to_string();
+        let cause = cause.split(" at line ").next().filter(|cause| cause.len() < 100).unwrap_or("wrong type");
+        Error::Data(format!("this is not one JSON object ({cause}); mend or remove it"))
+    })?;
+    Ok(entries.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned().into())).collect())
+}
+
+fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
+    let lines = (block.first_line..).zip(block.text.split('\n').map(trim));
+    lines.filter(|(_, line)| !line.is_empty())
+}
+
+struct Lines(Block, Arc<Ids>);
+
+impl Chunk for Lines {
+    fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
+        let Self(block, keys) = self;
+        for (line, text) in records(block) {
+            let entries = entries(text).map_err(|error| origin.locate(line, error))?;
+            let mut fields = vec![""; keys.len()];
+            for (key, value) in &entries {
+                match keys.find(key) {
+                    Some(column) => fields[column as usize] = value,
+                    None if names::outcome(key).is_some() && !value.is_empty() => {
+                        let message = format!(
+                            "the key {} first appears here, too late to be used; add it to the first record",
+                            quoted(key)
+                        );
+                        return Err(origin.locate(line, Error::Data(message)));
+                    }
+                    None => {}
+                }
+            }
+            origin.offer(&fields, line, each)?;
+        }
+        Ok(())
+    }
+}
+
+/// The columns are the keys met in the first block.
+fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send + 'static) -> Result<Table> {
+    let first = blocks.next().transpose()?;
+    let mut keys = Ids::default();
+    for (line, text) in first.iter().flat_map(records) {
+        for (key, _) in entries(text).map_err(|error| origin.locate(line, error))? {
+            keys.intern(&key);
+        }
+        if keys.len() > limits::COLUMNS {
+            let message = format!(
+                "there are more keys than the limit of {}; give one measurement a record",
+                limits::COLUMNS
+            );
+            return Err(origin.locate(line, Error::Limit(message)));
+        }
+    }
+    if keys.is_empty() {
+        return Err(Error::Data(format!("{} holds no record; check the export that made it", origin.name)));
+    }
+    let header = keys.names().map(|key| trim(key).to_owned()).collect();
+    let keys = Arc::new(keys);
+    let chunk = move |block| Box::new(Lines(block, keys.clone())) as Box<dyn Chunk>;
+    let chunks: Chunks =
+        Box::new(first.map(Ok).into_iter().chain(blocks).map(move |block| block.map(&chunk)));
+    Table::new(origin, Format::Json, header, chunks)
+}
+
+pub(super) fn begins(head: &[u8]) -> bool {
+    let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')))
+}
+
+fn is_prometheus(text: &str) -> bool {
+    text.contains("\"resultType\"") || text.contains("\"errorType\"") && text.contains("\"status\"")
+}
+
+/// The records of `[{..}, {..}]` or of `{"measurements": [{..}, {..}]}`; otherwise the value itself.
+fn unwrap_records(value: &str) -> Vec<&str> {
+    let list = match serde_json::from_str::<Object>(value) {
+        Ok(Object(entries)) if !entries.iter().any(|(key, _)| names::is_id(&key.0)) => entries
+            .iter()
+            .map(|(_, value)| value.get())
+            .find(|text| text.starts_with('[') && begins(text.as_bytes())),
+        _ => Some(value),
+    };
+    let records = list.and_then(|list| serde_json::from_str::<Vec<&RawValue>>(list).ok());
+    records.map_or(vec![value], |records| records.into_iter().map(RawValue::get).collect())
+}
+
+pub(super) fn open(mut blocks: Blocks) -> Result<Opened> {
+    let (origin, progress) = (blocks.origin.clone(), blocks.progress.clone());
+    let head = String::from_utf8_lossy(blocks.head());
+    let first = head.lines().map(trim).find(|line| !line.is_empty()).unwrap_or_default();
+    let by_line = entries(first).is_ok_and(|entries| {
+        let answers = entries.iter().any(|(key, _)| key == "data.resultType" || key == "errorType");
+        unwrap_records(first) == [first] && (!answers || entries.iter().any(|(key, _)| names::is_id(key)))
+    });
+    if by_line {
+        let lines =
+            std::iter::from_fn(move || blocks.next(|bytes| memchr::memrchr(b'\n', bytes)).transpose());
+        let mut table = table(origin, lines)?;
+        table.progress = progress;
+        return Ok(Opened::Table(Box::new(table)));
+    }
+    let mut text = blocks.into_document()?;
+    if is_prometheus(&text) {
+        return Ok(Opened::Prometheus(text));
+    }
+    if text.contains("NaN") || text.contains("Infinity") {
+        text = quote_constants(&text);
+    }
+    let mut records = Vec::new();
+    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+        let value = value.map_err(|cause| {
+            Error::Data(format!("{} is not valid JSON ({cause}); mend it or export it again", origin.name))
+        })?;
+        records.extend(unwrap_records(value.get()));
+    }
+    let block = |(index, records): (usize, &[&str])| {
+        // Inside a JSON value a line break is only ever a space.
+        let lines: Vec<String> = records.iter().map(|record| record.replace('\n', " ")).collect();
+        Ok(Block { text: lines.join("\n"), first_line: (1 + index * RECORDS_PER_CHUNK) as u64 })
+    };
+    let blocks: Vec<_> = records.chunks(RECORDS_PER_CHUNK).enumerate().map(block).collect();
+    Ok(Opened::Table(Box::new(table(Origin { noun: "record", ..origin }, blocks.into_iter())?)))
+}

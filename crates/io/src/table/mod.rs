@@ -1,0 +1,239 @@
+//! Any input as a header and records of text, in chunks that can be read side by side.
+
+mod arrow;
+mod blocks;
+mod delimited;
+mod input;
+mod json;
+mod record;
+mod sniff;
+
+use std::collections::VecDeque;
+
+use qoscast_core::{Error, Result};
+
+pub use arrow::ArrowTable;
+pub(crate) use input::Progress;
+pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
+
+use crate::{Texts, limits};
+use blocks::Blocks;
+use input::Input;
+
+const SAMPLE_ROWS: usize = 2000;
+
+pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Box<dyn Chunk>>> + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    /// Text with this separator.
+    Delimited(u8),
+    Json,
+    Parquet,
+    Arrow,
+    Prometheus,
+}
+
+impl Format {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Delimited(b',') => "CSV",
+            Self::Delimited(b'\t') => "TSV",
+            Self::Delimited(b';') => "CSV with semicolons",
+            Self::Delimited(b'|') => "CSV with bars",
+            Self::Delimited(_) => "text with spaces",
+            Self::Json => "JSON",
+            Self::Parquet => "Parquet",
+            Self::Arrow => "Arrow",
+            Self::Prometheus => "Prometheus",
+        }
+    }
+}
+
+/// What the opener of a source knows before its first line is read.
+#[derive(Clone, Default)]
+pub(crate) struct Expected {
+    /// Names of id columns, beside the usual ones.
+    pub names: Vec<String>,
+    /// The source may have one column, so spaces and a lone field do not mislead.
+    pub list: bool,
+}
+
+pub(crate) enum Opened {
+    Table(Box<Table>),
+    /// The text of saved Prometheus answers.
+    Prometheus(String),
+}
+
+pub(crate) struct Table {
+    pub origin: Origin,
+    pub format: Format,
+    /// Up to the last column that has a name.
+    pub header: Vec<String>,
+    /// The first records that are not blank, trimmed.
+    pub sample: Vec<Texts>,
+    /// The header is made up, since the first line is data.
+    pub headerless: bool,
+    /// The line that the header is on; 0 where the format keeps it apart.
+    pub header_line: u64,
+    pub progress: Progress,
+    /// The fields of the header's line, empty ones too.
+    header_width: usize,
+    ahead: VecDeque<Box<dyn Chunk>>,
+    rest: Chunks,
+    /// How to read the source a second time, where that is possible.
+    again: Option<(String, Expected)>,
+}
+
+struct Lone {
+    fields: Texts,
+    line: u64,
+}
+
+impl Chunk for Lone {
+    fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
+        origin.offer(&self.fields.iter().collect::<Vec<_>>(), self.line, each)
+    }
+}
+
+pub(crate) fn open(source: &str, expected: &Expected) -> Result<Opened> {
+    let input = Input::open(source)?;
+    let repeatable = input.repeatable;
+    let mut opened = if input.is_parquet() {
+        Opened::Table(Box::new(arrow::open_parquet(input)?))
+    } else {
+        let blocks = Blocks::new(input)?;
+        if json::begins(blocks.head()) {
+            json::open(blocks)?
+        } else {
+            Opened::Table(Box::new(delimited::open(blocks, expected)?))
+        }
+    };
+    if let Opened::Table(table) = &mut opened {
+        table.again = repeatable.then(|| (source.to_owned(), expected.clone()));
+    }
+    Ok(opened)
+}
+
+impl Table {
+    /// Opens a source that has to be a table.
+    pub fn open(source: &str, expected: &Expected) -> Result<Self> {
+        match open(source, expected)? {
+            Opened::Table(table) => Ok(*table),
+            Opened::Prometheus(_) => Err(Error::Data(format!(
+                "{source} is a Prometheus answer, which can only give measurements; give a table here"
+            ))),
+        }
+    }
+
+    pub fn new(origin: Origin, format: Format, mut header: Vec<String>, mut rest: Chunks) -> Result<Self> {
+        let header_width = header.len();
+        header.truncate(header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        let (mut sample, mut ahead) = (Vec::new(), VecDeque::new());
+        while sample.is_empty()
+            && let Some(chunk) = rest.next().transpose()?
+        {
+            let seen = chunk.visit(&origin, &mut |record| {
+                if !record.is_filler() {
+                    sample.push(record.texts());
+                }
+                if sample.len() < SAMPLE_ROWS { Ok(()) } else { Err(Error::Cancelled) }
+            });
+            match seen {
+                Ok(()) | Err(Error::Cancelled) if sample.is_empty() => {}
+                Ok(()) | Err(Error::Cancelled) => ahead.push_back(chunk),
+                Err(error) => return Err(error),
+            }
+        }
+        let progress = Progress::default();
+        Ok(Self {
+            origin,
+            format,
+            header,
+            sample,
+            headerless: false,
+            header_line: 0,
+            header_width,
+            progress,
+            ahead,
+            rest,
+            again: None,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.origin.name
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.format, Format::Delimited(_))
+    }
+
+    /// Takes the header's line as the first record.
+    pub fn drop_header(&mut self) {
+        self.header.resize(self.header_width, String::new());
+        let fields: Texts = self.header.iter().collect();
+        self.sample.insert(0, fields.clone());
+        self.ahead.push_front(Box::new(Lone { fields, line: self.header_line }));
+        self.header = (1..=self.filled_width()).map(|number| format!("column {number}")).collect();
+        self.headerless = true;
+    }
+
+    /// The columns up to the last that holds anything in the sample.
+    pub fn filled_width(&self) -> usize {
+        let width = |row: &Texts| (0..row.len()).rfind(|&column| !row.get(column).is_empty());
+        self.sample.iter().filter_map(width).max().map_or(0, |last| last + 1)
+    }
+
+    /// The sample's cells in one column, without the empty ones and repeats of the header.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+        let name = self.header.get(column).filter(|_| self.is_text());
+        let cells = self.sample.iter().map(move |row| row.get_or_empty(column));
+        cells.filter(move |cell| !cell.is_empty() && name.is_none_or(|name| name != cell))
+    }
+
+    pub fn check_width(&self, limit: usize) -> Result<()> {
+        match self.header.len() {
+            width if width > limit => Err(Error::Limit(format!(
+                "{} has {width} columns, more than the limit of {limit}; keep only those that are needed",
+                self.name()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_table_width(&self) -> Result<()> {
+        self.check_width(limits::COLUMNS)
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+        self.ahead.pop_front().map(Ok).or_else(|| self.rest.next()).transpose()
+    }
+
+    /// Shows `each` every remaining record, in order.
+    pub fn visit(&mut self, each: &mut Visitor) -> Result<()> {
+        while let Some(chunk) = self.next_chunk()? {
+            chunk.visit(&self.origin, each)?;
+        }
+        Ok(())
+    }
+
+    /// The first answer that `judge` gives for any record, looking past the sample without
+    /// using up the table. A pipe is searched only as far as it has been read.
+    pub fn search<T>(&self, judge: impl Fn(&Record) -> Option<T>) -> Option<T> {
+        let search = |chunk: &dyn Chunk| {
+            let mut found = None;
+            // A fault in the source is left for the reading proper to report.
+            let _ = chunk.visit(&self.origin, &mut |record| {
+                found = judge(record);
+                if found.is_some() { Err(Error::Cancelled) } else { Ok(()) }
+            });
+            found
+        };
+        self.ahead.iter().find_map(|chunk| search(&**chunk)).or_else(|| {
+            let (source, expected) = self.again.as_ref()?;
+            let mut again = Self::open(source, expected).ok()?;
+            std::iter::from_fn(|| again.next_chunk().ok()?).find_map(|chunk| search(&*chunk))
+        })
+    }
+}

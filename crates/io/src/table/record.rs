@@ -1,0 +1,114 @@
+use qoscast_core::{Error, Result};
+
+use crate::Texts;
+
+/// Takes off spaces of any kind, and the invisible marks that exports and pasting leave.
+#[inline]
+pub(crate) fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => trim_slowly(text),
+    }
+}
+
+#[inline(never)]
+fn trim_slowly(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{1a}' | '\u{200b}' | '\u{feff}'))
+}
+
+/// The user's text as part of a one-line message.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}", format!("{}...", &text[..end])),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The user's names as part of a one-line message.
+pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    let mut names = names.into_iter().filter(|name| !name.as_ref().is_empty());
+    let mut shown: Vec<String> = names.by_ref().take(16).map(|name| quoted(name.as_ref())).collect();
+    shown.extend(names.next().map(|_| "...".to_owned()));
+    shown.join(", ")
+}
+
+pub(crate) struct Record<'a> {
+    pub fields: &'a [&'a str],
+    pub line: u64,
+}
+
+impl<'a> Record<'a> {
+    /// Trimmed, and empty past the record's end.
+    #[inline]
+    pub fn get(&self, column: usize) -> &'a str {
+        self.fields.get(column).map_or("", |field| trim(field))
+    }
+
+    pub fn texts(&self) -> Texts {
+        self.fields.iter().map(|field| trim(field)).collect()
+    }
+
+    /// Whether this is no row at all: blank, a ruler, a code fence or a line of comment.
+    pub fn is_filler(&self) -> bool {
+        let ruler = |cell: &str| cell.len() >= 3 && cell.bytes().all(|byte| b"=-+:".contains(&byte));
+        let first = self.get(0);
+        let remark = first.starts_with("# ") || first.starts_with("```") || first == "#";
+        (remark || first.is_empty() || ruler(first))
+            && (1..self.fields.len())
+                .map(|column| self.get(column))
+                .all(|cell| cell.is_empty() || ruler(cell))
+    }
+
+    /// Whether this is the header again, as where files were joined.
+    pub fn repeats(&self, header: &[String]) -> bool {
+        header.iter().enumerate().all(|(column, name)| super::sniff::column_name(self.get(column)) == name)
+    }
+
+    /// Fails if text lies past the last column, since the fields before it may then be shifted.
+    #[inline]
+    pub fn check_width(&self, width: usize) -> Result<()> {
+        if (width..self.fields.len()).all(|column| self.get(column).is_empty()) {
+            return Ok(());
+        }
+        Err(Error::Data(format!(
+            "the row has {} fields but the table has {width} columns; put quotes around a field that \
+             holds the separator, or name every column",
+            self.fields.len()
+        )))
+    }
+}
+
+pub(crate) type Visitor<'a> = dyn FnMut(&Record) -> Result<()> + 'a;
+
+/// Consecutive records of a table.
+pub(crate) trait Chunk: Send + Sync {
+    fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()>;
+}
+
+/// How messages name a source and a place in it.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    pub name: String,
+    /// What is counted: `line`, `row` or `sample`.
+    pub noun: &'static str,
+}
+
+impl Origin {
+    pub fn place(&self, line: u64) -> String {
+        format!("{}, {} {line}", self.name, self.noun)
+    }
+
+    pub fn locate(&self, line: u64, error: Error) -> Error {
+        match error {
+            Error::Data(message) => Error::Data(format!("{}: {message}", self.place(line))),
+            Error::Limit(message) => Error::Limit(format!("{}: {message}", self.place(line))),
+            other => other,
+        }
+    }
+
+    /// Shows `each` one record, and says where a fault in it lies.
+    #[inline]
+    pub fn offer(&self, fields: &[&str], line: u64, each: &mut Visitor) -> Result<()> {
+        each(&Record { fields, line }).map_err(|error| self.locate(line, error))
+    }
+}

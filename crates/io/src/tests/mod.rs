@@ -1,0 +1,93 @@
+//! Tests of the readers and writers through the public interface.
+
+mod entities;
+mod formats;
+mod forms;
+mod meaning;
+mod properties;
+mod saved_answers;
+
+use qoscast_core::{Dataset, Entities, Result, Run};
+
+use crate::{ReadOptions, ReadReport, read_dataset};
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+}
+
+/// Options as a suite would write them, in JSON without the braces.
+fn options(fields: &str) -> ReadOptions {
+    serde_json::from_str(&format!("{{{fields}}}")).unwrap()
+}
+
+fn try_read(contents: &[impl AsRef<[u8]>], options: &ReadOptions) -> Result<(Dataset, ReadReport)> {
+    let folder = Folder::new();
+    let files =
+        contents.iter().enumerate().map(|(index, content)| folder.write(&format!("data{index}"), content));
+    read_dataset(&files.collect::<Vec<_>>(), options, &Run::default())
+}
+
+#[track_caller]
+fn read(content: impl AsRef<[u8]>, fields: &str) -> (Dataset, ReadReport) {
+    try_read(&[content], &options(fields)).unwrap()
+}
+
+/// The rows as `user service value`, with `@time` where there is one.
+fn show(data: &Dataset) -> String {
+    let row = |row: &qoscast_core::Row| {
+        let time =
+            data.timeline.map(|timeline| format!(" @{}", timeline.start_of(row.time))).unwrap_or_default();
+        format!(
+            "{} {} {}{time}",
+            data.users.ids.name(row.user),
+            data.services.ids.name(row.service),
+            row.value
+        )
+    };
+    data.rows.iter().map(row).collect::<Vec<_>>().join(", ")
+}
+
+#[track_caller]
+fn assert_reads(content: impl AsRef<[u8]>, fields: &str, expected: &str) {
+    let found = try_read(&[&content], &options(fields)).map(|(data, _)| show(&data));
+    assert_eq!(
+        found.unwrap_or_else(|error| error.to_string()),
+        expected,
+        "{}",
+        String::from_utf8_lossy(content.as_ref())
+    );
+}
+
+#[track_caller]
+fn assert_says<T>(outcome: Result<T>, words: &[&str]) {
+    let message = outcome.map(drop).expect_err("it should be refused").to_string();
+    assert!(!message.contains('\n') && words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+#[track_caller]
+fn assert_refused(content: impl AsRef<[u8]>, fields: &str, words: &[&str]) {
+    assert_says(try_read(&[content], &options(fields)), words);
+}
+
+fn attribute<'a>(entities: &'a Entities, id: &str, column: &str) -> Option<&'a str> {
+    entities.column(column)?.get(entities.ids.find(id)?)
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
