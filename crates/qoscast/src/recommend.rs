@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::{Answer, Basis, Model, Predictions, check_levels};
 
 /// A larger group is judged by so many of its users, spread evenly.
-const GROUP_SAMPLE: usize = 128;
+pub const GROUP_SAMPLE: usize = 128;
 const MOST_PAIRS: u64 = 2_000_000_000;
 /// About so many pairs are scored between two deliveries of rankings.
 const PAIRS_PER_ROUND: usize = 1 << 16;

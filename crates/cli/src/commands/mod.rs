@@ -1,5 +1,6 @@
 mod evaluate;
 mod experiment;
+mod export;
 mod fetch;
 mod fit;
 mod inspect;
@@ -8,6 +9,7 @@ mod models;
 mod plan;
 mod predict;
 mod recommend;
+mod serve;
 mod simulate;
 mod update;
 
@@ -26,6 +28,8 @@ pub enum Command {
     Plan(plan::Plan),
     Inspect(inspect::Inspect),
     Experiment(experiment::Experiment),
+    Serve(serve::Serve),
+    Export(export::Export),
     Simulate(simulate::Simulate),
     Fetch(fetch::Fetch),
     Models(models::Models),
@@ -42,6 +46,8 @@ impl Command {
             Self::Plan(command) => command.run(run),
             Self::Inspect(command) => command.run(run),
             Self::Experiment(command) => command.run(run),
+            Self::Serve(command) => command.run(run),
+            Self::Export(command) => command.run(run),
             Self::Simulate(command) => command.run(run),
             Self::Fetch(command) => command.run(run),
             Self::Models(command) => command.run(),
@@ -50,7 +56,7 @@ impl Command {
 
     /// Whether the command winds down by itself on Ctrl-C and SIGTERM.
     pub fn handles_signals(&self) -> bool {
-        false
+        matches!(self, Self::Serve(_))
     }
 }
 

@@ -3,4 +3,5 @@
 mod basics;
 mod experiment;
 mod point_models;
+mod serve;
 mod support;

@@ -1,0 +1,211 @@
+//! Which service to call, and which pairs to measure.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use qoscast::recommend::{Audience, Criterion, GROUP_SAMPLE};
+use qoscast::{Better, Model, Side, check_levels, plan, recommend};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::input::{Amount, Attributes, Body, Pair, Text, check_count, clean, column, each, with_attributes};
+use super::{BasisSchema, Shared};
+use crate::limits;
+use crate::problem::{Outcome, Problem};
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    Lower,
+    Higher,
+}
+
+/// Takes exactly one of `user`, `all_users` and `group_by`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"user": "u1", "top": 3, "slo": 200}))]
+struct RecommendRequest<'a> {
+    #[serde(borrow)]
+    user: Option<Text<'a>>,
+    #[serde(default)]
+    all_users: bool,
+    /// Rank for each group of users that share this attribute.
+    group_by: Option<String>,
+    /// How many services to list. The default is 10.
+    #[schema(minimum = 1)]
+    top: Option<usize>,
+    /// Choose only among these services.
+    #[serde(borrow)]
+    candidates: Option<Vec<Text<'a>>>,
+    /// Rank by the chance of a value at least as good as this.
+    slo: Option<Amount>,
+    /// Rank by this quantile. The default is the median.
+    quantile: Option<f32>,
+    /// Which values are better, where the value column's name does not say.
+    better: Option<Direction>,
+    #[serde(borrow, default)]
+    users: Attributes<'a>,
+    #[serde(borrow, default)]
+    services: Attributes<'a>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Recommendation {
+    user: Option<String>,
+    group: Option<String>,
+    rank: usize,
+    service: String,
+    prediction: f32,
+    #[schema(rename = "q0.1")]
+    low: f32,
+    #[schema(rename = "q0.9")]
+    high: f32,
+    /// The quantile, or the chance of meeting the SLO. Null where the quantile falls among failures.
+    score: Option<f32>,
+    failure_rate: Option<f32>,
+    basis: BasisSchema,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RecommendReply {
+    #[schema(value_type = Vec<Recommendation>)]
+    recommendations: Vec<recommend::Recommendation>,
+    notices: Vec<String>,
+}
+
+fn at_least_one(count: usize, field: &str) -> Outcome<usize> {
+    if count > 0 { Ok(count) } else { Err(Problem::invalid(field, "it must be at least 1")) }
+}
+
+impl RecommendRequest<'_> {
+    fn checked(&self, model: &Model) -> Outcome<recommend::Request> {
+        let everyone = model.entities(Side::User).len();
+        let (audience, field, rankings, users) = match (&self.user, self.all_users, &self.group_by) {
+            (Some(user), false, None) => (Audience::User(clean(&user.0, "user")?.into()), "user", 1, 1),
+            (None, true, None) => (Audience::AllUsers, "all_users", everyone, everyone),
+            (None, false, Some(name)) => {
+                let groups = column(model, Side::User, name, "group_by")?.values().len();
+                (Audience::GroupBy(name.clone()), "group_by", groups, everyone.min(groups * GROUP_SAMPLE))
+            }
+            _ => return Err(Problem::invalid("user", "give exactly one of user, all_users and group_by")),
+        };
+        let candidates = self
+            .candidates
+            .as_ref()
+            .map(|ids| each(ids, "candidates", |id| Ok(clean(&id.0, "")?.to_owned())));
+        let candidates = candidates.transpose()?;
+        let services = candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
+        if services == 0 {
+            return Err(Problem::invalid("candidates", "name at least one service"));
+        }
+        if users * services > limits::RANKED_PAIRS {
+            let message = format!(
+                "this would rank {} pairs, more than the limit of {}; give fewer candidates, or run \
+                 `qoscast recommend`",
+                users * services,
+                limits::RANKED_PAIRS
+            );
+            return Err(Problem::too_large(field, message));
+        }
+        let top = at_least_one(self.top.unwrap_or(recommend::Request::DEFAULT_TOP), "top")?;
+        check_count(rankings * top.min(services), limits::BATCH, "top")?;
+        let criterion = match (&self.slo, self.quantile) {
+            (Some(_), Some(_)) => return Err(Problem::invalid("quantile", "give slo or quantile, not both")),
+            (Some(slo), None) => Criterion::Slo(slo.value(model.conventions().unit.as_deref(), "slo")?),
+            (None, level) => {
+                check_levels(level.as_slice()).map_err(Problem::of("quantile"))?;
+                Criterion::Quantile(level.unwrap_or(0.5))
+            }
+        };
+        let given = self.better.map(|direction| match direction {
+            Direction::Lower => Better::Lower,
+            Direction::Higher => Better::Higher,
+        });
+        let better = model.better(given).map_err(|_| {
+            let name = &model.names().value;
+            Problem::invalid(
+                "better",
+                format!("{name:?} does not say which is better; give \"lower\" or \"higher\""),
+            )
+        })?;
+        Ok(recommend::Request { audience, top, candidates, criterion, better: Some(better) })
+    }
+}
+
+/// Rank the services for a user, for every user or for groups of users
+#[utoipa::path(post, path = "/v1/recommend", request_body = RecommendRequest, responses(
+    (status = 200, description = "The rankings, each best first", body = RecommendReply),
+))]
+pub async fn recommend(State(app): Shared, body: Body) -> Response {
+    let work = app.decisions.run(&app, move |job| {
+        let (request, served): (RecommendRequest, _) = (body.parse()?, job.app.live.served());
+        let model = with_attributes(&served.model, &request.users, &request.services)?;
+        let recommendations = model.recommend(&request.checked(&model)?, &job.run)?;
+        Ok(Json(RecommendReply { recommendations, notices: job.notices() }))
+    });
+    work.await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"budget": 5}))]
+struct PlanRequest<'a> {
+    /// How many probes to plan.
+    #[schema(minimum = 1, maximum = 100_000)]
+    budget: usize,
+    /// The most probes for any one user.
+    #[schema(minimum = 1)]
+    per_user: Option<usize>,
+    /// Choose only among these pairs.
+    #[serde(borrow)]
+    candidates: Option<Vec<Pair<'a>>>,
+    /// Leave out pairs measured in so many of the last slices. The default is a quarter, at most 24.
+    recent: Option<u32>,
+    #[serde(borrow, default)]
+    users: Attributes<'a>,
+    #[serde(borrow, default)]
+    services: Attributes<'a>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Probe {
+    user: String,
+    service: String,
+    /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    gain: f32,
+    prediction: f32,
+    basis: BasisSchema,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PlanReply {
+    #[schema(value_type = Vec<Probe>)]
+    probes: Vec<plan::Probe>,
+    notices: Vec<String>,
+}
+
+/// List the pairs that are most worth measuring next
+#[utoipa::path(post, path = "/v1/plan", request_body = PlanRequest, responses(
+    (status = 200, description = "The probes, best first", body = PlanReply),
+))]
+pub async fn plan(State(app): Shared, body: Body) -> Response {
+    let work = app.decisions.run(&app, move |job| {
+        let (request, served): (PlanRequest, _) = (body.parse()?, job.app.live.served());
+        check_count(request.budget, limits::BATCH, "budget")?;
+        let candidates = request.candidates.as_ref().map(|pairs| {
+            each(pairs, "candidates", |pair| pair.ids().map(|(user, service)| (user.into(), service.into())))
+        });
+        let checked = plan::Request {
+            budget: at_least_one(request.budget, "budget")?,
+            per_user: request.per_user.map(|most| at_least_one(most, "per_user")).transpose()?,
+            candidates: candidates.transpose()?,
+            recent: request.recent,
+        };
+        let probes =
+            with_attributes(&served.model, &request.users, &request.services)?.plan(&checked, &job.run)?;
+        Ok(Json(PlanReply { probes, notices: job.notices() }))
+    });
+    work.await
+}

@@ -1,0 +1,285 @@
+//! Reading a request's body, and the fields that several requests share.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::Pin;
+
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::{StatusCode, header};
+use qoscast::core::Column;
+use qoscast::io::{parse_moment, parse_value};
+use qoscast::{Entities, Model, Moment, Row, Side};
+use serde::de::{self, Deserializer, Visitor};
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use crate::intake::too_many_names;
+use crate::limits;
+use crate::problem::{Outcome, Problem};
+
+/// A JSON body within the limits, not yet parsed.
+pub struct Body(pub Bytes);
+
+/// Many clients read the refusal only after they have sent the whole body.
+async fn discard(mut body: axum::body::Body) {
+    while let Some(Ok(_)) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {}
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Outcome<Self> {
+        let too_large = || {
+            let message = format!("a body is at most {} bytes; send it in parts", limits::BODY_BYTES);
+            Problem::too_large("Content-Length", message)
+        };
+        let headers = request.headers();
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        if text(header::CONTENT_LENGTH)
+            .and_then(|n| n.parse().ok())
+            .is_some_and(|n: usize| n > limits::BODY_BYTES)
+        {
+            if !headers.contains_key(header::EXPECT) {
+                tokio::spawn(tokio::time::timeout(limits::PATIENCE, discard(request.into_body())));
+            }
+            return Err(too_large());
+        }
+        let kind = text(header::CONTENT_TYPE).and_then(|kind| kind.split(';').next());
+        let is_json = kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json"));
+        match tokio::time::timeout(limits::PATIENCE, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) if bytes.is_empty() => Ok(Self(Bytes::from_static(b"{}"))),
+            Ok(Ok(bytes)) if is_json => Ok(Self(bytes)),
+            // A browser lets any page send the other types without asking first.
+            Ok(Ok(_)) => {
+                Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body as application/json")
+                    .at("Content-Type"))
+            }
+            Ok(Err(cause)) if cause.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
+            Ok(Err(cause)) => Err(Problem::new(StatusCode::BAD_REQUEST, cause.body_text())),
+            Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time")),
+        }
+    }
+}
+
+impl Body {
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Outcome<T> {
+        let text = std::str::from_utf8(&self.0).map_err(|cause| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not UTF-8: {cause}"))
+        })?;
+        let text = text.trim_start_matches('\u{feff}');
+        // Tracking the path is slow, so only a body that has failed is read that way.
+        serde_json::from_str(text).map_err(|cause| {
+            let mut problem = match cause.is_data() {
+                true => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, &cause),
+                false => Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {cause}")),
+            };
+            let traced =
+                serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
+            let path = traced.err().filter(|e| e.path().iter().len() > 0).map(|e| e.path().to_string());
+            let message = cause.to_string();
+            let missing = message.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
+            let parts: Vec<&str> = path.as_deref().into_iter().chain(missing).collect();
+            if !parts.is_empty() {
+                problem = problem.at(parts.join("."));
+            }
+            problem
+        })
+    }
+}
+
+/// An id, a time or an attribute: a string, or a number that stands for its digits.
+#[derive(Serialize)]
+pub struct Text<'a>(pub Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Any;
+        impl<'de> Visitor<'de> for Any {
+            type Value = Cow<'de, str>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a string or a number")
+            }
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(text.into())
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(text.to_owned().into())
+            }
+            fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+                Ok(number.to_string().into())
+            }
+            fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+                Ok(number.to_string().into())
+            }
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+                match number.abs() < 2_f64.powi(53) {
+                    true => Ok(number.to_string().into()),
+                    false => Err(E::custom("so large a number loses digits; write it as a string")),
+                }
+            }
+        }
+        deserializer.deserialize_any(Any).map(Text)
+    }
+}
+
+impl PartialSchema for Text<'_> {
+    fn schema() -> utoipa::openapi::RefOr<Schema> {
+        ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Number])).into()
+    }
+}
+
+impl ToSchema for Text<'_> {}
+
+/// `text` without outer spaces, if a table can carry it to a refit unchanged.
+pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<&'a str> {
+    let text = text.trim();
+    if text.is_empty() {
+        Err(Problem::invalid(field, "it is empty"))
+    } else if text.len() > limits::TEXT_BYTES {
+        Err(Problem::too_large(field, format!("it is longer than the limit of {} bytes", limits::TEXT_BYTES)))
+    } else if text.bytes().any(|byte| byte.is_ascii_control()) {
+        Err(Problem::invalid(field, "it has a control character; take that out"))
+    } else {
+        Ok(text)
+    }
+}
+
+pub fn moment(time: Option<&Text>, model: &Model) -> Outcome<Option<Moment>> {
+    let parse =
+        |text| parse_moment(text, model.timeline().map(|line| line.kind)).map_err(Problem::of("time"));
+    time.map(|time| time.0.trim()).filter(|text| !text.is_empty()).map(parse).transpose()
+}
+
+/// A number in the model's unit, or a text such as `200ms`.
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(untagged, expecting = "expected a number, or a string such as \"200ms\"")]
+pub enum Amount {
+    Number(f64),
+    Text(String),
+}
+
+impl Amount {
+    pub fn value(&self, unit: Option<&str>, field: &str) -> Outcome<f32> {
+        match *self {
+            Self::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
+            Self::Number(number) if (0.0..=Row::MAX_VALUE).contains(&(number as f32)) => {
+                Ok(number.abs() as f32)
+            }
+            Self::Number(number) => Err(Problem::invalid(
+                field,
+                format!("it must be from 0 to {:e}, not {number:?}", Row::MAX_VALUE),
+            )),
+        }
+    }
+}
+
+pub fn check_count(count: usize, most: usize, field: &str) -> Outcome<()> {
+    match count <= most {
+        true => Ok(()),
+        false => Err(Problem::too_large(
+            field,
+            format!("{count} is more than the limit of {most} for one request"),
+        )),
+    }
+}
+
+/// Attributes by id, such as `{"u9": {"country": "DE"}}`. Values that the model has already stay.
+#[derive(Default, Deserialize, Serialize, ToSchema)]
+#[schema(value_type = BTreeMap<String, BTreeMap<String, Text>>)]
+pub struct Attributes<'a>(#[serde(borrow)] BTreeMap<String, BTreeMap<String, Option<Text<'a>>>>);
+
+impl Attributes<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn entities(&self, model: &Model, side: Side) -> Outcome<Entities> {
+        let list = format!("{}s", side.noun());
+        check_count(self.0.len(), limits::BATCH, &list)?;
+        let most_names = model.entities(side).columns.len() + limits::ATTRIBUTE_NAMES;
+        let mut entities = Entities::default();
+        for (id, values) in &self.0 {
+            let id = clean(id, &list)?;
+            let entity = entities.ids.intern(id);
+            for (name, value) in values {
+                let field = format!("{list}.{id}.{}", clean(name, &format!("{list}.{id}"))?);
+                let letters: String = name.chars().filter(|c| c.is_alphanumeric()).collect();
+                // An export calls the column `user_NAME`, and `user_id` would be read as the user.
+                if letters.is_empty() || letters.eq_ignore_ascii_case("id") {
+                    return Err(Problem::invalid(field, "an attribute cannot have this name; rename it"));
+                }
+                if let Some(value) = value.as_ref().filter(|value| !value.0.trim().is_empty()) {
+                    entities.column_mut(name.trim()).set(entity, clean(&value.0, &field)?);
+                }
+                if entities.columns.len() > most_names {
+                    return Err(too_many_names(side));
+                }
+            }
+        }
+        Ok(entities)
+    }
+}
+
+/// The attribute of that name, or a problem that lists those that exist.
+pub fn column<'a>(model: &'a Model, side: Side, name: &str, field: &str) -> Outcome<&'a Column> {
+    let entities = model.entities(side);
+    entities.column(name).ok_or_else(|| {
+        let names = Vec::from_iter(entities.columns.iter().map(|column| &column.name));
+        Problem::invalid(
+            field,
+            format!("the {}s have no attribute {name:?}; they have {names:?}", side.noun()),
+        )
+    })
+}
+
+/// The model as it is with attributes that hold for one request.
+pub fn with_attributes<'a>(
+    model: &'a Model,
+    users: &Attributes,
+    services: &Attributes,
+) -> Outcome<Cow<'a, Model>> {
+    if users.is_empty() && services.is_empty() {
+        return Ok(Cow::Borrowed(model));
+    }
+    let (users, services) = (users.entities(model, Side::User)?, services.entities(model, Side::Service)?);
+    Ok(Cow::Owned(model.with_attributes(&users, &services)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pair<'a> {
+    #[serde(borrow)]
+    pub user: Text<'a>,
+    #[serde(borrow)]
+    pub service: Text<'a>,
+    /// As in the data: a date and time, a Unix time or a slice number. Without it: from now on.
+    #[serde(borrow)]
+    pub time: Option<Text<'a>>,
+    /// Ignored, so that measurements can be sent as pairs.
+    #[serde(rename = "value", default)]
+    #[schema(value_type = Value)]
+    _value: de::IgnoredAny,
+}
+
+impl Pair<'_> {
+    pub fn ids(&self) -> Outcome<(&str, &str)> {
+        Ok((clean(&self.user.0, "user")?, clean(&self.service.0, "service")?))
+    }
+
+    pub fn cell(&self, model: &Model) -> Outcome<qoscast::Cell> {
+        let (user, service) = self.ids()?;
+        model.cell(user, service, moment(self.time.as_ref(), model)?).map_err(Problem::of("time"))
+    }
+}
+
+/// `convert` of each item, with errors blamed on their place in the list.
+pub fn each<'a, T, U>(items: &'a [T], list: &str, convert: impl Fn(&'a T) -> Outcome<U>) -> Outcome<Vec<U>> {
+    check_count(items.len(), limits::BATCH, list)?;
+    let converted =
+        items.iter().enumerate().map(|(index, item)| convert(item).map_err(|p| p.within(list, index)));
+    converted.collect()
+}

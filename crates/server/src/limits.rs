@@ -1,0 +1,23 @@
+//! The stated limits.
+
+use std::time::Duration;
+
+pub const BODY_BYTES: usize = 16_000_000;
+/// The most pairs, measurements, candidates, planned probes or ranked services in one request.
+pub const BATCH: usize = 100_000;
+pub const QUANTILES: usize = 20;
+/// The most pairs that one request may have ranked.
+pub const RANKED_PAIRS: usize = 50_000_000;
+/// The longest id, attribute or idempotency key.
+pub const TEXT_BYTES: usize = 2_000;
+/// The most attribute names that one side may be given, beside those of the model file.
+pub const ATTRIBUTE_NAMES: usize = 32;
+pub const DEFAULT_NEW_IDS: usize = 100_000;
+/// Measurements are refused while so many are stored and not yet applied.
+pub const BACKLOG: i64 = 1_000_000;
+/// How far a time may lie ahead of the model's last slice, where slices are numbered.
+pub const SLICES_AHEAD: i64 = 10_000;
+/// How far a time may lie ahead of both the clock and the model's last slice.
+pub const MILLISECONDS_AHEAD: i64 = 24 * 3_600_000;
+/// How long a body may take to arrive, and a request in flight to finish at shutdown.
+pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,0 +1,78 @@
+//! A model file with a part of the store applied to it.
+
+use std::sync::OnceLock;
+
+use qoscast::{Error, Model, Result, Run, Side};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::Options;
+use crate::store::{Position, Store};
+
+#[derive(Clone)]
+pub struct Served {
+    pub model: Model,
+    /// The digest of the model file.
+    pub file: String,
+    /// How many stored measurements the file itself contains.
+    pub includes: i64,
+    pub applied: Position,
+    refit_due: OnceLock<bool>,
+}
+
+fn prepared(model: &Model, options: &Options) -> Model {
+    let model = model.with_attributes(&options.attributes[0], &options.attributes[1]);
+    // The first look-up builds an index, which no request should wait for.
+    for side in Side::BOTH {
+        model.find(side, "");
+    }
+    model
+}
+
+impl Served {
+    pub fn load(options: &Options) -> Result<Self> {
+        let bytes = std::fs::read(&options.model).map_err(Error::io("read", &options.model))?;
+        let file = format!("{:032x}", xxh3_128(&bytes));
+        let model = Model::from_bytes(bytes)
+            .map_err(|cause| Error::ModelFile(format!("{}: {cause}", options.model.display())))?;
+        let model = prepared(&model, options);
+        Ok(Self { model, file, includes: 0, applied: Position::default(), refit_due: OnceLock::new() })
+    }
+
+    fn with(&self, model: Model, applied: Position) -> Self {
+        Self { model, applied, file: self.file.clone(), includes: self.includes, refit_due: OnceLock::new() }
+    }
+
+    /// The loaded file, known to contain the first `includes` stored measurements.
+    pub fn including(&self, includes: i64) -> Self {
+        Self { includes, applied: Position { rows: includes, attributes: 0 }, ..self.clone() }
+    }
+
+    /// The same with the log up to `end`, taken in one step.
+    pub fn leap(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
+        if end.rows > self.applied.rows && self.model.check_can_update().is_err() {
+            return Err(Error::Unsupported(format!(
+                "{} cannot be updated, and lacks measurements that the store has; fit it on a new \
+                 `qoscast export`, or serve it with --read-only",
+                self.model.spec().name()
+            )));
+        }
+        Ok(self.with(store.replay(&self.model, self.applied, end, run)?, end))
+    }
+
+    /// The same with the log up to `end`, taken in the steps that the store has recorded.
+    pub fn walk(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
+        let mut steps = store.steps(self.applied)?.into_iter().filter(|&step| step < end).chain([end]);
+        steps.try_fold(self.clone(), |served, step| served.leap(store, step, run))
+    }
+
+    /// The loaded file as the last server on this store left it.
+    pub fn resumed(&self, store: &Store, options: &Options, run: &Run) -> Result<Self> {
+        let saved = store.snapshot(&self.model, self.includes)?;
+        let saved = saved.map(|(model, position)| self.with(prepared(&model, options), position));
+        saved.as_ref().unwrap_or(self).walk(store, store.end()?, run)
+    }
+
+    pub fn refit_due(&self) -> bool {
+        *self.refit_due.get_or_init(|| self.model.refit_due().is_some())
+    }
+}
