@@ -2,6 +2,7 @@
 
 mod basics;
 mod experiment;
+mod main_job;
 mod point_models;
 mod serve;
 mod support;

@@ -6,7 +6,7 @@ use crate::simd::WIDEST;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variational {
-    /// Networks whose histograms are averaged. `None` is 6, or 2 for very large data.
+    /// Networks whose histograms are averaged. `None` is 6, and fewer for large data.
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
     pub steps: usize,
@@ -65,7 +65,8 @@ impl Settings for Variational {
     }
 }
 
-/// From so many rows up, one pass and two members learn all that more would.
+/// The more rows there are, the less further members and passes add.
+const LARGE: usize = 1_000_000;
 const VERY_LARGE: usize = 16_000_000;
 const STEPS_PER_ROW: usize = 2;
 const FEWEST_STEPS: usize = 100;
@@ -84,7 +85,11 @@ impl Variational {
         let batch = self.batch.unwrap_or(suited).max(1).next_multiple_of(WIDEST);
         let visits = (self.passes * rows.min(VERY_LARGE) as f64).max(self.passes / 2.0 * rows as f64);
         Effort {
-            members: self.members.unwrap_or(if rows < VERY_LARGE { 6 } else { 2 }),
+            members: self.members.unwrap_or(match rows {
+                ..LARGE => 6,
+                LARGE..VERY_LARGE => 4,
+                _ => 2,
+            }),
             steps: self.steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
             batch,
         }

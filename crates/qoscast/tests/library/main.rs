@@ -1,2 +1,5 @@
 mod conformance;
+mod decisions;
+mod properties;
 mod support;
+mod variational;

@@ -19,11 +19,14 @@ use blend::Blend;
 use calibration::{Calibration, Ground};
 use drift::{Drift, Surprise};
 
-/// An entity is learnt again once its measurements have grown by this factor.
-const GROWTH_TO_RELEARN: f64 = 1.1;
 /// From so many measurements on, a run of surprises is a change and not just news.
 const ESTABLISHED: u32 = 5;
 const BATCH: usize = 256;
+
+/// The better an entity was known, the more its measurements must grow to tell anything new.
+fn is_worth_relearning(then: u32, now: u32) -> bool {
+    f64::from(now) >= f64::from(then) * if then < 64 { 1.1 } else { 1.5 }
+}
 
 /// A held-out question with its answer.
 pub(super) struct Check {
@@ -218,7 +221,7 @@ impl Forecaster for Fitted {
             Side::BOTH.into_iter().flat_map(|side| usual.iter().chain(&novel).map(move |row| (side, row)))
         {
             let (entity, now) = (row.entity(side), after.history.count(side, row.entity(side)));
-            if f64::from(now) >= GROWTH_TO_RELEARN * f64::from(self.learnt_from(side, entity)) {
+            if is_worth_relearning(self.learnt_from(side, entity), now) {
                 chosen[side as usize][entity as usize] = true;
                 let counts = &mut Arc::make_mut(&mut next.learnt_from)[side as usize];
                 counts.resize(counts.len().max(chosen[side as usize].len()), 0);

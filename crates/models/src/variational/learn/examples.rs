@@ -1,7 +1,7 @@
 //! The training rows, drawn straight from the history so that no second copy of them is made.
 
 use qoscast_core::stats::Shuffle;
-use qoscast_core::{History, Rng, Row};
+use qoscast_core::{History, Rng, Row, Sample};
 use rand::RngExt;
 
 const ROWS_PER_MARK: usize = 64;
@@ -12,6 +12,29 @@ pub(super) struct Examples<'a> {
     ends: Vec<usize>,
     /// The user of every [`ROWS_PER_MARK`]th sample.
     marks: Vec<u32>,
+}
+
+/// A row, and where it stands among its user's samples.
+pub(super) struct Example<'a> {
+    pub row: Row,
+    samples: &'a [Sample],
+    index: usize,
+}
+
+impl<'a> Example<'a> {
+    /// The samples of the row's pair. Searching outward from the row stays within the cache.
+    pub fn pair(&self) -> &'a [Sample] {
+        let Self { row, samples, index } = *self;
+        let differs =
+            |at: Option<usize>| at.and_then(|at| samples.get(at)).is_none_or(|s| s.service != row.service);
+        let mut reach = 4;
+        while !(differs(index.checked_sub(reach)) && differs(Some(index + reach))) {
+            reach *= 2;
+        }
+        let near = &samples[index.saturating_sub(reach)..samples.len().min(index + reach)];
+        &near[near.partition_point(|s| s.service < row.service)
+            ..near.partition_point(|s| s.service <= row.service)]
+    }
 }
 
 /// One member's way through the examples, in a new random order on each pass.
@@ -42,13 +65,14 @@ impl<'a> Examples<'a> {
         (0..history.users()).flat_map(of_user).filter(|row| !row.failed())
     }
 
-    fn at(&self, index: usize) -> Row {
+    fn at(&self, index: usize) -> Example<'a> {
         let mut user = self.marks[index / ROWS_PER_MARK];
         while self.ends[user as usize] <= index {
             user += 1;
         }
         let samples = self.history.of_user(user);
-        samples[index + samples.len() - self.ends[user as usize]].row(user)
+        let index = index + samples.len() - self.ends[user as usize];
+        Example { row: samples[index].row(user), samples, index }
     }
 
     pub fn walk(&self, rng: &mut Rng) -> Walk {
@@ -62,7 +86,7 @@ impl<'a> Examples<'a> {
         rng: &mut Rng,
         size: usize,
         wanted: impl Fn(&Row) -> bool,
-        batch: &mut Vec<Row>,
+        batch: &mut Vec<Example<'a>>,
     ) {
         batch.clear();
         while batch.len() < size {
@@ -72,7 +96,7 @@ impl<'a> Examples<'a> {
             // Rows are fetched before they are looked at, so that their cache misses overlap.
             let (kept, end) = (batch.len(), self.len().min(walk.next + (size - batch.len()) as u64));
             batch.extend((walk.next..end).map(|index| self.at(walk.order.at(index) as usize)));
-            batch.extract_if(kept.., |row| row.failed() || !wanted(row)).for_each(drop);
+            batch.extract_if(kept.., |Example { row, .. }| row.failed() || !wanted(row)).for_each(drop);
             walk.next = end;
         }
     }

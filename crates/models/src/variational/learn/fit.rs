@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use qoscast_core::{Cell, Result, Rng, Row, Run, Side, Task, World};
+use qoscast_core::{Cell, Result, Rng, Row, Run, Sample, Side, Task, World};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
@@ -15,7 +15,7 @@ use super::super::network::Parts;
 use super::super::recent;
 use super::super::settings::{Effort, Variational};
 use super::adam::{correction, schedule};
-use super::examples::Examples;
+use super::examples::{Example, Examples};
 use super::holdout::Holdout;
 use super::table::Table;
 use super::trainer::{Pace, Trainer};
@@ -222,7 +222,9 @@ impl Course<'_> {
             freeze(&trainer, 0, &mut so_far);
             let cells: Vec<Cell> = self.checks.iter().map(|check| check.question.cell).collect();
             so_far.histograms(self.world, &cells, |index, out| {
-                self.describe(&self.checks[index].question, self.checks[index].sees_pair, out);
+                let Check { question, sees_pair, .. } = &self.checks[index];
+                let pair = self.world.history.of_pair(question.cell.user, question.cell.service);
+                self.describe(question, || if *sees_pair { pair } else { &[] }, out);
             })
         });
         train(&mut trainer, 1, first_part..steps)?;
@@ -238,11 +240,9 @@ impl Course<'_> {
         Pace { table_rate: speed * self.settings.table_rate, rate: Some(speed * rate), kl_weight: warmed }
     }
 
-    fn describe(&self, question: &Question, sees_pair: bool, out: &mut [f32]) {
+    fn describe<'a>(&self, question: &Question, pair: impl FnOnce() -> &'a [Sample], out: &mut [f32]) {
         if self.layout.is_timed() {
-            let Cell { user, service, .. } = question.cell;
-            let pair = if sees_pair { self.world.history.of_pair(user, service) } else { &[] };
-            recent::describe(pair, question, |sample| sample.value, self.bins, out);
+            recent::describe(pair(), question, |sample| sample.value, self.bins, out);
         }
     }
 
@@ -260,9 +260,10 @@ impl Course<'_> {
 
     /// Fills the trainer's batch. Some rows hide an id or their pair's record, so that the network
     /// also learns the questions that come with less.
-    fn pose(&self, trainer: &mut Trainer, rows: &[Row], counts: &[Vec<u32>]) {
+    fn pose(&self, trainer: &mut Trainer, rows: &[Example], counts: &[Vec<u32>]) {
         let (mut cells, mut hidden) = (Vec::with_capacity(rows.len()), Vec::new());
-        for (index, row) in rows.iter().enumerate() {
+        for (index, example) in rows.iter().enumerate() {
+            let row = &example.row;
             let mut question = self.question(row, &mut trainer.rng);
             let mut sees_pair = !self.layout.is_timed() || trainer.rng.random::<f32>() >= AS_UNMEASURED;
             for (side, entity) in
@@ -278,7 +279,7 @@ impl Course<'_> {
             }
             let (vectors, record) = trainer.flow.locate(&self.layout, self.world, index, &question.cell);
             vectors.fill(0.0);
-            self.describe(&question, sees_pair, record);
+            self.describe(&question, || if sees_pair { example.pair() } else { &[] }, record);
             trainer.truths.set(index, row.value, self.bins);
             trainer.forecasts[index] = question.forecast;
             cells.push(question.cell);

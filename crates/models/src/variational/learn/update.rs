@@ -19,10 +19,12 @@ use crate::simd::WIDEST;
 
 /// An entity is learnt from about so many of its samples at most.
 const MOST_SAMPLES: u32 = 256;
-const PASSES: usize = 10;
+const PASSES: usize = 14;
+/// A large update makes fewer passes, down to two, to stay within so many rows.
+const MOST_VISITS: usize = 4_000_000;
 const FEWEST_STEPS: usize = 60;
 const LARGEST_BATCH: usize = 512;
-const RATE: f32 = 0.04;
+const RATE: f32 = 0.08;
 
 /// The rows of one table that are being learnt.
 struct Open {
@@ -82,7 +84,8 @@ pub fn relearn(model: &Fitted, world: &World, chosen: &[Vec<bool>; 2], run: &Run
     });
     let open = open.collect();
     let batch = examples.len().min(LARGEST_BATCH).next_multiple_of(WIDEST);
-    let steps = (PASSES * examples.len() / batch).max(FEWEST_STEPS);
+    let passes = (MOST_VISITS / examples.len()).clamp(2, PASSES);
+    let steps = (passes * examples.len() / batch).max(FEWEST_STEPS);
     let lesson = Lesson { model, world, examples, open, batch, steps };
 
     let members = ensemble.networks.len();

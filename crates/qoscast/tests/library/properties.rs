@@ -1,0 +1,76 @@
+//! Seeded property tests of the splits and the model file.
+
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use qoscast::core::split::{Denominator, Split};
+use qoscast::{Dataset, Error, Model};
+
+use crate::support::*;
+
+/// Measurements among few machines, so that cells repeat and pairs come in both directions.
+fn mesh() -> impl Strategy<Value = Dataset> {
+    let rows = prop::collection::vec((0..12_u8, 0..12_u8, 0.0..1e4_f32), 60..200);
+    rows.prop_map(|rows| {
+        table(rows.into_iter().map(|(from, to, value)| (from.to_string(), to.to_string(), value)))
+    })
+}
+
+fn saved() -> &'static [u8] {
+    static BYTES: std::sync::LazyLock<Vec<u8>> =
+        std::sync::LazyLock::new(|| fit("variational", &simulated(8, 9, 40)).to_bytes());
+    &BYTES
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_split_keeps_repeats_and_directions_together(data in mesh(), seed: u64, share in 0.2..0.8) {
+        let mask = Split::Density { share, of: Denominator::Observed }.training_mask(&data, seed).unwrap();
+        let (mut sides, mut cells) = (HashMap::new(), HashMap::new());
+        for (row, &train) in data.rows.iter().zip(&mask) {
+            let mut pair = [data.users.ids.name(row.user), data.services.ids.name(row.service)];
+            pair.sort_unstable();
+            prop_assert_eq!(*sides.entry(pair).or_insert(train), train);
+            cells.insert(row.cell(), train);
+        }
+        let trained = cells.values().filter(|&&train| train).count();
+        prop_assert!(trained.abs_diff((share * cells.len() as f64) as usize) <= 1);
+    }
+
+    #[test]
+    fn folds_test_each_row_once(data in mesh(), seed: u64, folds in 2..8_u32) {
+        let masks = Vec::from_iter((0..folds).map(|index| Split::Fold { index, folds }.training_mask(&data, seed).unwrap()));
+        prop_assert!((0..data.rows.len()).all(|row| masks.iter().filter(|mask| !mask[row]).count() == 1));
+    }
+
+    #[test]
+    fn any_data_survives_the_model_file(data in mesh()) {
+        let model = fit("umean", &data);
+        let asked = cells(&model, &data);
+        prop_assert_eq!(ask(&Model::from_bytes(model.to_bytes()).unwrap(), &asked), ask(&model, &asked));
+    }
+
+    #[test]
+    fn a_truncated_file_is_refused(end in 0..saved().len()) {
+        prop_assert!(matches!(Model::from_bytes(saved()[..end].to_vec()), Err(Error::ModelFile(_))));
+    }
+
+    #[test]
+    fn an_altered_file_is_refused(at in prop_oneof![0..3000_usize, 0..saved().len()], bit in 0..8_u8) {
+        let mut bytes = saved().to_vec();
+        bytes[at] ^= 1_u8 << bit;
+        prop_assert!(matches!(Model::from_bytes(bytes), Err(Error::ModelFile(_))));
+    }
+}
+
+#[test]
+fn a_newer_file_asks_for_an_upgrade() {
+    let (mut bytes, key) = (saved().to_vec(), br#"format_version\":"#);
+    let at = bytes.windows(key.len()).position(|window| window == key).unwrap() + key.len();
+    bytes[at] = b'9';
+    let message = Model::from_bytes(bytes).err().unwrap().to_string();
+    assert!(message.contains("version 9") && message.contains("upgrade"), "{message}");
+}
