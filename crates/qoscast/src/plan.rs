@@ -7,10 +7,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use qoscast_core::{Cell, Error, Result, Run, Side};
+use qoscast_io::PairReader;
 use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use serde::Serialize;
 
+use crate::table::Table;
 use crate::{Basis, Model, Strangers};
 
 /// Without candidates, about so many pairs are scored for each probe of the budget.
@@ -68,6 +70,26 @@ impl Model {
             ));
         }
         Ok(probes)
+    }
+
+    /// The pairs of a table, for [`Request::candidates`]. The model takes in the attributes beside them.
+    pub fn read_candidates(&mut self, reader: &mut PairReader) -> Result<Vec<(String, String)>> {
+        let mut pairs = Vec::new();
+        while let Some(batch) = reader.next_batch()? {
+            *self = self.with_attributes(&batch.attributes[0], &batch.attributes[1]);
+            pairs.extend(batch.users.iter().zip(batch.services.iter()).map(|(u, s)| (u.into(), s.into())));
+        }
+        Ok(pairs)
+    }
+
+    pub fn plan_table(&self, probes: &[Probe]) -> Table {
+        let mut table = Table::default();
+        table.text(&self.names().user, probes.iter().map(|probe| &probe.user).collect());
+        table.text(&self.names().service, probes.iter().map(|probe| &probe.service).collect());
+        table.number("gain", probes.iter().map(|probe| probe.gain).collect());
+        table.number("prediction", probes.iter().map(|probe| probe.prediction).collect());
+        table.text("basis", probes.iter().map(|probe| probe.basis.as_str()).collect());
+        table
     }
 
     fn plan_among(&self, pairs: &[(String, String)], request: &Request, run: &Run) -> Result<Vec<Probe>> {

@@ -105,6 +105,16 @@ impl Entry {
     pub fn settings(&self, preset: Preset) -> Result<Value> {
         (self.resolve)(preset, &[])
     }
+
+    pub fn describe(&self) -> Result<Value> {
+        Ok(serde_json::json!({
+            "name": self.name,
+            "summary": self.summary,
+            "can_update": self.adapts,
+            "settings": self.settings(Preset::Default)?,
+            "fast": self.settings(Preset::Fast)?,
+        }))
+    }
 }
 
 pub fn find(name: &str) -> Result<&'static Entry> {

@@ -65,7 +65,9 @@ impl Experiment {
             let folders = experiment.export_splits(run)?;
             return folders.iter().try_for_each(|folder| print(&format!("{}\n", folder.display())));
         }
-        experiment.run_pending(self.jobs.map(Into::into), run)?;
+        let (all, pending) = (experiment.jobs().len(), experiment.pending());
+        run.notice(format!("{all} runs, {} of them already done", all - pending.len()));
+        experiment.run(&pending, self.jobs.map(Into::into), run)?;
         let report = experiment.report();
         run.notice(format!("wrote {}", experiment.write_report(&report)?.display()));
         print(&report.markdown())?;

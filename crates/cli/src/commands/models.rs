@@ -1,6 +1,6 @@
 use qoscast::registry::{Entry, MODELS, find};
 use qoscast::{Preset, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::inspect_model::plain;
 use crate::output::{print, print_json, table};
@@ -18,24 +18,14 @@ pub struct Models {
     json: bool,
 }
 
-fn describe(entry: &Entry) -> Result<Value> {
-    Ok(json!({
-        "name": entry.name,
-        "summary": entry.summary,
-        "can_update": entry.adapts,
-        "settings": entry.settings(Preset::Default)?,
-        "fast": entry.settings(Preset::Fast)?,
-    }))
-}
-
 impl Models {
     pub fn run(self) -> Result<()> {
         match (self.name.as_deref().map(find).transpose()?, self.json) {
-            (None, true) => print_json(&MODELS.iter().map(describe).collect::<Result<Vec<_>>>()?),
+            (None, true) => print_json(&MODELS.iter().map(Entry::describe).collect::<Result<Vec<_>>>()?),
             (None, false) => {
                 print(&table(&Vec::from_iter(MODELS.iter().map(|e| vec![e.name.into(), e.summary.into()]))))
             }
-            (Some(entry), true) => print_json(&describe(entry)?),
+            (Some(entry), true) => print_json(&entry.describe()?),
             (Some(entry), false) => {
                 let (default, fast) = (entry.settings(Preset::Default)?, entry.settings(Preset::Fast)?);
                 let show = |value: &Value| if value.is_null() { "auto".into() } else { plain(value) };

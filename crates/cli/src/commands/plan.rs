@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use qoscast::io::{Field, PairReader, TableWriter, Texts};
-use qoscast::plan::{Probe, Request};
+use qoscast::io::PairReader;
+use qoscast::plan::Request;
 use qoscast::{Result, Run};
 
 use super::check_output;
@@ -45,31 +45,8 @@ impl Plan {
         if let Some(source) = &self.candidates {
             let mut reader =
                 PairReader::open(source, &self.data.read_options(Some(model.conventions())), run)?;
-            let pairs = request.candidates.insert(Vec::new());
-            while let Some(batch) = reader.next_batch()? {
-                model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
-                pairs
-                    .extend(batch.users.iter().zip(batch.services.iter()).map(|(u, s)| (u.into(), s.into())));
-            }
+            request.candidates = Some(model.read_candidates(&mut reader)?);
         }
-        let probes = model.plan(&request, run)?;
-
-        let texts = |of: fn(&Probe) -> &str| {
-            let mut texts = Texts::default();
-            probes.iter().for_each(|probe| texts.push(of(probe)));
-            texts
-        };
-        let numbers = |of: fn(&Probe) -> f32| probes.iter().map(of).collect::<Vec<_>>();
-        let header =
-            [&model.names().user, &model.names().service, "gain", "prediction", "basis"].map(String::from);
-        let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
-        writer.write(&[
-            Field::Text(&texts(|probe| &probe.user)),
-            Field::Text(&texts(|probe| &probe.service)),
-            Field::Number(&numbers(|probe| probe.gain)),
-            Field::Number(&numbers(|probe| probe.prediction)),
-            Field::Text(&texts(|probe| probe.basis.as_str())),
-        ])?;
-        writer.finish()
+        model.plan_table(&model.plan(&request, run)?).write(self.output.as_deref().unwrap_or(Path::new("-")))
     }
 }

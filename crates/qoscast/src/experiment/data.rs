@@ -7,7 +7,7 @@ use std::sync::Arc;
 use qoscast_core::{
     Better, ColumnNames, Dataset, Entities, Error, Result, Row, Run, Side, Store, Timeline, model_file,
 };
-use qoscast_io::{ReadOptions, read_dataset};
+use qoscast_io::{PublicData, ReadOptions, read_dataset};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -49,7 +49,7 @@ impl Source {
         self.simulate.is_some()
     }
 
-    /// `None` where the files are in none of `roots`.
+    /// `None` where the files are in none of `roots`, nor in the cache of `qoscast fetch`.
     pub fn read(&self, name: &str, roots: &[PathBuf], run: &Run) -> Result<Option<Dataset>> {
         let mut options: ReadOptions = typed(self.read.clone().into(), &format!("source.{name}"))?;
         match (&self.simulate, self.files.is_empty()) {
@@ -60,7 +60,8 @@ impl Source {
         let inside = |root: &PathBuf| {
             Vec::from_iter(self.folders.iter().map(|folder| root.join(folder)).chain([root.clone()]))
         };
-        let folders: Vec<PathBuf> = roots.iter().flat_map(inside).collect();
+        let cache = self.fetch.as_deref().and_then(|set| PublicData::named(set)?.cache_folder().ok());
+        let folders: Vec<PathBuf> = roots.iter().flat_map(inside).chain(cache).collect();
         let holds = |folder: &Path, files: &[PathBuf]| {
             !files.is_empty() && files.iter().all(|file| folder.join(file).exists())
         };

@@ -239,7 +239,7 @@ impl Experiment {
     }
 
     /// The data of one of [`Self::jobs`].
-    pub fn data(&self, job: &Job) -> &Dataset {
+    pub fn data(&self, job: &Job) -> &Arc<Dataset> {
         let Setup { data: name, fingerprint, .. } = &job.setup;
         let own = self.data.iter().find(|data| data.name == *name && data.fingerprint == *fingerprint);
         &own.expect("the job is one of this experiment's").data
@@ -270,17 +270,12 @@ impl Experiment {
         AtomicFile::write_whole(&self.record_path(&record.job.id()), &json)
     }
 
-    /// Makes the pending runs on this machine, at most `at_once` side by side. Each has threads of
+    /// Makes `pending` runs on this machine, at most `at_once` side by side. Each has threads of
     /// its own, so that its times are its own too.
-    pub fn run_pending(&self, at_once: Option<usize>, run: &Run) -> Result<()> {
+    pub fn run(&self, pending: &[&Job], at_once: Option<usize>, run: &Run) -> Result<()> {
         self.prepare_folder()?;
-        let (pending, threads) = (self.pending(), rayon::current_num_threads());
+        let threads = rayon::current_num_threads();
         let workers = at_once.or(self.suite.jobs).unwrap_or(threads).min(pending.len()).clamp(1, threads);
-        run.notice(format!(
-            "{} runs, {} of them already done",
-            self.jobs.len(),
-            self.jobs.len() - pending.len()
-        ));
         let (task, next) = (run.task("running", pending.len() as u64), AtomicUsize::new(0));
         let work = |worker: usize| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads((threads + worker) / workers).build();

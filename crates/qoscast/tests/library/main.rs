@@ -1,5 +1,6 @@
 mod conformance;
 mod decisions;
 mod properties;
+mod suites;
 mod support;
 mod variational;

@@ -119,6 +119,11 @@ impl Grid {
                 &published,
                 "The protocol is the same; the splits, the rounds and the settings are each side's own.",
             );
+            if block.data.values_per_cell() < 0.5 {
+                grid.notes.push(
+                    "This copy of the data is only a part of it, so ours are tested on a sample.".into(),
+                );
+            }
             return vec![grid];
         }
         let mut apart = Self {

@@ -64,17 +64,22 @@ impl Loaded {
             .fold(self.name.clone(), |title, (_, mark)| title + mark)
     }
 
+    fn sides(&self) -> Vec<usize> {
+        let sides = Side::BOTH.map(|side| self.data.measured(side));
+        sides.into_iter().chain(self.data.timeline.map(|line| line.slices as usize)).collect()
+    }
+
+    fn values_per_cell(&self) -> f64 {
+        self.data.successes().count() as f64
+            / self.sides().iter().map(|&side| side.max(1) as f64).product::<f64>()
+    }
+
     fn describe(&self) -> Vec<String> {
-        let data = &self.data;
-        let mut sides = Side::BOTH.map(|side| data.measured(side)).to_vec();
-        sides.extend(data.timeline.map(|line| line.slices as usize));
-        let cells: f64 = sides.iter().map(|&side| side as f64).product();
-        let values = data.successes().count();
         vec![
             self.title(),
-            sides.iter().map(usize::to_string).collect::<Vec<_>>().join(" × "),
-            values.to_string(),
-            format!("{:.3}", values as f64 / cells.max(1.0)),
+            self.sides().iter().map(usize::to_string).collect::<Vec<_>>().join(" × "),
+            self.data.successes().count().to_string(),
+            format!("{:.3}", self.values_per_cell()),
             self.fingerprint.clone(),
             self.credit.clone(),
         ]
@@ -155,11 +160,17 @@ impl Experiment {
         let remarks = [
             self.suite.about.clone(),
             format!(
-                "qoscast {VERSION}. {} of {} runs finished and {} failed. Threads for each run: {}.",
+                "qoscast {VERSION}. {} of {} runs finished and {} failed. Threads for each run of a built-in model: {}.",
                 records.len() - failures.len(),
                 ids.len(),
                 failures.len(),
-                joined(records.iter().map(|record| record.threads).collect::<BTreeSet<_>>())
+                joined(
+                    records
+                        .iter()
+                        .filter(|record| record.job.outside.is_none())
+                        .map(|record| record.threads)
+                        .collect::<BTreeSet<_>>()
+                )
             ),
             if self.absent.is_empty() {
                 String::new()

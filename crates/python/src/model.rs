@@ -1,0 +1,249 @@
+//! Fitting, asking and evaluating models.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+use qoscast::core::split::Denominator;
+use qoscast::evaluate::Holdout;
+use qoscast::io::{clean_id, parse_moment, parse_value};
+use qoscast::recommend::{Audience, Criterion, Recommendation};
+use qoscast::registry::{Entry, MODELS};
+use qoscast::table::Table;
+use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, plan, recommend};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::call::Call;
+use crate::errors::{from_json, raise, to_json};
+use crate::tables::{Input, to_batch, to_python};
+
+#[derive(Deserialize)]
+struct Choice {
+    model: Vec<String>,
+    preset: Preset,
+    settings: Map<String, Value>,
+}
+
+fn specs(choice: &str) -> PyResult<Vec<ModelSpec>> {
+    let Choice { model, preset, settings } = from_json(choice).map_err(raise)?;
+    ModelSpec::several(&model, preset, &Vec::from_iter(settings)).map_err(raise)
+}
+
+#[derive(Deserialize)]
+struct Ranking {
+    user: Option<String>,
+    group_by: Option<String>,
+    top: usize,
+    candidates: Option<Vec<String>>,
+    slo: Option<String>,
+    quantile: Option<f32>,
+    better: Option<Better>,
+}
+
+impl Ranking {
+    fn request(self, model: &qoscast::Model) -> Result<recommend::Request> {
+        let both = |first, second| Error::Usage(format!("give {first} or {second}, not both"));
+        let audience = match (self.user, self.group_by) {
+            (Some(_), Some(_)) => return Err(both("user", "group_by")),
+            (Some(user), _) => Audience::User(clean_id(&user).into()),
+            (_, Some(attribute)) => Audience::GroupBy(attribute),
+            _ => Audience::AllUsers,
+        };
+        let criterion = match (self.slo, self.quantile) {
+            (Some(_), Some(_)) => return Err(both("slo", "quantile")),
+            (Some(slo), _) => Criterion::Slo(parse_value(&slo, model.conventions().unit.as_deref())?),
+            (_, level) => Criterion::Quantile(level.unwrap_or(0.5)),
+        };
+        let candidates = self.candidates.map(|ids| ids.iter().map(|id| clean_id(id).into()).collect());
+        Ok(recommend::Request { audience, top: self.top, candidates, criterion, better: self.better })
+    }
+}
+
+#[derive(Deserialize)]
+struct Budget {
+    budget: usize,
+    per_user: Option<usize>,
+    recent: Option<u32>,
+}
+
+#[pyclass(frozen, module = "qoscast._native")]
+pub struct Model(qoscast::Model);
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn fit(py: Python, data: Input, choice: &str, call: &Call) -> PyResult<Self> {
+        let spec = specs(choice)?.remove(0);
+        call.run(py, move |run| qoscast::Model::fit(&data.dataset(None, run)?, &spec, run).map(Self))
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| qoscast::Model::load(&path)).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, saved: &[u8]) -> PyResult<Self> {
+        py.detach(|| qoscast::Model::from_bytes(saved.to_vec())).map(Self).map_err(raise)
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(&path)).map_err(raise)
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &py.detach(|| self.0.to_bytes()))
+    }
+
+    fn describe(&self) -> String {
+        to_json(&self.0.describe())
+    }
+
+    fn with_attributes(&self, py: Python, attributes: Input, call: &Call) -> PyResult<Self> {
+        let model = self.0.clone();
+        call.run(py, move |run| attributes.inform(&model, run).map(Self))
+    }
+
+    fn predict(
+        &self,
+        py: Python,
+        pairs: Input,
+        levels: Vec<f32>,
+        call: &Call,
+    ) -> PyResult<(Vec<String>, Py<PyAny>)> {
+        let model = self.0.clone();
+        let (names, batches) =
+            call.run(py, move |run| crate::predict::table(&model, &pairs, &levels, run))?;
+        Ok((names, to_python(py, batches)?))
+    }
+
+    fn predict_one<'py>(
+        &self,
+        py: Python<'py>,
+        user: &str,
+        service: &str,
+        time: Option<&str>,
+        levels: Vec<f32>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let answer = py.detach(|| {
+            let kind = self.0.timeline().map(|timeline| timeline.kind);
+            let time = time.map(|text| parse_moment(text, kind)).transpose()?;
+            self.0.predict(
+                &[self.0.cell(&clean_id(user), &clean_id(service), time)?],
+                &levels,
+                &Run::default(),
+            )
+        });
+        let (answer, fields) = (answer.map_err(raise)?, PyDict::new(py));
+        fields.set_item("prediction", answer.prediction[0])?;
+        fields.set_item("mean", answer.mean[0])?;
+        for (&level, column) in levels.iter().zip(&answer.quantiles) {
+            fields.set_item(Predictions::quantile_name(level), column[0])?;
+        }
+        fields.set_item("basis", answer.basis[0].as_str())?;
+        if let Some(rates) = answer.failure_rate {
+            fields.set_item("failure_rate", rates[0])?;
+        }
+        Ok(fields)
+    }
+
+    fn recommend(&self, py: Python, attributes: Input, ranking: &str, call: &Call) -> PyResult<Py<PyAny>> {
+        let request =
+            from_json(ranking).and_then(|ranking: Ranking| ranking.request(&self.0)).map_err(raise)?;
+        let model = self.0.clone();
+        let batch = call.run(py, move |run| {
+            let all = attributes.inform(&model, run)?.recommend(&request, run)?;
+            let numbers = |of: fn(&Recommendation) -> Option<f32>| {
+                all.iter().map(|one| of(one).unwrap_or(f32::NAN)).collect()
+            };
+            let mut table = Table::default();
+            let audience = if matches!(request.audience, Audience::GroupBy(_)) { "group" } else { "user" };
+            table.text(
+                audience,
+                all.iter().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect(),
+            );
+            table.whole("rank", all.iter().map(|one| one.rank as i64).collect());
+            table.text("service", all.iter().map(|one| &one.service).collect());
+            table.number("prediction", numbers(|one| Some(one.prediction)));
+            table.number("q0.1", numbers(|one| Some(one.low)));
+            table.number("q0.9", numbers(|one| Some(one.high)));
+            table.number("score", numbers(|one| one.score));
+            if model.has_failures() {
+                table.number("failure_rate", numbers(|one| one.failure_rate));
+            }
+            table.text("basis", all.iter().map(|one| one.basis.as_str()).collect());
+            Ok(to_batch(table))
+        })?;
+        to_python(py, vec![batch])
+    }
+
+    fn plan(&self, py: Python, candidates: Input, budget: &str, call: &Call) -> PyResult<Py<PyAny>> {
+        let (Budget { budget, per_user, recent }, model) =
+            (from_json(budget).map_err(raise)?, self.0.clone());
+        let batch = call.run(py, move |run| {
+            let mut model = candidates.inform(&model, run)?;
+            let mut request = plan::Request { budget, per_user, recent, candidates: None };
+            if let Some(mut reader) = candidates.pairs(&model, run)? {
+                request.candidates = Some(model.read_candidates(&mut reader)?);
+            }
+            Ok(to_batch(model.plan_table(&model.plan(&request, run)?)))
+        })?;
+        to_python(py, vec![batch])
+    }
+
+    fn update(&self, py: Python, data: Input, call: &Call) -> PyResult<Self> {
+        let model = self.0.clone();
+        call.run(py, move |run| {
+            model.check_can_update()?;
+            let (updated, report) = model.update(&data.dataset(Some(model.conventions()), run)?, run)?;
+            if let Some(reason) = report.refit_due {
+                run.notice(format!("a refit is due: {reason}; fit again on all the data"));
+            }
+            Ok(Self(updated))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Design {
+    density: Option<Vec<f64>>,
+    density_of: Denominator,
+    folds: Option<u32>,
+    last_slices: Option<u32>,
+    rounds: u32,
+    better: Option<Better>,
+}
+
+#[pyfunction]
+pub fn evaluate(
+    py: Python,
+    data: Input,
+    test: Option<Input>,
+    choice: &str,
+    design: &str,
+    call: &Call,
+) -> PyResult<String> {
+    let (models, design): (_, Design) = (specs(choice)?, from_json(design).map_err(raise)?);
+    call.run(py, move |run| {
+        let data = data.dataset(None, run)?;
+        let holdout = match (test, design.density, design.folds, design.last_slices) {
+            (None, None, None, None) => Holdout::Auto,
+            (Some(test), None, None, None) => {
+                Holdout::Test(Box::new(test.dataset(Some((&data).into()), run)?))
+            }
+            (None, Some(shares), None, None) => Holdout::Densities(shares, design.density_of),
+            (None, None, Some(folds), None) => Holdout::Folds(folds),
+            (None, None, None, Some(count)) => Holdout::LastSlices(count),
+            _ => return Err(Error::Usage("give only one of test, density, folds and last_slices".into())),
+        };
+        let request =
+            qoscast::evaluate::Request { models, holdout, rounds: design.rounds, better: design.better };
+        Ok(to_json(&qoscast::evaluate::evaluate(&data, &request, run)?))
+    })
+}
+
+#[pyfunction]
+pub fn models() -> PyResult<String> {
+    Ok(to_json(&MODELS.iter().map(Entry::describe).collect::<Result<Vec<_>>>().map_err(raise)?))
+}

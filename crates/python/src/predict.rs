@@ -1,0 +1,64 @@
+//! A table of pairs, answered with the columns of `qoscast predict`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
+use qoscast::io::{PairBatch, Texts};
+use qoscast::table::Values;
+use qoscast::{Basis, Error, Model, Predictions, Result, Run, Strangers, check_levels};
+
+use crate::tables::{Input, array, batch};
+
+const BASES: [Basis; 4] = [Basis::Measured, Basis::Inferred, Basis::Attributes, Basis::Prior];
+
+fn answer_columns(answers: Predictions, levels: &[f32]) -> Vec<(String, ArrayRef)> {
+    let numbers = |name: &str, values| (name.to_owned(), array(Values::Number(values)));
+    let mut columns = vec![numbers("prediction", answers.prediction), numbers("mean", answers.mean)];
+    let quantiles = levels.iter().zip(answers.quantiles);
+    columns.extend(quantiles.map(|(&level, values)| numbers(&Predictions::quantile_name(level), values)));
+    let codes = Int8Array::from_iter_values(answers.basis.into_iter().map(|basis| basis as i8));
+    let names = Arc::new(StringArray::from_iter_values(BASES.map(Basis::as_str)));
+    columns.push(("basis".into(), Arc::new(DictionaryArray::new(codes, names))));
+    columns.extend(answers.failure_rate.map(|rates| numbers("failure_rate", rates)));
+    columns
+}
+
+/// The names of the columns that say which pair a row is, and the answers. Those of a file begin
+/// with these columns; for a table the caller has them already, in their own types.
+pub fn table(
+    model: &Model,
+    pairs: &Input,
+    levels: &[f32],
+    run: &Run,
+) -> Result<(Vec<String>, Vec<RecordBatch>)> {
+    check_levels(levels)?;
+    let mut model = pairs.inform(model, run)?;
+    let mut reader =
+        pairs.pairs(&model, run)?.ok_or_else(|| Error::Usage("give a table or a file of pairs".into()))?;
+    let names = reader.columns().to_vec();
+    let result = |texts: Vec<Texts>, answers| {
+        let own = names.iter().zip(texts).filter(|_| pairs.table().is_none());
+        batch(
+            own.map(|(name, texts)| (name.clone(), array(Values::Text(texts))))
+                .chain(answer_columns(answers, levels)),
+        )
+    };
+    let rows = pairs.table().map(|table| table.batches.iter().map(|batch| batch.num_rows() as u64).sum());
+    let task = run.task("predicting", rows.unwrap_or(0));
+    let (mut strangers, mut batches) = (Strangers::default(), Vec::new());
+    let mut next = reader.next_batch()?;
+    while let Some(current) = next {
+        model = model.with_attributes(&current.attributes[0], &current.attributes[1]);
+        let answer = || model.predict(&model.cells(&current, &mut strangers)?, levels, run);
+        let (answers, following) = rayon::join(answer, || reader.next_batch());
+        task.advance(current.users.len() as u64)?;
+        let PairBatch { users, services, time_texts, .. } = current;
+        batches.push(result([users, services].into_iter().chain(time_texts).collect(), answers?));
+        next = following?;
+    }
+    if batches.is_empty() {
+        batches.push(result(vec![Texts::default(); names.len()], model.predict(&[], levels, run)?));
+    }
+    strangers.report(run);
+    Ok((names, batches))
+}

@@ -1,0 +1,33 @@
+"""Predict latency and throughput from few measurements, with calibrated intervals.
+
+>>> model = qoscast.fit(probes)  # columns such as user, service, latency_ms
+>>> model.predict(pairs)
+>>> model.recommend("u1", top=3)
+"""
+
+from ._api import complete, evaluate, fit, load, models
+from ._experiment import OutsideModel, Results, experiment
+from ._model import Model
+from ._native import VERSION as __version__
+from ._tables import DataOptions
+from .errors import DataError, LimitError, ModelFileError, QoscastError, UnsupportedError, UsageError
+
+__all__ = [
+    "DataError",
+    "DataOptions",
+    "LimitError",
+    "Model",
+    "ModelFileError",
+    "OutsideModel",
+    "QoscastError",
+    "Results",
+    "UnsupportedError",
+    "UsageError",
+    "__version__",
+    "complete",
+    "evaluate",
+    "experiment",
+    "fit",
+    "load",
+    "models",
+]
