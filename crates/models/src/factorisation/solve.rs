@@ -13,7 +13,7 @@ use crate::lists::Lists;
 /// So many rows go into the normal equations with one matrix product.
 const BLOCK: usize = 128;
 /// Passes of coordinate descent over one vector's normal equations.
-const SWEEPS: usize = 3;
+const SWEEPS: usize = 2;
 /// The Cauchy scale starts this many times too wide, and narrows over the first half of the epochs.
 const FIRST_WIDENING: f32 = 10.0;
 
@@ -94,7 +94,7 @@ impl Problem {
                             run.check()?;
                             self.add(entries, others, cauchy, vector, block, equations);
                         }
-                        self.descend(equations, penalty, self.constant_column(mode), vector);
+                        self.descend(equations, penalty, self.constant_column(mode), vector, block);
                         Ok(())
                     },
                 )?;
@@ -136,18 +136,29 @@ impl Problem {
     }
 
     /// Coordinate descent, which unlike a factorisation can keep entries from going negative.
-    fn descend(&self, equations: &[f32], penalty: Penalty, constant: Option<usize>, vector: &mut [f32]) {
+    fn descend(
+        &self,
+        equations: &[f32],
+        penalty: Penalty,
+        constant: Option<usize>,
+        vector: &mut [f32],
+        slack: &mut [f32],
+    ) {
         let width = vector.len();
         let least = if self.form.non_negative { 0.0 } else { f32::MIN };
+        let lines = || equations.chunks_exact(width + 1).enumerate();
+        // `Xᵀ (y − X vector)`, kept up to date as entries change.
+        let slack = &mut slack[..width];
+        lines().for_each(|(column, line)| slack[column] = line[width] - dot(line, vector));
         for _ in 0..SWEEPS {
-            for (column, line) in equations.chunks_exact(width + 1).enumerate() {
-                if Some(column) != constant {
-                    let lambda = if column < self.rank { penalty.factors } else { penalty.biases };
-                    let pull = line[width] - dot(line, vector) + line[column] * vector[column];
-                    let entry = pull / (line[column] + lambda + 1e-12);
-                    // Unused components decay toward subnormal numbers, which are slow.
-                    vector[column] = if entry.abs() > 1e-6 { entry.max(least) } else { 0.0 };
-                }
+            for (column, line) in lines().filter(|&(column, _)| Some(column) != constant) {
+                let lambda = if column < self.rank { penalty.factors } else { penalty.biases };
+                let entry =
+                    (slack[column] + line[column] * vector[column]) * (line[column] + lambda + 1e-12).recip();
+                // Unused components decay toward subnormal numbers, which are slow.
+                let entry = if entry.abs() > 1e-6 { entry.max(least) } else { 0.0 };
+                let change = entry - std::mem::replace(&mut vector[column], entry);
+                slack.iter_mut().zip(line).for_each(|(slack, product)| *slack -= change * product);
             }
         }
     }
