@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from functools import partial
 
 import common
@@ -35,14 +36,15 @@ def main() -> None:
     print(f"Surprise MAE: by users {users[1]:.4f}, by services {services[1]:.4f}, SVD {svd[1]:.4f}")
 
     same_size = [f"--set=rank={RANK}", f"--set=epochs={EPOCHS}"]
-    for label, settings, peer_name, peer in [
+    cases: list[tuple[str, Sequence[object], str, float]] = [
         ("upcc", [], "KNNWithMeans by users", users[0]),
         ("ipcc", [], "KNNWithMeans by services", services[0]),
         ("uipcc", [], "both KNNWithMeans", users[0] + services[0]),
         ("lacf", common.wsdream_lists(), "both KNNWithMeans", users[0] + services[0]),
         ("biasmf with lambda set", [*same_size, "--set=lambda=20"], "SVD", svd[0]),
         ("biasmf choosing lambda", same_size, "SVD", svd[0]),
-    ]:
+    ]
+    for label, settings, peer_name, peer in cases:
         ours = common.evaluate(*split, "--model", label.split()[0], *settings, "--threads", options.threads)
         seconds = ours["fit_seconds"] + ours["predict_seconds"]
         common.compare(f"{label} (MAE {ours['mae']:.4f})", seconds, peer_name, peer)

@@ -102,7 +102,9 @@ def main() -> None:
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
 
-    settings = [f"--set={key}={value}" for key, value in [("trees", options.trees), ("layers", options.layers)]]
+    settings = [
+        f"--set={key}={value}" for key, value in [("trees", options.trees), ("layers", options.layers)]
+    ]
     ours = common.evaluate(
         *common.wsdream_split(options.split),
         *common.wsdream_lists(),

@@ -12,8 +12,8 @@ use crate::lists::Lists;
 
 /// So many rows go into the normal equations with one matrix product.
 const BLOCK: usize = 128;
-/// Passes of coordinate descent over one vector's normal equations.
-const SWEEPS: usize = 2;
+/// A vector gets one pass of coordinate descent for so many rows, beside which a pass costs little.
+const ROWS_PER_SWEEP: usize = 50;
 /// The Cauchy scale starts this many times too wide, and narrows over the first half of the epochs.
 const FIRST_WIDENING: f32 = 10.0;
 
@@ -94,7 +94,8 @@ impl Problem {
                             run.check()?;
                             self.add(entries, others, cauchy, vector, block, equations);
                         }
-                        self.descend(equations, penalty, self.constant_column(mode), vector, block);
+                        let sweeps = (self.entries[mode].get(index).len() / ROWS_PER_SWEEP).clamp(2, 10);
+                        self.descend(equations, sweeps, penalty, self.constant_column(mode), vector, block);
                         Ok(())
                     },
                 )?;
@@ -139,6 +140,7 @@ impl Problem {
     fn descend(
         &self,
         equations: &[f32],
+        sweeps: usize,
         penalty: Penalty,
         constant: Option<usize>,
         vector: &mut [f32],
@@ -150,7 +152,7 @@ impl Problem {
         // `Xᵀ (y − X vector)`, kept up to date as entries change.
         let slack = &mut slack[..width];
         lines().for_each(|(column, line)| slack[column] = line[width] - dot(line, vector));
-        for _ in 0..SWEEPS {
+        for _ in 0..sweeps {
             for (column, line) in lines().filter(|&(column, _)| Some(column) != constant) {
                 let lambda = if column < self.rank { penalty.factors } else { penalty.biases };
                 let entry =
