@@ -53,12 +53,14 @@ pub struct Fitted {
     pub(crate) weights: Weights,
     /// What a score of 0 stands for.
     pub(crate) centre: f32,
+    /// All parameters of training, kept only until it goes on with the held-out rows.
+    pub(crate) unfinished: Option<Weights>,
 }
 
 impl Fitted {
     pub(crate) fn load(saved: &Reader, vectors: Arc<dyn Vectors>, network: Network) -> Result<Self> {
         let weights = network.plan.load(&saved.scope("head"))?;
-        Ok(Self { vectors, head: network.head, weights, centre: saved.get_json("centre")? })
+        Ok(Self { vectors, head: network.head, weights, centre: saved.get_json("centre")?, unfinished: None })
     }
 }
 

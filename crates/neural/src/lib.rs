@@ -2,7 +2,7 @@
 //!
 //! Each is an encoder, which gives every user and service a vector, under a head, which turns the
 //! two vectors of a pair into a value. They share one training loop and one [`Fitted`] form, in
-//! which the encoder is a table.
+//! which the encoder has become a look-up.
 
 mod array;
 mod baselines;

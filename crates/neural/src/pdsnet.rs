@@ -16,7 +16,7 @@ use crate::optimizer::Rates;
 use crate::pass::Pass;
 use crate::settings::settings;
 use crate::target::Target;
-use crate::train::{Objective, Trainer};
+use crate::train::{Objective, Trainer, fit_by_training};
 use crate::weights::Plan;
 
 /// Keeps the ratio of two variances finite.
@@ -218,21 +218,23 @@ impl Pdsnet {
     }
 }
 
-impl Config for Pdsnet {
-    type Fitted = Fitted;
-
-    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, self.width, usize::MAX)
-    }
-
-    fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+impl Pdsnet {
+    fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let fields = Arc::new(Fields::new(data, self.attributes, run));
         let (mut plan, features) = (Plan::default(), fields.count() * self.width);
         let backbone = self.backbone(&mut plan, features);
         let mut trainer = Trainer::new(Network { plan, head: backbone.clone() });
         trainer.objective = Box::new(self.supervision(&mut trainer.plan, backbone, features));
         let mut embedding = Embedding::new(&mut trainer.plan, fields, self.width);
-        trainer.fit(&mut embedding, self.common(), data, run)
+        trainer.fit(&mut embedding, self.common(), earlier, data, run)
+    }
+}
+
+impl Config for Pdsnet {
+    fit_by_training!();
+
+    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
+        self.common().check_size(shape, rows, self.width, usize::MAX)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

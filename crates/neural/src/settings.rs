@@ -13,6 +13,7 @@ const MOST_PAIRS: usize = 20_000_000;
 pub struct Common {
     pub name: &'static str,
     pub epochs: usize,
+    pub refit: usize,
     pub batch: usize,
     pub rate: f32,
     pub embedding_rate: f32,
@@ -25,6 +26,7 @@ pub struct Common {
 impl Common {
     pub fn check(&self) -> Result<()> {
         within("epochs", self.epochs, 1..=100_000)?;
+        within("refit", self.refit, 0..=100_000)?;
         within("batch", self.batch, 1..=16_384)?;
         within("rate", self.rate, 1e-6..=1.0)?;
         within("embedding_rate", self.embedding_rate, 0.0..=1.0)?;
@@ -68,6 +70,8 @@ macro_rules! settings {
         pub struct $model {
             /// Passes over the training rows.
             pub epochs: usize,
+            /// Further passes, at lower rates, once the held-out rows have joined the others.
+            pub refit: usize,
             /// The most rows in one step.
             pub batch: usize,
             /// AdamW's first learning rate. It falls linearly to 0.
@@ -88,6 +92,7 @@ macro_rules! settings {
             fn default() -> Self {
                 Self {
                     epochs: $epochs,
+                    refit: 4,
                     batch: $batch,
                     rate: $rate,
                     $($embedding_rate: $embedding_default,)?
@@ -102,10 +107,10 @@ macro_rules! settings {
 
         impl $model {
             fn common(&self) -> $crate::settings::Common {
-                let Self { epochs, batch, rate, weight_decay, patience, loss, .. } = *self;
+                let Self { epochs, refit, batch, rate, weight_decay, patience, loss, .. } = *self;
                 let embedding_rate = 0.0 $(+ self.$embedding_rate)?;
                 let name = <Self as qoscast_core::Settings>::NAME;
-                $crate::settings::Common { name, epochs, batch, rate, embedding_rate, weight_decay, patience, loss }
+                $crate::settings::Common { name, epochs, refit, batch, rate, embedding_rate, weight_decay, patience, loss }
             }
 
             fn check_ranges(&self) -> qoscast_core::Result<()> {

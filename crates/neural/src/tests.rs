@@ -97,6 +97,22 @@ fn the_defaults_learn_five_rows() {
 }
 
 #[test]
+fn a_refit_learns_the_held_out_rows_unless_turned_off() {
+    let sample = Sample::new();
+    let (all, run) = (sample.training(), Run::new(1));
+    // One user stands out, and the first fit does not see its rows.
+    let mut rows = sample.rows.clone();
+    rows.iter_mut().filter(|row| row.user == 0).for_each(|row| row.value += 5.0);
+    let (raised, rest) = rows.split_at(rows.partition_point(|row| row.user == 0));
+    let errors = ["refit=0", "refit=20"].map(|changes| {
+        let config = configured::<Ldcf>(Preset::Fast, changes);
+        let first = config.fit(&Training { rows: rest, validation: &sample.held_out, ..all }, &run).unwrap();
+        mean_error(&config.refit(first, &Training { rows: &rows, ..all }, &run).unwrap(), raised)
+    });
+    assert!(errors[0] > 4.0 && errors[1] < 2.0, "{errors:?}");
+}
+
+#[test]
 fn threads_and_fits_side_by_side_change_no_bit() {
     // Large enough for the products and the optimizer to be shared among threads.
     let (sample, config) = (Sample::new(), configured::<Pdsnet>(Preset::Default, "epochs=1"));

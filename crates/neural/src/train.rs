@@ -17,6 +17,8 @@ use crate::weights::{Plan, Weights};
 /// Small data gets smaller batches, or several passes, so that an epoch has this many steps.
 const FEWEST_STEPS: usize = 16;
 const SMALLEST_BATCH: usize = 16;
+/// The share of the learning rates with which a refit starts.
+const REFIT_PACE: f32 = 0.3;
 
 /// Gives users and services their vectors.
 pub trait Encoder {
@@ -55,27 +57,39 @@ impl Trainer {
     }
 
     /// AdamW at a linearly falling rate. Returns the epoch with the least held-out error.
+    ///
+    /// With an `earlier` result of the same network, it goes on from there for the `refit` epochs.
     pub fn fit(
         mut self,
         encoder: &mut dyn Encoder,
         common: Common,
+        earlier: Option<Fitted>,
         data: &Training,
         run: &Run,
     ) -> Result<Fitted> {
         let mut rng = run.rng(0);
-        let mut weights = self.plan.draw(&mut rng);
+        let (mut weights, centre, epochs, pace) = match earlier {
+            Some(Fitted { unfinished: Some(weights), centre, .. }) => {
+                (weights, centre, common.refit, REFIT_PACE)
+            }
+            Some(finished) => return Ok(finished),
+            None => {
+                let centre = median(&mut data.rows.iter().map(|row| row.value).collect::<Vec<f32>>());
+                (self.plan.draw(&mut rng), centre, common.epochs, 1.0)
+            }
+        };
+        let goes_on = common.refit > 0 && !data.validation.is_empty();
         let mut optimizer = Optimizer::new(&weights, common.weight_decay);
-        let centre = median(&mut data.rows.iter().map(|row| row.value).collect::<Vec<f32>>());
         let mut batches = Batches::new(data.rows.len(), common.batch);
-        let steps = common.epochs * batches.per_epoch;
+        let steps = epochs * batches.per_epoch;
         let task = run.task(common.name, steps as u64);
         let (mut stop, mut best) = (EarlyStop::new(common.patience), None);
-        for epoch in 0..common.epochs {
+        for epoch in 0..epochs {
             for step in epoch * batches.per_epoch..(epoch + 1) * batches.per_epoch {
                 let rows = batches.next(&mut rng).iter().map(|&index| &data.rows[index as usize]);
                 let (cells, truth): (Vec<Cell>, Vec<f32>) =
                     rows.map(|row| (row.cell(), row.value - centre)).unzip();
-                let left = 1.0 - step as f32 / steps as f32;
+                let left = pace * (1.0 - step as f32 / steps as f32);
                 let rates = Rates { layers: common.rate * left, tables: common.embedding_rate * left };
                 let mut pass = Pass::learning(&weights, &mut rng);
                 let batch = Batch { cells: &cells, vectors: encoder.encode(&mut pass, &cells) };
@@ -87,7 +101,13 @@ impl Trainer {
             }
             let vectors = encoder.finish(&weights);
             let kept = Weights(weights.0[..self.kept].to_vec());
-            let fitted = Fitted { vectors, head: self.head.clone(), weights: kept, centre };
+            let fitted = Fitted {
+                vectors,
+                head: self.head.clone(),
+                weights: kept,
+                centre,
+                unfinished: goes_on.then(|| weights.clone()),
+            };
             let error = data.validation_error(|cells, out| {
                 if run.check().is_ok() {
                     fitted.predict(cells, out);
@@ -103,6 +123,23 @@ impl Trainer {
         best.ok_or_else(|| Error::Data(format!("{} diverged; set a lower rate", common.name)))
     }
 }
+
+/// Fills in `fit` and `refit` of a `Config` from its own `train`.
+macro_rules! fit_by_training {
+    () => {
+        type Fitted = Fitted;
+
+        fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+            self.train(None, data, run)
+        }
+
+        fn refit(&self, first: Fitted, all: &Training, run: &Run) -> Result<Fitted> {
+            self.train(Some(first), all, run)
+        }
+    };
+}
+
+pub(crate) use fit_by_training;
 
 /// Deals out row numbers, and shuffles whenever all have been dealt.
 struct Batches {

@@ -65,6 +65,7 @@ pub fn load_array(saved: &Reader, name: &str, shape: [usize; 2]) -> Result<Array
 }
 
 /// Indexed by [`Id`].
+#[derive(Clone)]
 pub struct Weights(pub Vec<Array>);
 
 impl Weights {

@@ -14,7 +14,7 @@ use crate::graph::{GraphEncoder, GraphSettings, MOST_NODES, Readout};
 use crate::layers::{Linear, Mlp};
 use crate::pass::Pass;
 use crate::settings::settings;
-use crate::train::Trainer;
+use crate::train::{Trainer, fit_by_training};
 
 /// Adds the settings of the convolution to those given, and implements `Config`.
 macro_rules! graph_model {
@@ -39,14 +39,8 @@ macro_rules! graph_model {
             }
         }
 
-        impl Config for $model {
-            type Fitted = Fitted;
-
-            fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-                self.common().check_size(shape, rows, self.length(), MOST_NODES)
-            }
-
-            fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+        impl $model {
+            fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
                 let Self { attributes, width, order, dropout, .. } = *self;
                 let graph = GraphSettings {
                     attributes,
@@ -58,7 +52,15 @@ macro_rules! graph_model {
                 };
                 let mut trainer = Trainer::new(self.network());
                 let mut encoder = GraphEncoder::new(&mut trainer.plan, &graph, data, run);
-                trainer.fit(&mut encoder, self.common(), data, run)
+                trainer.fit(&mut encoder, self.common(), earlier, data, run)
+            }
+        }
+
+        impl Config for $model {
+            fit_by_training!();
+
+            fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
+                self.common().check_size(shape, rows, self.length(), MOST_NODES)
             }
 
             fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

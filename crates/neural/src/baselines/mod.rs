@@ -46,20 +46,23 @@ macro_rules! field_model {
         const _: () = {
             use qoscast_core::{Config, Reader, Result, Run, Shape, Training};
             use $crate::fields::{Embedding, Table};
-            use $crate::{Fitted, train::Trainer};
+            use $crate::Fitted;
+            use $crate::train::{Trainer, fit_by_training};
 
-            impl Config for $model {
-                type Fitted = Fitted;
-
-                fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-                    self.common().check_size(shape, rows, self.width, usize::MAX)
-                }
-
-                fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+            impl $model {
+                fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
                     let fields = Arc::new(Fields::new(data, self.attributes, run));
                     let mut trainer = Trainer::new(self.network(&fields));
                     let mut embedding = Embedding::new(&mut trainer.plan, fields, self.width);
-                    trainer.fit(&mut embedding, self.common(), data, run)
+                    trainer.fit(&mut embedding, self.common(), earlier, data, run)
+                }
+            }
+
+            impl Config for $model {
+                fit_by_training!();
+
+                fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
+                    self.common().check_size(shape, rows, self.width, usize::MAX)
                 }
 
                 fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

@@ -12,7 +12,7 @@ use crate::array::{Array, Matrix, matrix};
 use crate::fitted::{Fitted, Network, Vectors};
 use crate::pass::Pass;
 use crate::settings::settings;
-use crate::train::{Encoder, Trainer};
+use crate::train::{Encoder, Trainer, fit_by_training};
 use crate::weights::{Weights, load_array};
 
 /// A feature that hardly varies in training must not become huge when it does.
@@ -111,18 +111,20 @@ impl DcnLdif {
     }
 }
 
-impl Config for DcnLdif {
-    type Fitted = Fitted;
-
-    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, Inputs::WIDTH, usize::MAX)
-    }
-
-    fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+impl DcnLdif {
+    fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let (inputs, features) = Inputs::fit(data, None, run)?;
         let scanner = Arc::new(Scanner::new(inputs, self.order, &features));
         let mut encoder = OutOfFold { scanner, rows: data.rows, features };
-        Trainer::new(self.network()).fit(&mut encoder, self.common(), data, run)
+        Trainer::new(self.network()).fit(&mut encoder, self.common(), earlier, data, run)
+    }
+}
+
+impl Config for DcnLdif {
+    fit_by_training!();
+
+    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
+        self.common().check_size(shape, rows, Inputs::WIDTH, usize::MAX)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

@@ -13,7 +13,7 @@ use crate::graph::{Attention, GraphEncoder, GraphSettings, MOST_NODES, Readout};
 use crate::layers::Mlp;
 use crate::pass::Pass;
 use crate::settings::settings;
-use crate::train::Trainer;
+use crate::train::{Trainer, fit_by_training};
 
 use adversary::Adversary;
 pub use adversary::Negatives;
@@ -76,14 +76,8 @@ impl Qosmgaa {
     }
 }
 
-impl Config for Qosmgaa {
-    type Fitted = Fitted;
-
-    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, self.width, MOST_NODES)
-    }
-
-    fn fit(&self, data: &Training, run: &Run) -> Result<Fitted> {
+impl Qosmgaa {
+    fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let network = self.network();
         let predictor = network.head.clone();
         let mut trainer = Trainer::new(network);
@@ -99,7 +93,15 @@ impl Config for Qosmgaa {
             hop: &|plan| Box::new(Attention::new(plan, self.width, self.heads)),
         };
         let mut encoder = GraphEncoder::new(&mut trainer.plan, &graph, data, run);
-        trainer.fit(&mut encoder, self.common(), data, run)
+        trainer.fit(&mut encoder, self.common(), earlier, data, run)
+    }
+}
+
+impl Config for Qosmgaa {
+    fit_by_training!();
+
+    fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
+        self.common().check_size(shape, rows, self.width, MOST_NODES)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
