@@ -7,6 +7,7 @@ use qoscast_core::{Cell, Predictor, Reader, Result, Writer};
 use crate::array::{Array, Matrix};
 
 use crate::pass::Pass;
+use crate::target::Scale;
 use crate::weights::{Plan, Weights};
 
 /// Small enough to stay in the cache, and below the size at which burn starts threads.
@@ -51,8 +52,7 @@ pub struct Fitted {
     pub(crate) vectors: Arc<dyn Vectors>,
     pub(crate) head: Arc<dyn Head>,
     pub(crate) weights: Weights,
-    /// What a score of 0 stands for.
-    pub(crate) centre: f32,
+    pub(crate) scale: Scale,
     /// All parameters of training, kept only until it goes on with the held-out rows.
     pub(crate) unfinished: Option<Weights>,
 }
@@ -60,7 +60,7 @@ pub struct Fitted {
 impl Fitted {
     pub(crate) fn load(saved: &Reader, vectors: Arc<dyn Vectors>, network: Network) -> Result<Self> {
         let weights = network.plan.load(&saved.scope("head"))?;
-        Ok(Self { vectors, head: network.head, weights, centre: saved.get_json("centre")?, unfinished: None })
+        Ok(Self { vectors, head: network.head, weights, scale: saved.get_json("scale")?, unfinished: None })
     }
 }
 
@@ -69,13 +69,15 @@ impl Predictor for Fitted {
         for (cells, out) in cells.chunks(CELLS_AT_ONCE).zip(out.chunks_mut(CELLS_AT_ONCE)) {
             let batch = Batch { cells, vectors: self.vectors.of(cells) };
             let score = self.head.score(&mut Pass::fixed(&self.weights), &batch);
-            out.copy_from_slice(Array::of(score + self.centre).values());
+            for (out, &score) in out.iter_mut().zip(Array::of(score).values()) {
+                *out = self.scale.value(score);
+            }
         }
     }
 
     fn save(&self, out: &mut Writer) {
         self.vectors.save(out);
         self.weights.save(&mut out.scope("head"));
-        out.put_json("centre", &self.centre);
+        out.put_json("scale", &self.scale);
     }
 }

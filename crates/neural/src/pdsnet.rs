@@ -33,7 +33,8 @@ settings! {
         attributes: Attributes = Attributes::NoAddresses,
         /// The dimensions of the Gaussians.
         latent: usize = 64 => 1..=1024,
-        /// The error, in standard deviations of the values, from which a row counts as noisy.
+        /// The error from which a row counts as noisy, in standard deviations of the values, or in
+        /// the range of their middle 90% where that is smaller.
         delta: f32 = 0.5 => 0.0..=1e6,
         /// The weight of the KL term of the features' prior.
         lambda: f32 = 0.1 => 0.0..=1000.0,
@@ -234,7 +235,7 @@ impl Config for Pdsnet {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, self.width, usize::MAX)
+        self.common().check_size(shape, rows, self.width, |_| usize::MAX)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

@@ -34,20 +34,28 @@ impl Common {
         within("patience", self.patience, 1..=100_000)
     }
 
-    /// `width` is the numbers learnt for each user and service. `most_entities` is a limit of the model's own on users and services together.
-    pub fn check_size(&self, shape: Shape, rows: usize, width: usize, most_entities: usize) -> Result<()> {
+    /// `width` is the numbers held for each user and service. `most_entities` is the model's own
+    /// limit on users and services together, for so many pairs.
+    pub fn check_size(
+        &self,
+        shape: Shape,
+        rows: usize,
+        width: usize,
+        most_entities: fn(usize) -> usize,
+    ) -> Result<()> {
+        let pairs = rows.min(shape.users.saturating_mul(shape.services));
         let limits = [
             (
                 "users and services",
                 shape.users + shape.services,
-                most_entities.min(MOST_EMBEDDING_NUMBERS / width),
+                most_entities(pairs).min(MOST_EMBEDDING_NUMBERS / width),
             ),
-            ("measured pairs", rows.min(shape.users.saturating_mul(shape.services)), MOST_PAIRS),
+            ("measured pairs", pairs, MOST_PAIRS),
         ];
         match limits.into_iter().find(|(_, count, limit)| count > limit) {
             None => Ok(()),
             Some((what, count, limit)) => Err(Error::Limit(format!(
-                "{} takes at most {limit} {what}, and the data has up to {count}; use the model variational",
+                "{} takes at most {limit} {what} here, and the data has up to {count}; use the model variational",
                 self.name
             ))),
         }

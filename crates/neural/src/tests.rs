@@ -2,7 +2,7 @@
 
 use qoscast_core::settings::{Preset, parse_assignment, resolve};
 use qoscast_core::stats::median;
-use qoscast_core::{Cell, Config, Error, Predictor, Row, Run, Shape, Store, Training};
+use qoscast_core::{Cell, Config, Error, Predictor, Row, Run, Settings, Shape, Store, Training};
 
 use crate::testing::Sample;
 use crate::*;
@@ -104,12 +104,25 @@ fn a_refit_learns_the_held_out_rows_unless_turned_off() {
     let mut rows = sample.rows.clone();
     rows.iter_mut().filter(|row| row.user == 0).for_each(|row| row.value += 5.0);
     let (raised, rest) = rows.split_at(rows.partition_point(|row| row.user == 0));
-    let errors = ["refit=0", "refit=20"].map(|changes| {
+    let errors = ["refit=0", "refit=60"].map(|changes| {
         let config = configured::<Ldcf>(Preset::Fast, changes);
         let first = config.fit(&Training { rows: rest, validation: &sample.held_out, ..all }, &run).unwrap();
         mean_error(&config.refit(first, &Training { rows: &rows, ..all }, &run).unwrap(), raised)
     });
     assert!(errors[0] > 4.0 && errors[1] < 2.0, "{errors:?}");
+}
+
+#[test]
+fn a_few_huge_values_do_not_drown_the_rest() {
+    let sample = Sample::new();
+    // In the unit that the library hands over, where the standard deviation is about 1.
+    let shrunk =
+        |rows: &[Row]| rows.iter().map(|row| Row { value: row.value / 1000.0, ..*row }).collect::<Vec<_>>();
+    let mut rows = shrunk(&sample.rows);
+    rows.iter_mut().step_by(97).for_each(|row| row.value = 10.0);
+    let model = Ldcf::fast().fit(&Training { rows: &rows, ..sample.training() }, &Run::new(1)).unwrap();
+    let error = 1000.0 * mean_error(&model, &shrunk(&sample.held_out));
+    assert!(error < 0.2, "{error}");
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use qoscast_core::stats::median;
 use qoscast_core::{Cell, EarlyStop, Error, Predictor, Result, Rng, Run, Training, Verdict};
 use rand::seq::SliceRandom;
 
@@ -11,7 +10,7 @@ use crate::fitted::{Batch, Fitted, Head, Network, Vectors};
 use crate::optimizer::{Optimizer, Rates};
 use crate::pass::Pass;
 use crate::settings::Common;
-use crate::target::Target;
+use crate::target::{Scale, Target};
 use crate::weights::{Plan, Weights};
 
 /// Small data gets smaller batches, or several passes, so that an epoch has this many steps.
@@ -68,15 +67,12 @@ impl Trainer {
         run: &Run,
     ) -> Result<Fitted> {
         let mut rng = run.rng(0);
-        let (mut weights, centre, epochs, pace) = match earlier {
-            Some(Fitted { unfinished: Some(weights), centre, .. }) => {
-                (weights, centre, common.refit, REFIT_PACE)
+        let (mut weights, scale, epochs, pace) = match earlier {
+            Some(Fitted { unfinished: Some(weights), scale, .. }) => {
+                (weights, scale, common.refit, REFIT_PACE)
             }
             Some(finished) => return Ok(finished),
-            None => {
-                let centre = median(&mut data.rows.iter().map(|row| row.value).collect::<Vec<f32>>());
-                (self.plan.draw(&mut rng), centre, common.epochs, 1.0)
-            }
+            None => (self.plan.draw(&mut rng), Scale::new(data.rows), common.epochs, 1.0),
         };
         let goes_on = common.refit > 0 && !data.validation.is_empty();
         let mut optimizer = Optimizer::new(&weights, common.weight_decay);
@@ -88,7 +84,7 @@ impl Trainer {
             for step in epoch * batches.per_epoch..(epoch + 1) * batches.per_epoch {
                 let rows = batches.next(&mut rng).iter().map(|&index| &data.rows[index as usize]);
                 let (cells, truth): (Vec<Cell>, Vec<f32>) =
-                    rows.map(|row| (row.cell(), row.value - centre)).unzip();
+                    rows.map(|row| (row.cell(), scale.score(row.value))).unzip();
                 let left = pace * (1.0 - step as f32 / steps as f32);
                 let rates = Rates { layers: common.rate * left, tables: common.embedding_rate * left };
                 let mut pass = Pass::learning(&weights, &mut rng);
@@ -105,7 +101,7 @@ impl Trainer {
                 vectors,
                 head: self.head.clone(),
                 weights: kept,
-                centre,
+                scale,
                 unfinished: goes_on.then(|| weights.clone()),
             };
             let error = data.validation_error(|cells, out| {

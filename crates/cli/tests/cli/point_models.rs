@@ -52,6 +52,14 @@ fn ldif_reaches_its_error_on_throughput() {
     assert_errors("tp-2.5", "", &[("ldif", 20.3, 0.9..=1.0)]);
 }
 
+#[test]
+#[ignore = "needs QOSCAST_DATA"]
+#[cfg(feature = "neural")]
+fn neural_models_reach_their_published_errors() {
+    assert_errors("rt-5", "", &[("ncf", 0.440, 0.8..=1.03), ("ldcf", 0.413, 0.8..=1.03)]);
+    assert_errors("rt-2.5", "", &[("qosmgaa", 0.397, 0.9..=1.0), ("graphmf", 0.448, 0.85..=1.03)]);
+}
+
 /// Calls the model itself, since the published figures are of predictions that are not clipped.
 #[test]
 #[ignore = "needs QOSCAST_DATA"]

@@ -10,7 +10,7 @@ use super::{baseline, tower};
 use crate::array::Matrix;
 use crate::fields::{Attributes, Fields, Table};
 use crate::fitted::{Batch, Fitted, Head, Network};
-use crate::graph::{GraphEncoder, GraphSettings, MOST_NODES, Readout};
+use crate::graph::{GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::{Linear, Mlp};
 use crate::pass::Pass;
 use crate::settings::settings;
@@ -60,7 +60,7 @@ macro_rules! graph_model {
             fit_by_training!();
 
             fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-                self.common().check_size(shape, rows, self.length(), MOST_NODES)
+                self.common().check_size(shape, rows, self.length(), most_entities)
             }
 
             fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

@@ -62,7 +62,7 @@ macro_rules! field_model {
                 fit_by_training!();
 
                 fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-                    self.common().check_size(shape, rows, self.width, usize::MAX)
+                    self.common().check_size(shape, rows, self.width, |_| usize::MAX)
                 }
 
                 fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

@@ -124,7 +124,7 @@ impl Config for DcnLdif {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, Inputs::WIDTH, usize::MAX)
+        self.common().check_size(shape, rows, Inputs::WIDTH, |_| usize::MAX)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {

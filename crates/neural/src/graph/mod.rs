@@ -10,8 +10,12 @@ use qoscast_core::KeyTable;
 pub use attention::Attention;
 pub use encoder::{GraphEncoder, GraphSettings, Hop, Readout};
 
-/// Every step visits all members of the batch's groups, so its time grows with the graph.
-pub const MOST_NODES: usize = 200_000;
+/// Every step visits all members of the batch's groups, so a fit's time grows with the product of
+/// the entities and the pairs.
+pub fn most_entities(pairs: usize) -> usize {
+    (200_000_000_000 / pairs.max(1) as u64).min(200_000) as usize
+}
+
 const ABSENT: u32 = u32::MAX;
 
 /// Lists of neighbours, one per node.

@@ -9,7 +9,7 @@ use qoscast_core::{Config, Error, Reader, Result, Run, Settings, Shape, Training
 use crate::array::Matrix;
 use crate::fields::{Attributes, Fields, Table};
 use crate::fitted::{Batch, Fitted, Head, Network};
-use crate::graph::{Attention, GraphEncoder, GraphSettings, MOST_NODES, Readout};
+use crate::graph::{Attention, GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::Mlp;
 use crate::pass::Pass;
 use crate::settings::settings;
@@ -101,7 +101,7 @@ impl Config for Qosmgaa {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
-        self.common().check_size(shape, rows, self.width, MOST_NODES)
+        self.common().check_size(shape, rows, self.width * self.heads.div_ceil(2), most_entities)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
