@@ -93,7 +93,7 @@ impl RecommendRequest<'_> {
         let candidates = self
             .candidates
             .as_ref()
-            .map(|ids| each(ids, "candidates", |id| Ok(clean(&id.0, "")?.to_owned())));
+            .map(|ids| each(ids, "candidates", |id| Ok(clean(&id.0, "")?.into_owned())));
         let candidates = candidates.transpose()?;
         let services = candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
         if services == 0 {

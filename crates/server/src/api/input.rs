@@ -9,7 +9,7 @@ use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
 use qoscast::core::Column;
-use qoscast::io::{parse_moment, parse_value};
+use qoscast::io::{clean_id, parse_moment, parse_value};
 use qoscast::{Entities, Model, Moment, Row, Side};
 use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize};
@@ -134,9 +134,9 @@ impl PartialSchema for Text<'_> {
 
 impl ToSchema for Text<'_> {}
 
-/// `text` without outer spaces, if a table can carry it to a refit unchanged.
-pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<&'a str> {
-    let text = text.trim();
+/// `text` as the readers of files have it, if a table can carry it to a refit unchanged.
+pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<Cow<'a, str>> {
+    let text = clean_id(text);
     if text.is_empty() {
         Err(Problem::invalid(field, "it is empty"))
     } else if text.len() > limits::TEXT_BYTES {
@@ -204,7 +204,7 @@ impl Attributes<'_> {
         let mut entities = Entities::default();
         for (id, values) in &self.0 {
             let id = clean(id, &list)?;
-            let entity = entities.ids.intern(id);
+            let entity = entities.ids.intern(&id);
             for (name, value) in values {
                 let field = format!("{list}.{id}.{}", clean(name, &format!("{list}.{id}"))?);
                 let letters: String = name.chars().filter(|c| c.is_alphanumeric()).collect();
@@ -213,7 +213,7 @@ impl Attributes<'_> {
                     return Err(Problem::invalid(field, "an attribute cannot have this name; rename it"));
                 }
                 if let Some(value) = value.as_ref().filter(|value| !value.0.trim().is_empty()) {
-                    entities.column_mut(name.trim()).set(entity, clean(&value.0, &field)?);
+                    entities.column_mut(name.trim()).set(entity, &clean(&value.0, &field)?);
                 }
                 if entities.columns.len() > most_names {
                     return Err(too_many_names(side));
@@ -266,13 +266,13 @@ pub struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    pub fn ids(&self) -> Outcome<(&str, &str)> {
+    pub fn ids(&self) -> Outcome<(Cow<'_, str>, Cow<'_, str>)> {
         Ok((clean(&self.user.0, "user")?, clean(&self.service.0, "service")?))
     }
 
     pub fn cell(&self, model: &Model) -> Outcome<qoscast::Cell> {
         let (user, service) = self.ids()?;
-        model.cell(user, service, moment(self.time.as_ref(), model)?).map_err(Problem::of("time"))
+        model.cell(&user, &service, moment(self.time.as_ref(), model)?).map_err(Problem::of("time"))
     }
 }
 

@@ -70,7 +70,7 @@ impl Measurement<'_> {
         };
         let time = stored_time(moment(self.time.as_ref(), model)?, like.timeline, now)?;
         let as_learnt = if like.max_value.is_some_and(|limit| value >= limit) { Row::FAILED } else { value };
-        let copies = store::copies(model, model.cell(user, service, Some(time))?, as_learnt);
+        let copies = store::copies(model, model.cell(&user, &service, Some(time))?, as_learnt);
         Ok(store::Measurement { user, service, time, value, copies })
     }
 }
@@ -90,7 +90,7 @@ pub async fn add(State(app): Shared, headers: HeaderMap, body: Body) -> Response
         let key =
             headers.get(KEY).map(|key| key.to_str().map_err(|_| Problem::invalid(KEY, "it must be ASCII")));
         let key = key.map(|key| clean(key?, KEY)).transpose()?;
-        take(&job.app.live, key, &body.parse()?).map(Json)
+        take(&job.app.live, key.as_deref(), &body.parse()?).map(Json)
     });
     work.await
 }
@@ -128,7 +128,7 @@ fn take(live: &Live, key: Option<&str>, request: &MeasurementsRequest) -> Outcom
     let rows = each(&request.measurements, "measurements", |row| row.checked(model, &like, now))?;
     let attributes =
         [request.users.entities(model, Side::User)?, request.services.entities(model, Side::Service)?];
-    let ids = rows.iter().flat_map(|row| [(Side::User, row.user), (Side::Service, row.service)]);
+    let ids = rows.iter().flat_map(|row| [(Side::User, &*row.user), (Side::Service, &*row.service)]);
     let fresh = intake.newcomers.check(model, ids, &attributes, live.options.max_new_ids)?;
 
     let stored = intake.store.append(key.zip(digest.as_deref()), &rows, &attributes).map_err(|error| {

@@ -35,7 +35,7 @@ pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
     for after in (0..end.rows).step_by(ROWS_PER_ROUND as usize) {
         let (mut columns, mut values) = (vec![Texts::default(); text_columns], Vec::new());
         store.measurements(after, end.rows.min(after + ROWS_PER_ROUND), |_, row| {
-            let (ids, failed) = ([row.user, row.service], row.value == Row::FAILED);
+            let (ids, failed) = ([&*row.user, &*row.service], row.value == Row::FAILED);
             let time = names.time.as_ref().map(|_| row.time.to_string());
             let attributes = entities.iter().zip(ids).flat_map(|(entities, id)| {
                 let entity = entities.ids.find(id);

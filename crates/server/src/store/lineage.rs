@@ -124,7 +124,7 @@ impl Store {
         };
         let (mut tally, mut strangers) = (Tally { marks: vec![0], ..Tally::default() }, 0);
         self.measurements(0, end.rows, |number, row| {
-            let cell = model.cell(row.user, row.service, Some(row.time)).map_err(|_| {
+            let cell = model.cell(&row.user, &row.service, Some(row.time)).map_err(|_| {
                 Error::Data(format!(
                     "the model and the store {store} count time differently; use another --store"
                 ))

@@ -6,6 +6,7 @@ mod models;
 mod replay;
 mod snapshot;
 
+use std::borrow::Cow;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -29,8 +30,8 @@ pub struct Position {
 }
 
 pub struct Measurement<'a> {
-    pub user: &'a str,
-    pub service: &'a str,
+    pub user: Cow<'a, str>,
+    pub service: Cow<'a, str>,
     pub time: Moment,
     /// [`Row::FAILED`] for a probe that failed.
     pub value: f32,
@@ -251,8 +252,8 @@ impl Store {
         fn read<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<(i64, Measurement<'a>)> {
             let kind = if row.get(3)? { TimeKind::Instant } else { TimeKind::Slice };
             let measurement = Measurement {
-                user: row.get_ref(1)?.as_str()?,
-                service: row.get_ref(2)?.as_str()?,
+                user: row.get_ref(1)?.as_str()?.into(),
+                service: row.get_ref(2)?.as_str()?.into(),
                 time: Moment { kind, at: row.get(4)? },
                 value: row.get::<_, Option<f32>>(5)?.unwrap_or(Row::FAILED),
                 copies: row.get(6)?,

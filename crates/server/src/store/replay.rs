@@ -37,7 +37,7 @@ impl Pending<'_> {
     }
 
     fn measure(&mut self, row: &Measurement) -> Result<()> {
-        let [user, service] = [(Side::User, row.user), (Side::Service, row.service)].map(|(side, id)| {
+        let [user, service] = [(Side::User, &row.user), (Side::Service, &row.service)].map(|(side, id)| {
             let entity = self.entities[side as usize].ids.intern(id);
             self.measured[side as usize].insert(entity);
             entity

@@ -86,8 +86,7 @@ fn measurements_act_as_update_does_and_a_restart_changes_no_answer() {
     scratch.ok("export model.qos.sqlite -o new.csv");
     let exported = scratch.read("new.csv");
     assert_eq!(Vec::from_iter(exported.lines().skip(1)), ["u1,s1,,900", "new,s3,x,12.5", "u1,s1,,950"]);
-    scratch.write("users.csv", format!("user,{attribute}\nnew,x\n"));
-    scratch.ok("update model.qos new.csv --users users.csv -o updated.qos");
+    scratch.ok("update model.qos new.csv -o updated.qos");
     let updated = server.ok("/v1/predict", &question);
     assert_rows_equal(&scratch.ok("predict updated.qos pairs.csv"), &updated["predictions"]);
 

@@ -72,6 +72,7 @@ fn one_bad_measurement_refuses_its_whole_batch() {
         ("service", json!("s".repeat(2001))),
         ("time", json!("2999-01-01T00:00:00Z")),
         ("time", json!("whenever")),
+        ("time", json!(3)),
         ("sucess", json!(false)),
     ];
     for (field, fault) in faults {

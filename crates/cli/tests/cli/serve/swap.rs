@@ -23,6 +23,7 @@ fn a_refit_is_swapped_in_under_load() {
     let add = |number| {
         let mut batch = batch(number, 10);
         batch["measurements"].as_array_mut().unwrap().iter_mut().for_each(|row| row["time"] = time.clone());
+        batch["measurements"][0]["success"] = false.into();
         server.ok("/v1/measurements", &batch);
     };
     (0..3).for_each(add);
@@ -54,6 +55,27 @@ fn a_refit_is_swapped_in_under_load() {
     server.signal("HUP");
     server.await_line("serving");
     assert_eq!([&server.model()["measurements"], &server.model()["store"]["included"]], [total, 0]);
+}
+
+#[test]
+fn an_export_carries_ids_attributes_and_the_present_time_to_a_refit() {
+    let scratch = fitted("--slices 6");
+    let server = Server::start(&scratch, "");
+    let ids = ["=1+1", "a,\"b\"", " Zu\u{308}rich ", "007", "-5"];
+    let rows = ids.map(|id| json!({"user": id, "service": "s1", "value": "0.25s"}));
+    server.ok("/v1/measurements", &json!({"measurements": rows, "users": {"007": {"rack": "r1"}}}));
+    refit(&scratch);
+    assert!(
+        scratch.json("inspect model.qos")["user_attributes"].as_array().unwrap().contains(&json!("rack"))
+    );
+    let model = server.ok(RELOAD, &json!({}));
+    assert_eq!([&model["measurements"], &model["store"]["included"]], [FITTED_ROWS + 5, 5]);
+    for id in ids.into_iter().chain(["Zürich"]) {
+        assert_eq!(
+            server.ok("/v1/pair", &json!({"user": id, "service": "s1"}))["samples"][0]["value"],
+            250.0
+        );
+    }
 }
 
 #[test]
