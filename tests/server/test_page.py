@@ -45,7 +45,7 @@ def test_exploring_a_large_matrix(qoscast, serve, page):
     extent, ranked = page.locator("#extent"), page.locator("#ranking tbody tr")
     expect(extent).to_have_text(re.compile(r"339 users × 5,\d\d\d services"))
     expect(page.locator("#plan tbody tr")).to_have_count(8)
-    expect(page.locator("#course polyline")).to_be_visible()
+    expect(page.locator("#course polygon")).to_be_visible()
     assert page.evaluate(COLOURS_IN_MAP) > 50
 
     band = page.locator("#users-bands button").first

@@ -27,6 +27,7 @@ pub use attributes::{read_attributes, read_attributes_from_arrow, read_ids};
 pub use cell::{clean_id, parse_moment, parse_value};
 pub use fetch::PublicData;
 pub use measure::{read_dataset, read_dataset_from_arrow};
+pub use names::side_prefix;
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions};
 pub use pairs::{PairBatch, PairReader};
 pub use report::{LeftOut, PileUp, ReadReport, SourceReport, TimeReport};

@@ -94,7 +94,7 @@ pub(crate) fn words(name: &str) -> Vec<String> {
 }
 
 /// The side that a name such as `src_city` begins with, and the rest of the name.
-pub(crate) fn side_prefix(name: &str) -> Option<(Side, String)> {
+pub fn side_prefix(name: &str) -> Option<(Side, String)> {
     let words = words(name);
     let (first, rest) = words.split_first()?;
     let side = Side::BOTH.into_iter().find(|&side| SIDE_WORDS[side as usize].contains(&first.as_str()))?;

@@ -7,6 +7,7 @@ mod intake;
 mod limits;
 mod live;
 mod metrics;
+mod names;
 mod page;
 mod problem;
 mod served;

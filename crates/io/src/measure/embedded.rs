@@ -147,7 +147,10 @@ impl Embedded {
             };
             match chosen {
                 Ok((side, name)) => {
-                    let column = entities[side as usize].column_mut(&name);
+                    // `user_region` fills the gaps in the `region` of --users.
+                    let listed = names::side_prefix(&name)
+                        .filter(|(of, rest)| *of == side && entities[side as usize].column(rest).is_some());
+                    let column = entities[side as usize].column_mut(&listed.map_or(name, |(_, rest)| rest));
                     for entity in 0..measured[side as usize] as u32 {
                         let text =
                             sides[side as usize].as_ref().and_then(|assignment| assignment.get(entity));

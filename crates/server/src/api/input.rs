@@ -17,8 +17,8 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::intake::too_many_names;
-use crate::limits;
 use crate::problem::{Outcome, Problem};
+use crate::{limits, names};
 
 /// A JSON body within the limits, not yet parsed.
 pub struct Body(pub Bytes);
@@ -207,13 +207,15 @@ impl Attributes<'_> {
             let entity = entities.ids.intern(&id);
             for (name, value) in values {
                 let field = format!("{list}.{id}.{}", clean(name, &format!("{list}.{id}"))?);
-                let letters: String = name.chars().filter(|c| c.is_alphanumeric()).collect();
+                let letters: String =
+                    names::bare(side, name).chars().filter(|c| c.is_alphanumeric()).collect();
                 // An export calls the column `user_NAME`, and `user_id` would be read as the user.
                 if letters.is_empty() || letters.eq_ignore_ascii_case("id") {
                     return Err(Problem::invalid(field, "an attribute cannot have this name; rename it"));
                 }
                 if let Some(value) = value.as_ref().filter(|value| !value.0.trim().is_empty()) {
-                    entities.column_mut(name.trim()).set(entity, &clean(&value.0, &field)?);
+                    let name = names::in_model(model, side, name.trim());
+                    entities.column_mut(name).set(entity, &clean(&value.0, &field)?);
                 }
                 if entities.columns.len() > most_names {
                     return Err(too_many_names(side));

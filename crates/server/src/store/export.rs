@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use qoscast::io::{Field, TableWriter, Texts};
-use qoscast::{Entities, Result, Row, Run, Side};
+use qoscast::{Entities, Result, Row, Run};
 
 use super::{Store, foreign};
+use crate::names::heading;
 
 const ROWS_PER_ROUND: i64 = 1 << 16;
 
@@ -17,16 +18,14 @@ pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
     for attribute in store.attributes(0, end.attributes)? {
         let entities = &mut entities[attribute.side as usize];
         let entity = entities.ids.intern(&attribute.id);
-        entities.column_mut(&attribute.name).set(entity, &attribute.value);
+        entities.column_mut(&heading(attribute.side, &attribute.name)).set(entity, &attribute.value);
     }
     let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE value IS NULL)";
     let failures: bool = store.ask(|db| db.query_row(sql, [], |row| row.get(0)))?;
 
     let mut header = vec![names.user, names.service];
     header.extend(names.time.clone());
-    for (side, entities) in Side::BOTH.into_iter().zip(&entities) {
-        header.extend(entities.columns.iter().map(|column| format!("{}_{}", side.noun(), column.name)));
-    }
+    header.extend(entities.iter().flat_map(|side| &side.columns).map(|column| column.name.clone()));
     header.extend(failures.then(|| "success".into()));
     let text_columns = header.len();
     header.push(names.value);

@@ -8,6 +8,7 @@ use qoscast::core::Timeline;
 use qoscast::{Dataset, Entities, Model, Result, Row, Run, Side};
 
 use super::{Attribute, Measurement, Position, Store, position};
+use crate::names;
 
 const ROWS_PER_UPDATE: usize = 1 << 20;
 
@@ -29,7 +30,7 @@ impl Pending<'_> {
         }
         let entities = &mut self.entities[side];
         let entity = entities.ids.intern(&attribute.id);
-        let column = entities.column_mut(&attribute.name);
+        let column = entities.column_mut(names::in_model(&self.model, attribute.side, &attribute.name));
         if column.code(entity).is_none() {
             column.set(entity, &attribute.value);
         }

@@ -11,7 +11,7 @@ const RELOAD: &str = "/v1/model/reload";
 
 fn refit(scratch: &Scratch) {
     scratch.ok("export model.qos.sqlite -o new.csv");
-    scratch.ok(&format!("fit probes.csv new.csv {FIT}"));
+    scratch.ok(&format!("fit probes.csv new.csv --users users.csv {FIT}"));
 }
 
 #[test]
@@ -63,13 +63,16 @@ fn an_export_carries_ids_attributes_and_the_present_time_to_a_refit() {
     let server = Server::start(&scratch, "");
     let ids = ["=1+1", "a,\"b\"", " Zu\u{308}rich ", "007", "-5"];
     let rows = ids.map(|id| json!({"user": id, "service": "s1", "value": "0.25s"}));
-    server.ok("/v1/measurements", &json!({"measurements": rows, "users": {"007": {"rack": "r1"}}}));
-    refit(&scratch);
-    assert!(
-        scratch.json("inspect model.qos")["user_attributes"].as_array().unwrap().contains(&json!("rack"))
+    server.ok(
+        "/v1/measurements",
+        &json!({"measurements": rows, "users": {"007": {"rack": "r1", "user_region": "moon"}}}),
     );
+    refit(&scratch);
+    let groups = scratch.ok("recommend model.qos --group-by region --top 1");
+    assert!(groups.contains("moon"), "{groups}");
     let model = server.ok(RELOAD, &json!({}));
     assert_eq!([&model["measurements"], &model["store"]["included"]], [FITTED_ROWS + 5, 5]);
+    assert_eq!(model["user_attributes"], json!(["region", "network", "latitude", "longitude", "user_rack"]));
     for id in ids.into_iter().chain(["Zürich"]) {
         assert_eq!(
             server.ok("/v1/pair", &json!({"user": id, "service": "s1"}))["samples"][0]["value"],
