@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import common
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+
+import common
 
 TRAIN = "wsdream1/rt-2.5.train.csv.gz"
 TEST = "wsdream1/rt-2.5.test.csv.gz"
@@ -58,7 +59,7 @@ def train(build: Callable[[Tensor, Tensor], Peer], epochs: int) -> tuple[float, 
     schedules = [torch.optim.lr_scheduler.LinearLR(one, 1.0, 0.0, steps) for one in peer.optimizers]
     start = time.perf_counter()
     for _ in range(epochs):
-        for batch in kept[torch.randperm(len(kept))].split(BATCH):
+        for batch in torch.split(kept[torch.randperm(len(kept))], BATCH):
             peer.step(users[batch], services[batch], values[batch])
             for schedule in schedules:
                 schedule.step()

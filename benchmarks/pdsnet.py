@@ -5,11 +5,12 @@ As in qoscast, the priors on the hidden layers are computed only for the noisy r
 
 import itertools
 
-import neural
 import torch
-from neural import WIDTH
 from torch import Tensor, nn
 from torch.nn import functional
+
+import neural
+from neural import WIDTH
 
 HIDDEN, LATENT, DELTA, LAMBDA = 1024, 64, 0.5, 0.1
 RATE, EMBEDDING_RATE = 0.001, 0.003

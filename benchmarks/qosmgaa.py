@@ -4,11 +4,12 @@ It takes the shortcuts that plain PyTorch allows: each hop is computed only for 
 batch needs, and AdamW is fused.
 """
 
-import neural
 import torch
-from neural import WIDTH
 from torch import Tensor, nn
 from torch.nn import functional
+
+import neural
+from neural import WIDTH
 
 HEADS, ORDER, HIDDEN, DROPOUT, LAMBDA, TAU = 2, 2, 128, 0.1, 0.2, 0.5
 RATE, EMBEDDING_RATE = 0.002, 0.006

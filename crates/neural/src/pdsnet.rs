@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::array::{Array, Matrix, matrix};
-use crate::fields::{Attributes, Embedding, Fields, Table};
+use crate::fields::{Embedding, Fields, Table};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::layers::{Linear, Mlp};
 use crate::optimizer::Rates;
@@ -25,12 +25,8 @@ const WIDEST_LOG_DEVIATION: f32 = 6.0;
 settings! {
     /// The settings of `pdsnet`.
     Pdsnet {
-        epochs: 20, batch: 256, rate: 0.001, embedding_rate: 0.003;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second, and those of the Gaussians, have half.
-        hidden: usize = 1024 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 20, rate: 0.001, hidden: 1024;
+        [embedding_rate: 0.003, attributes: NoAddresses]
         /// The dimensions of the Gaussians.
         latent: usize = 64 => 1..=1024,
         /// The error from which a row counts as noisy, in standard deviations of the values, or in

@@ -29,7 +29,6 @@ impl Common {
         within("refit", self.refit, 0..=100_000)?;
         within("batch", self.batch, 1..=16_384)?;
         within("rate", self.rate, 1e-6..=1.0)?;
-        within("embedding_rate", self.embedding_rate, 0.0..=1.0)?;
         within("weight_decay", self.weight_decay, 0.0..=1.0)?;
         within("patience", self.patience, 1..=100_000)
     }
@@ -62,14 +61,15 @@ impl Common {
     }
 }
 
-/// Declares a model's settings: the defaults of the common ones, then its own with their types,
-/// defaults and, after `=>`, ranges. They are one flat struct because serde's `flatten` would lose
-/// the name of a wrong setting.
+/// Declares a model's settings: the defaults of the common ones, those of its embeddings in
+/// brackets if it has any, then its own with their types, defaults and, after `=>`, ranges. They are
+/// one flat struct because serde's `flatten` would lose the name of a wrong setting.
 macro_rules! settings {
     (
         $(#[$doc:meta])*
         $model:ident {
-            epochs: $epochs:expr, batch: $batch:expr, rate: $rate:expr$(, $embedding_rate:ident: $embedding_default:expr)?;
+            epochs: $epochs:expr, rate: $rate:expr $(, $hidden:ident: $hidden_default:expr)?;
+            $([$embedding_rate:ident: $embedding_default:expr, attributes: $attributes:ident])?
             $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr $(=> $range:expr)?,)*
         }
     ) => {
@@ -87,6 +87,13 @@ macro_rules! settings {
             $(
                 /// The same for the embeddings.
                 pub $embedding_rate: f32,
+                /// The length of an embedding.
+                pub width: usize,
+                pub attributes: $crate::Attributes,
+            )?
+            $(
+                /// The size of the first hidden layer.
+                pub $hidden: usize,
             )?
             pub weight_decay: f32,
             /// Epochs without a gain on the held-out rows before training stops.
@@ -101,9 +108,10 @@ macro_rules! settings {
                 Self {
                     epochs: $epochs,
                     refit: 4,
-                    batch: $batch,
+                    batch: 256,
                     rate: $rate,
-                    $($embedding_rate: $embedding_default,)?
+                    $($embedding_rate: $embedding_default, width: 32, attributes: $crate::Attributes::$attributes,)?
+                    $($hidden: $hidden_default,)?
                     weight_decay: 0.01,
                     patience: 15,
                     loss: $crate::Loss::L1,
@@ -122,7 +130,13 @@ macro_rules! settings {
             }
 
             fn check_ranges(&self) -> qoscast_core::Result<()> {
-                $($(qoscast_core::settings::within(stringify!($field), self.$field, $range)?;)?)*
+                use qoscast_core::settings::within;
+                $(
+                    within("embedding_rate", self.$embedding_rate, 0.0..=1.0)?;
+                    within("width", self.width, 1..=1024)?;
+                )?
+                $(within("hidden", self.$hidden, 2..=4096)?;)?
+                $($(within(stringify!($field), self.$field, $range)?;)?)*
                 self.common().check()
             }
         }

@@ -6,7 +6,7 @@ use qoscast_core::Side;
 
 use super::{field_model, tower};
 use crate::array::Matrix;
-use crate::fields::{Attributes, EMBEDDING_START, Fields, sum_of_fields};
+use crate::fields::{EMBEDDING_START, Fields, sum_of_fields};
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::{Linear, Mlp};
 use crate::pass::Pass;
@@ -16,12 +16,8 @@ use crate::weights::{Id, Start};
 settings! {
     /// The settings of `ncf`.
     Ncf {
-        epochs: 30, batch: 256, rate: 0.002, embedding_rate: 0.008;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::None,
+        epochs: 30, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.008, attributes: None]
     }
 }
 
@@ -66,12 +62,8 @@ fn sums_by_side(fields: &Fields, vectors: Matrix, skipped: usize) -> [Matrix; 2]
 settings! {
     /// The settings of `ldcf`.
     Ldcf {
-        epochs: 30, batch: 256, rate: 0.002, embedding_rate: 0.004;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 30, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.004, attributes: NoAddresses]
     }
 }
 

@@ -6,7 +6,7 @@ use burn::tensor::activation::softmax;
 
 use super::{field_model, tower};
 use crate::array::Matrix;
-use crate::fields::{Attributes, Fields};
+use crate::fields::Fields;
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::{Linear, Mlp};
 use crate::pass::Pass;
@@ -16,12 +16,8 @@ use crate::weights::{Id, Plan, Start};
 settings! {
     /// The settings of `dcn`.
     Dcn {
-        epochs: 20, batch: 256, rate: 0.002, embedding_rate: 0.004;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 20, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.004, attributes: NoAddresses]
         /// Cross layers.
         layers: usize = 2 => 0..=8,
     }
@@ -32,12 +28,8 @@ field_model!(Dcn, "dcn", "The Deep & Cross Network");
 settings! {
     /// The settings of `dcn-v2`.
     DcnV2 {
-        epochs: 15, batch: 256, rate: 0.002, embedding_rate: 0.004;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 15, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.004, attributes: NoAddresses]
         /// Cross layers.
         layers: usize = 2 => 0..=8,
         /// In each cross layer.

@@ -8,7 +8,7 @@ use qoscast_core::{Config, Reader, Result, Run, Shape, Training};
 
 use super::{baseline, tower};
 use crate::array::Matrix;
-use crate::fields::{Attributes, Fields, Table};
+use crate::fields::{Fields, Table};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::graph::{GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::{Linear, Mlp};
@@ -23,9 +23,6 @@ macro_rules! graph_model {
             $(#[$doc])*
             $model {
                 $($settings)*
-                /// The length of an embedding.
-                width: usize = 32 => 1..=1024,
-                attributes: Attributes = Attributes::NoAddresses,
                 /// Hops of convolution.
                 order: usize = 2 => 0..=8,
                 dropout: f32 = 0.1 => 0.0..=0.9,
@@ -74,7 +71,8 @@ macro_rules! graph_model {
 graph_model! {
     /// The settings of `graphmf`.
     Graphmf {
-        epochs: 30, batch: 256, rate: 0.002, embedding_rate: 0.001;
+        epochs: 30, rate: 0.002;
+        [embedding_rate: 0.001, attributes: NoAddresses]
     }
 }
 
@@ -83,9 +81,8 @@ baseline!(Graphmf, "graphmf", "Matrix factorisation of graph-convolved embedding
 graph_model! {
     /// The settings of `qosgnn`.
     Qosgnn {
-        epochs: 20, batch: 256, rate: 0.002, embedding_rate: 0.004;
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
+        epochs: 20, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.004, attributes: NoAddresses]
     }
 }
 

@@ -23,9 +23,7 @@ type Features = [f32; Inputs::WIDTH];
 settings! {
     /// The settings of `dcn-ldif`.
     DcnLdif {
-        epochs: 30, batch: 256, rate: 0.004;
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
+        epochs: 30, rate: 0.004, hidden: 128;
         /// Cross layers.
         layers: usize = 2 => 0..=8,
         /// The highest order of the scan's interactions; 1 turns it off.

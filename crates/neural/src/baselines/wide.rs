@@ -7,7 +7,7 @@ use qoscast_core::stats::mix;
 
 use super::{field_model, tower};
 use crate::array::Matrix;
-use crate::fields::{Attributes, Fields, sum_of_fields};
+use crate::fields::{Fields, sum_of_fields};
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::Mlp;
 use crate::pass::Pass;
@@ -21,12 +21,8 @@ const MOST_CROSSES: usize = 1 << 22;
 settings! {
     /// The settings of `wdl`.
     Wdl {
-        epochs: 20, batch: 256, rate: 0.002, embedding_rate: 0.0005;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 20, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.0005, attributes: NoAddresses]
     }
 }
 
@@ -35,12 +31,8 @@ field_model!(Wdl, "wdl", "Wide & Deep: a linear model of crossed attributes besi
 settings! {
     /// The settings of `deepfm`.
     Deepfm {
-        epochs: 20, batch: 256, rate: 0.002, embedding_rate: 0.0005;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the first hidden layer. The second has half.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 20, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.0005, attributes: NoAddresses]
     }
 }
 

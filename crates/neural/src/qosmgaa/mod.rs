@@ -7,7 +7,7 @@ use std::sync::Arc;
 use qoscast_core::{Config, Error, Reader, Result, Run, Settings, Shape, Training};
 
 use crate::array::Matrix;
-use crate::fields::{Attributes, Fields, Table};
+use crate::fields::{Fields, Table};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::graph::{Attention, GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::Mlp;
@@ -21,12 +21,8 @@ pub use adversary::Negatives;
 settings! {
     /// The settings of `qosmgaa`.
     Qosmgaa {
-        epochs: 20, batch: 256, rate: 0.002, embedding_rate: 0.006;
-        /// The length of an embedding.
-        width: usize = 32 => 1..=1024,
-        /// The size of the predictor's two hidden layers.
-        hidden: usize = 128 => 2..=4096,
-        attributes: Attributes = Attributes::NoAddresses,
+        epochs: 20, rate: 0.002, hidden: 128;
+        [embedding_rate: 0.006, attributes: NoAddresses]
         /// Hops of attention. 0 leaves the graphs out.
         order: usize = 2 => 0..=8,
         /// Must divide `width`.
