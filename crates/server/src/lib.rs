@@ -51,9 +51,21 @@ fn failed(context: impl Into<String>) -> impl FnOnce(std::io::Error) -> Error {
     move |source| Error::Io { context: context.into(), source }
 }
 
+/// Updates free and allocate without end. Where each touched page counts as 2 MB, resident memory
+/// creeps up although the heap does not.
+fn avoid_huge_pages() {
+    #[cfg(target_os = "linux")]
+    {
+        let [on, unused]: [libc::c_ulong; 2] = [1, 0];
+        // SAFETY: this sets a flag of the process, and takes no pointer.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, on, unused, unused, unused) };
+    }
+}
+
 /// Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight.
 pub fn serve(options: Options, run: &Run) -> Result<()> {
     let guard = Guard::new(options.listen, options.token.as_deref())?;
+    avoid_huge_pages();
     let listener = TcpListener::bind(options.listen)
         .map_err(failed(format!("cannot listen on {} (choose another with --listen)", options.listen)))?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
