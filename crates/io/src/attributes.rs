@@ -4,7 +4,7 @@ use std::path::Path;
 
 use qoscast_core::{Entities, Error, Ids, Result, Run, Side};
 
-use crate::cell::{attribute, checked_id, is_number};
+use crate::cell::{attribute, checked_id, is_number, is_total};
 use crate::table::{Expected, Table, listed, quoted};
 use crate::{ArrowTable, Conventions, limits, names};
 
@@ -102,7 +102,7 @@ pub(crate) fn read(
             Numbering::ById => checked_id(record.get(id_column))?,
             Numbering::ByPosition => count.to_string().into(),
         };
-        if id.is_empty() {
+        if id.is_empty() || is_total(&id) {
             nameless.push(record.line);
         } else if entities.ids.intern(&id) as usize != count {
             repeats.push(record.line);
@@ -123,11 +123,22 @@ pub(crate) fn read(
         }
         run.check()
     })?;
-    for (lines, what) in
-        [(repeats, "repeat an id, which keeps its first row"), (nameless, "have no id and are skipped")]
-    {
+    for (lines, what) in [
+        (repeats, "repeat an id, which keeps its first row"),
+        (nameless, "have no id, or hold totals, and are skipped"),
+    ] {
         if let Some(&first) = lines.first() {
             run.notice(format!("{}: {} rows from here on {what}", table.origin.place(first), lines.len()));
+        }
+    }
+    for column in entities.columns.iter().filter(|column| names::is_coordinate(&column.name)) {
+        if let Some(text) = column.values().names().find(|text| !text.parse().is_ok_and(f64::is_finite)) {
+            run.notice(format!(
+                "{}: {} in the column {} is not used; write degrees as in -12.5",
+                table.name(),
+                quoted(text),
+                quoted(&column.name)
+            ));
         }
     }
     if entities.is_empty() {

@@ -23,6 +23,7 @@ use crate::table::{quoted, trim};
 use crate::write::begins_like_formula;
 use crate::{limits, names};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
 const MISSING: [&str; 18] = [
     "", "na", "n/a", "nan", "-nan", "null", "none", "nil", "nat", "<na>", "-", "--", "?", "\\n", "#n/a",
     "#div/0!", "#value!", "#num!",
@@ -41,7 +42,10 @@ pub(crate) fn is_missing(text: &str) -> bool {
 pub fn clean_id(text: &str) -> Cow<'_, str> {
     let text = trim(text);
     let text = text.strip_prefix('\'').filter(|rest| begins_like_formula(rest.as_bytes())).unwrap_or(text);
-    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
+    if text.is_ascii() || is_nfc(text) && !text.contains(NO_BREAK_SPACE) {
+        return text.into();
+    }
+    text.nfc().map(|c| if c == NO_BREAK_SPACE { ' ' } else { c }).collect::<String>().into()
 }
 
 pub(crate) fn checked_id(text: &str) -> Result<Cow<'_, str>> {
@@ -60,6 +64,10 @@ pub(crate) fn attribute<'a>(column: &str, text: &'a str) -> Option<Cow<'a, str>>
     if is_missing(text) || text.len() > limits::ID_BYTES {
         return None;
     }
-    let comma = number::has_decimal_comma(text, || names::is_coordinate(column));
-    Some(if comma { text.replace(',', ".").into() } else { clean_id(text) })
+    Some(number::respell(text, || names::is_coordinate(column)).map_or_else(|| clean_id(text), Cow::Owned))
+}
+
+/// Whether a label is that of a spreadsheet's sums, and not an id.
+pub(crate) fn is_total(label: &str) -> bool {
+    is_one_of(label, &["total", "totals", "grand total"])
 }

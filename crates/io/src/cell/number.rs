@@ -128,10 +128,17 @@ pub(crate) fn is_whole_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether the text is like `-12,5`. One like `1,234` is only if it `cannot_be_large`.
-pub(super) fn has_decimal_comma(text: &str, cannot_be_large: impl FnOnce() -> bool) -> bool {
-    let parts = text.strip_prefix('-').unwrap_or(text).split_once(',');
-    parts.is_some_and(|(whole, fraction)| is_whole_number(whole) && is_whole_number(fraction))
-        && Spelled::new(text)
-            .is_some_and(|spelled| matches!(spelled.evidence(), Evidence::Mark(_)) || cannot_be_large())
+/// A number with commas or typographic signs, spelled plainly. One like `1,234` could be either
+/// of two, unless it is a `coordinate`; that may also be like `12.5° S`.
+pub(super) fn respell(text: &str, coordinate: impl Fn() -> bool) -> Option<String> {
+    let bare = text.trim_end_matches(['N', 'S', 'E', 'W']).trim_end_matches(['°', ' ']);
+    let unusual = bare.len() < text.len() || text.contains(',') || !text.is_ascii();
+    let spelled = Spelled::new(unusual.then_some(bare)?).filter(|spelled| spelled.unit.is_none())?;
+    let number = match spelled.evidence() {
+        _ if bare.len() < text.len() && !coordinate() => None,
+        Evidence::None => spelled.number(DecimalMark::Point),
+        Evidence::Either(DecimalMark::Comma) if !coordinate() => None,
+        Evidence::Mark(mark) | Evidence::Either(mark) => spelled.number(mark),
+    }?;
+    Some(if text.ends_with(['S', 'W']) { -number } else { number }.to_string())
 }

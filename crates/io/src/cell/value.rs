@@ -1,7 +1,5 @@
 //! The cells of a value column.
 
-use std::ops::Range;
-
 use qoscast_core::{Error, Result, Row};
 
 use super::number::{Evidence, Spelled};
@@ -63,36 +61,39 @@ pub(crate) struct ValueReader {
     direct: bool,
 }
 
-fn settle_mark(table: &Table, columns: Range<usize>) -> Option<DecimalMark> {
+/// The decimal mark, if the columns show it, and otherwise whether 1.234 can be taken as it stands.
+fn settle_mark(table: &Table, columns: &[usize]) -> (Option<DecimalMark>, bool) {
     let Format::Delimited(separator) = table.format else {
-        return None;
+        return (None, true);
     };
     let evidence =
         |cell: &str| Spelled::new(cell).filter(|_| is_number(cell)).map(|spelled| spelled.evidence());
-    let (mut bare, mut doubtful) = (false, None);
-    for cell in columns.clone().flat_map(|column| table.cells(column)) {
+    let (mut bare, mut doubtful) = (0, None);
+    for cell in columns.iter().flat_map(|&column| table.cells(column)) {
         match evidence(cell) {
-            Some(Evidence::Mark(mark)) => return Some(mark),
+            Some(Evidence::Mark(mark)) => return (Some(mark), false),
             Some(Evidence::Either(mark)) => doubtful = Some(mark),
-            Some(Evidence::None) => bare |= cell != "0" && cell != "-1",
-            None => {}
+            Some(Evidence::None) if cell != "0" && cell != "-1" => bare += 1,
+            _ => {}
         }
     }
-    if doubtful? == DecimalMark::Point && separator != b';' {
-        return None;
+    // Thousands come with smaller whole numbers beside them, and a fixed three decimals do not.
+    let trusts_points = separator != b';' && (separator != b'\t' || doubtful.is_none() || bare < 3);
+    if doubtful.is_none_or(|mark| mark == DecimalMark::Point && trusts_points) {
+        return (None, trusts_points);
     }
     let later = table.search(|record| {
-        columns.clone().find_map(|column| match evidence(record.get(column)) {
+        columns.iter().find_map(|&column| match evidence(record.get(column)) {
             Some(Evidence::Mark(mark)) => Some(mark),
             _ => None,
         })
     });
-    // Thousands come with smaller whole numbers beside them, and a fixed three decimals do not.
-    later.or(match (separator, bare) {
-        (b';', false) => doubtful,
-        (b',', true) => Some(DecimalMark::Point),
+    let likely = match (separator, bare) {
+        (b';', 0) => doubtful,
+        (b',', 1..) => Some(DecimalMark::Point),
         _ => None,
-    })
+    };
+    (later.or(likely), trusts_points)
 }
 
 impl ValueReader {
@@ -100,13 +101,13 @@ impl ValueReader {
     /// that is given.
     pub fn new(
         table: &Table,
-        columns: Range<usize>,
+        columns: &[usize],
         mark: Option<DecimalMark>,
         stated: Option<Unit>,
         wanted: Option<Unit>,
     ) -> Self {
         let mut counts: Vec<(Unit, usize)> = Vec::new();
-        let cells = columns.clone().flat_map(|column| table.cells(column));
+        let cells = columns.iter().flat_map(|&column| table.cells(column));
         for unit in cells.filter_map(|cell| Spelled::new(cell)?.unit) {
             match counts.iter_mut().find(|(known, _)| *known == unit) {
                 Some((_, count)) => *count += 1,
@@ -114,9 +115,8 @@ impl ValueReader {
             }
         }
         let commonest = counts.iter().rev().max_by_key(|(_, count)| count).map(|found| found.0);
-        let mark = mark.or_else(|| settle_mark(table, columns));
-        let trusts_points =
-            mark.map_or(table.format != Format::Delimited(b';'), |mark| mark == DecimalMark::Point);
+        let (mark, trusts_points) = if mark.is_some() { (mark, false) } else { settle_mark(table, columns) };
+        let trusts_points = mark.map_or(trusts_points, |mark| mark == DecimalMark::Point);
         let (unit, needs_unit) = (wanted.or(stated).or(commonest), stated.is_none() && commonest.is_some());
         let direct = trusts_points && !needs_unit && stated.is_none_or(|stated| Some(stated) == unit);
         Self { unit, bare_unit: stated, needs_unit, mark, trusts_points, direct }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use qoscast_core::{ColumnNames, Dataset, Entities, Error, Ids, Result, Row, Run, Side, TimeKind};
+use unicode_normalization::UnicodeNormalization;
 
 use super::embedded::Embedded;
 use super::slices;
@@ -23,9 +24,10 @@ pub(crate) enum Skip {
     RepeatedHeader,
     RepeatedSample,
     UnknownSuccess,
+    Total,
 }
 
-const REASONS: [&str; 10] = [
+const REASONS: [&str; 11] = [
     "missing value",
     "zero that stands for missing",
     "negative value",
@@ -36,6 +38,7 @@ const REASONS: [&str; 10] = [
     "repeated header",
     "repeated sample",
     "no success sample",
+    "row of totals",
 ];
 
 #[derive(Clone, Default)]
@@ -255,8 +258,22 @@ impl<'a> Builder<'a> {
             }
         }
         let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref())?;
-        for (entities, labels) in entities.iter_mut().zip(&self.labels) {
-            entities.merge(labels);
+        // A matrix's labels count as being in its rows, whether or not they have a value.
+        let mut counts = measured;
+        for side in Side::BOTH {
+            let index = side as usize;
+            counts[index] += entities[index]
+                .merge(&self.labels[index])
+                .iter()
+                .filter(|&&place| place as usize >= measured[index])
+                .count();
+            if let Some(pair) = look_alikes(&entities[index].ids) {
+                self.run.notice(format!(
+                    "the {}s {} are kept apart, since ids are text; if they are one, spell them alike",
+                    side.noun(),
+                    listed(pair)
+                ));
+            }
         }
         let [users, services] = entities.map(Arc::new);
         if self.rows.capacity() / 2 > self.rows.len() {
@@ -264,7 +281,7 @@ impl<'a> Builder<'a> {
         }
         let (names, unit, symmetric) = (first.names, first.unit, self.options.symmetric);
         let data = Dataset { users, services, rows: self.rows, timeline, names, unit, max_value, symmetric };
-        let mut report = ReadReport::new(&data, measured);
+        let mut report = ReadReport::new(&data, counts);
         for (reason, count, first) in self.tally.reasons() {
             report.skipped += count;
             report.skipped_by_reason.insert(reason, count);
@@ -275,6 +292,18 @@ impl<'a> Builder<'a> {
             (self.sources, left_out, self.outcome_columns);
         Ok((data, report))
     }
+}
+
+/// Two ids that differ only as slips in typing or exporting make them differ.
+fn look_alikes(ids: &Ids) -> Option<[&str; 2]> {
+    const MOST_COMPARED: usize = 50_000;
+    let mut keys = Ids::default();
+    ids.names().take(MOST_COMPARED).enumerate().find_map(|(index, id)| {
+        let key =
+            if id.is_ascii() { id.to_lowercase() } else { id.nfkc().collect::<String>().to_lowercase() };
+        let first = keys.intern(key.strip_suffix(".0").unwrap_or(&key).trim_end_matches('.'));
+        (first as usize != index).then(|| [ids.name(first), id])
+    })
 }
 
 /// Makes room for `more` rows, and if possible for all that are `expected` in the end: growing

@@ -180,10 +180,10 @@ impl Plan {
             None if table.headerless => given.unwrap_or("value"),
             None => &table.header[roles.value],
         };
-        let stated = known.quantity.map_or_else(|| Unit::in_name(value), |(_, unit)| Unit::named(unit));
+        let stated = known.unit(value);
         let in_rows = || table.cells(roles.unit?).find_map(Unit::named);
         let wanted = builder.unit().or(stated).or_else(in_rows);
-        let values = ValueReader::new(table, roles.value..roles.value + 1, options.decimal, stated, wanted);
+        let values = ValueReader::new(table, &[roles.value], options.decimal, stated, wanted);
         let times =
             roles.pair.time.map(|time| TimeReader::new(table, time, options.date_order, builder.time_kind()));
         let (user, service, time) = roles.pair.names(table);

@@ -2,6 +2,7 @@
 
 mod builder;
 mod embedded;
+mod layout;
 mod long;
 mod matrix;
 mod slices;
@@ -28,6 +29,13 @@ pub(crate) struct Known {
     pub quantity: Option<(&'static str, &'static str)>,
     pub zero_is_missing: bool,
     pub layout: Option<Layout>,
+}
+
+impl Known {
+    /// The unit of the values in a column with this name.
+    fn unit(self, name: &str) -> Option<cell::Unit> {
+        self.quantity.map_or_else(|| cell::Unit::in_name(name), |(_, unit)| cell::Unit::named(unit))
+    }
 }
 
 fn check(options: &ReadOptions) -> Result<()> {
@@ -59,7 +67,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn read_table(builder: &mut Builder, mut table: Table, known: Known) -> Result<()> {
-    if let Some(labels) = matrix::recognise(&table, builder.options, known)? {
+    if let Some(labels) = layout::matrix_labels(&table, builder.options, known)? {
         return matrix::read(builder, table, labels, known);
     }
     if roles::starts_with_data(&table) {

@@ -102,9 +102,14 @@ fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
     Ok(entries.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned().into())).collect())
 }
 
+/// A blank line, a comment or a code fence.
+fn is_filler(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
+}
+
 fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
     let lines = (block.first_line..).zip(block.text.split('\n').map(trim));
-    lines.filter(|(_, line)| !line.is_empty())
+    lines.filter(|(_, line)| !is_filler(line.as_bytes()))
 }
 
 struct Lines(Block, Arc<Ids>);
@@ -161,7 +166,14 @@ fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send 
     Table::new(origin, Format::Json, header, chunks)
 }
 
-pub(super) fn begins(head: &[u8]) -> bool {
+/// The number of the line on which JSON begins, if the text is JSON.
+pub(super) fn first_line(head: &[u8]) -> Option<u64> {
+    let filler = head.split_inclusive(|&byte| byte == b'\n').take_while(|line| is_filler(line));
+    let (lines, bytes) = filler.fold((1, 0), |(lines, bytes), line| (lines + 1, bytes + line.len()));
+    begins(&head[bytes..]).then_some(lines)
+}
+
+fn begins(head: &[u8]) -> bool {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')))
 }
@@ -199,6 +211,7 @@ pub(super) fn open(mut blocks: Blocks) -> Result<Opened> {
         return Ok(Opened::Table(Box::new(table)));
     }
     let mut text = blocks.into_document()?;
+    text.truncate(text.trim_end().trim_end_matches('`').len());
     if is_prometheus(&text) {
         return Ok(Opened::Prometheus(text));
     }

@@ -102,8 +102,9 @@ pub(crate) fn open(source: &str, expected: &Expected) -> Result<Opened> {
     let mut opened = if input.is_parquet() {
         Opened::Table(Box::new(arrow::open_parquet(input)?))
     } else {
-        let blocks = Blocks::new(input)?;
-        if json::begins(blocks.head()) {
+        let mut blocks = Blocks::new(input)?;
+        if let Some(line) = json::first_line(blocks.head()) {
+            blocks.skip_to(line);
             json::open(blocks)?
         } else {
             Opened::Table(Box::new(delimited::open(blocks, expected)?))

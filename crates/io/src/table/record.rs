@@ -52,7 +52,10 @@ impl<'a> Record<'a> {
     pub fn is_filler(&self) -> bool {
         let ruler = |cell: &str| cell.len() >= 3 && cell.bytes().all(|byte| b"=-+:".contains(&byte));
         let first = self.get(0);
-        let remark = first.starts_with("# ") || first.starts_with("```") || first == "#";
+        let remark = first.starts_with("# ")
+            || first.starts_with("```")
+            || first == "#"
+            || first.starts_with("sep=") && first.len() <= 5;
         (remark || first.is_empty() || ruler(first))
             && (1..self.fields.len())
                 .map(|column| self.get(column))

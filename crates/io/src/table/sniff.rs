@@ -80,6 +80,16 @@ fn usual(numbers: impl Iterator<Item = usize> + Clone) -> usize {
 
 /// The first line that is no title: it is as full as the lines below, or holds data.
 fn first_of_table(lines: &[Line], expected: &Expected) -> Option<usize> {
+    // Above a list of ids, only an empty line and a header below it set a title apart.
+    if let [title, header, ..] = lines
+        && expected.list
+        && title.filled() == 1
+        && header.number > title.number + 1
+        && header.id_names(expected) > 0
+        && title.id_names(expected) == 0
+    {
+        return Some(1);
+    }
     let body = lines.iter().filter(|line| !line.is_comment());
     let (filled, width) = (usual(body.clone().map(Line::filled)), usual(body.map(|line| line.cells.len())));
     lines.iter().position(|line| {

@@ -38,6 +38,8 @@ fn attribute_tables_read_in_every_form() {
         "user,country,lat\na,Peru,-12.125\nb,null,\na,Chile,1",
         "Our clients;;\n;;\nlat;Country;ID\n-12,125;Peru;a\n;NA;b",
         "machine\tcountry\tlat\n a \tPeru\t-12.125\nb",
+        "user,country,lat\na,Peru,12.125° S\nb,,\nTotal,,1",
+        "user,country,lat\na,Peru,\u{2212}12.125\nb,,",
         "who,country,lat,url\na,Peru,-12.125,x\nb,,,y",
         r#"[{"country": "Peru", "client": "a", "lat": -12.125}, {"client": "b", "lat": null}]"#,
     ] {
@@ -59,9 +61,12 @@ fn attribute_tables_read_in_every_form() {
 fn a_list_of_ids_may_have_a_header_or_other_columns() {
     let folder = Folder::new();
     let read = |text| read_ids(Path::new(&folder.write("ids", text)), Side::Service, &Conventions::default());
-    for text in
-        ["New York\n007\n", "Service\r\nNew York\r\n\r\n007\r\n007", "zone,endpoint\nus,New York\neu, 007"]
-    {
+    for text in [
+        "New\u{a0}York\n007\n",
+        "sep=,\nShort list\n\nservice\nNew York\n007",
+        "Service\r\nNew York\r\n\r\n007\r\n007",
+        "zone,endpoint\nus,New York\neu, 007",
+    ] {
         assert_eq!(read(text).unwrap(), ["New York", "007"], "{text}");
     }
     assert_says(read("a,b\nc,d"), &["one id a line"]);

@@ -19,6 +19,10 @@ fn matrices_read_with_or_without_labels() {
     assert_reads("Title;;\n;x;y;\na;1,5;0;\nb;-1;3;", "", labelled);
     assert_reads("user,x,y\na,1.5,0\nb,NA,3", "", labelled);
     assert_reads("\"x\" \"y\"\n\"a\" 1.5 0\n\"b\" NA 3", "", labelled);
+    assert_reads("user,x,y,Total\na,1.5,0,1.5\nb,,3,3\nTotal,1.5,3,4.5", "", labelled);
+    let (data, report) = read("w,x,y,z,zone,client\n1,2,,,eu,a\n,3,4,,us,b", "");
+    assert_eq!((show(&data), report.services), ("a w 1, a x 2, b x 3, b y 4".into(), 4));
+    assert_eq!(attribute(&data.users, "b", "zone"), Some("us"));
     assert_reads("service,a,b\nx,1.5,\ny,0,3", "", labelled);
     assert_reads(",0,1\n0,0,2\n1,3,0", "", "0 1 2, 1 0 3");
     assert_reads("from,a,b\nb,4,0\na,0,5", "", "b a 4, a b 5");
@@ -44,6 +48,8 @@ fn json_reads_by_line_or_as_a_document() {
     let rows = "7 é 1.5, 007 é 2";
     assert_reads(records.join("\r\n\r\n"), "", rows);
     assert_reads(format!("[{}]", records.join(",")), "", rows);
+    assert_reads(format!("```json\n[{}]\n```\n", records.join(",")), "", rows);
+    assert_reads(format!("// exported\n{}", records.join("\n")), "", rows);
     assert_reads(format!("{{\"measurements\": [\n{}]}}", records.join(",\n")), "", rows);
     assert_reads(records.join("\n").replace(',', ",\n"), "", rows);
     assert_reads(

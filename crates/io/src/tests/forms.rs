@@ -67,6 +67,11 @@ fn a_number_that_could_be_read_two_ways_is_settled_by_its_column_or_asked_about(
     assert_reads("user,service,rtt\na,b,\"1,234\"\na,c,987", "", "a b 1234, a c 987");
     assert_reads("user,service,rtt\na,b,1.234\na,c,987", "", "a b 1.234, a c 987");
     assert_refused("user;service;rtt\na;b;1.234\na;c;987", "", &["line 2", "1.234", "--decimal"]);
+    assert_refused(
+        "user\tservice\ttp\na\tb\t1.234\na\tc\t987\na\td\t45\na\te\t300",
+        "",
+        &["line 2", "--decimal"],
+    );
     assert_refused("user\tservice\trtt\na\tb\t1,234", "", &["line 2", "--decimal"]);
     assert_reads("user;service;rtt\na;b;1.234\na;c;987", r#""decimal": "comma""#, "a b 1234, a c 987");
     assert_refused("user;service;rtt\na;b;0.5\na;c;0,5", "", &["line 3", "decimal mark"]);

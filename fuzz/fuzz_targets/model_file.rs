@@ -1,0 +1,179 @@
+//! A model file, however altered, is refused or gives finite predictions.
+//!
+//! The checksum would stop nearly every change, so most are made to a sound model's parts, which
+//! are then written with a valid checksum. `QOSCAST_FUZZ_MODELS` names a folder of sound models.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use arbitrary::Arbitrary;
+use libfuzzer_sys::fuzz_target;
+use qoscast::core::{Element, Store, Writer, model_file};
+use qoscast::{Cell, Model, Run, Side};
+use safetensors::{Dtype, SafeTensors};
+use serde_json::Value;
+
+static MODELS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let folder = std::env::var("QOSCAST_FUZZ_MODELS").expect("QOSCAST_FUZZ_MODELS names a folder of models");
+    let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
+});
+
+const NUMBERS: [f64; 12] =
+    [0.0, 1.0, 2.0, 7.0, -1.0, 1e-40, 65_536.0, 4_294_967_295.0, 1e18, 3e38, f64::INFINITY, f64::NAN];
+
+#[derive(Arbitrary, Debug)]
+enum Edit {
+    /// Overwrites a byte of the finished file.
+    Raw {
+        at: u16,
+        byte: u8,
+    },
+    Manifest {
+        at: u8,
+        number: u8,
+    },
+    Element {
+        array: u8,
+        at: u16,
+        number: u8,
+    },
+    Fill {
+        array: u8,
+        number: u8,
+    },
+    Resize {
+        array: u8,
+        by: i8,
+    },
+    Empty {
+        array: u8,
+    },
+}
+
+fn pick<T>(items: &mut [T], index: impl Into<usize>) -> Option<&mut T> {
+    let count = items.len().max(1);
+    items.get_mut(index.into() % count)
+}
+
+fn set_number(json: &mut Value, at: usize, number: u8) {
+    fn numbers<'a>(json: &'a mut Value, found: &mut Vec<&'a mut Value>) {
+        match json {
+            Value::Array(items) => items.iter_mut().for_each(|item| numbers(item, found)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| numbers(field, found)),
+            Value::Number(_) | Value::Bool(_) => found.push(json),
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    numbers(json, &mut found);
+    let number = NUMBERS[usize::from(number) % NUMBERS.len()];
+    match pick(&mut found, at) {
+        Some(Value::Bool(flag)) => *flag = !*flag,
+        Some(value) if value.is_f64() || number < 0.0 => **value = number.into(),
+        Some(value) => **value = (number as u64).into(),
+        None => {}
+    }
+}
+
+struct Array {
+    name: String,
+    dtype: Dtype,
+    bytes: Vec<u8>,
+}
+
+impl Array {
+    fn size(&self) -> usize {
+        self.dtype.bitsize() / 8
+    }
+
+    fn set(&mut self, at: usize, number: u8) {
+        if let (Dtype::U8, Ok(mut json)) = (self.dtype, serde_json::from_slice::<Value>(&self.bytes)) {
+            set_number(&mut json, at, number);
+            self.bytes = json.to_string().into_bytes();
+            return;
+        }
+        let (number, size) = (NUMBERS[usize::from(number) % NUMBERS.len()], self.size());
+        let bits = match self.dtype {
+            Dtype::F16 => half::f16::from_f64(number).to_bits().into(),
+            Dtype::F32 => (number as f32).to_bits().into(),
+            Dtype::F64 => number.to_bits(),
+            _ => number as i64 as u64,
+        };
+        if let Some(start) = (at * size).checked_rem(self.bytes.len()) {
+            self.bytes[start..start + size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        }
+    }
+
+    fn put<T: Element>(&self, out: &mut Writer) {
+        out.put(&self.name, &bytemuck::pod_collect_to_vec::<u8, T>(&self.bytes));
+    }
+}
+
+fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
+    let (mut manifest, _): (Value, _) = model_file::read(sound.to_vec()).unwrap();
+    let tensors = SafeTensors::deserialize(sound).unwrap().tensors().into_iter();
+    let mut arrays: Vec<Array> = tensors
+        .map(|(name, view)| Array { name, dtype: view.dtype(), bytes: view.data().to_vec() })
+        .collect();
+    arrays.sort_by(|a, b| a.name.cmp(&b.name));
+    for edit in edits {
+        let mut change =
+            |array: u8, how: &dyn Fn(&mut Array)| pick(&mut arrays, array).into_iter().for_each(how);
+        match *edit {
+            Edit::Raw { .. } => {}
+            Edit::Manifest { at, number } => set_number(&mut manifest, at.into(), number),
+            Edit::Element { array, at, number } => change(array, &|array| array.set(at.into(), number)),
+            Edit::Fill { array, number } => {
+                change(array, &|array| (0..64).for_each(|at| array.set(at, number)))
+            }
+            Edit::Resize { array, by } => change(array, &|array| {
+                let length = array.bytes.len().saturating_add_signed(isize::from(by) * array.size() as isize);
+                array.bytes.resize(length, 0);
+            }),
+            Edit::Empty { array } => change(array, &|array| array.bytes.clear()),
+        }
+    }
+    let mut store = Store::default();
+    for array in &arrays {
+        let put = match array.dtype {
+            Dtype::U16 => Array::put::<u16>,
+            Dtype::U32 => Array::put::<u32>,
+            Dtype::U64 => Array::put::<u64>,
+            Dtype::I32 => Array::put::<i32>,
+            Dtype::F16 => Array::put::<half::f16>,
+            Dtype::F32 => Array::put::<f32>,
+            Dtype::F64 => Array::put::<f64>,
+            _ => Array::put::<u8>,
+        };
+        put(array, &mut store.writer());
+    }
+    let mut file = Vec::new();
+    model_file::write(&manifest, &store, &mut file).unwrap();
+    for edit in edits {
+        if let Edit::Raw { at, byte } = *edit {
+            *pick(&mut file, at).unwrap() = byte;
+        }
+    }
+    file
+}
+
+fuzz_target!(|input: (u8, Edit, Option<Edit>)| {
+    let (model, first, second) = input;
+    let edits: Vec<Edit> = [first].into_iter().chain(second).collect();
+    let Ok(model) = Model::from_bytes(altered(&MODELS[usize::from(model) % MODELS.len()], &edits)) else {
+        return;
+    };
+    model.describe();
+    let some = |side| (0..model.entities(side).len() as u32).take(4).chain([Cell::UNKNOWN]);
+    let times = [0, model.slice(None).unwrap()];
+    let pairs = some(Side::User).flat_map(|user| some(Side::Service).map(move |service| (user, service)));
+    let cells: Vec<Cell> =
+        pairs.flat_map(|(user, service)| times.map(|time| Cell { user, service, time })).collect();
+    if let Ok(answers) = model.predict(&cells, &[0.1, 0.9], &Run::default()) {
+        let all = answers.prediction.iter().chain(&answers.mean).chain(answers.quantiles.iter().flatten());
+        all.for_each(|value| assert!(value.is_finite(), "{} predicted {value}", model.spec().name()));
+    }
+});
