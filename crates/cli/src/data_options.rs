@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qoscast::io::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, read_attributes, read_dataset};
+use qoscast::io::{
+    Conventions, DateOrder, DecimalMark, Layout, ReadOptions, read_attributes_like, read_dataset,
+};
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
 
 /// Accepts the names of `choices`.
@@ -113,7 +115,7 @@ impl DataOptions {
     pub fn load_model(&self, path: &Path, run: &Run) -> Result<Model> {
         let model = Model::load(path)?;
         let read = |path: &Option<PathBuf>, side| match path {
-            Some(path) => read_attributes(path, side, run),
+            Some(path) => read_attributes_like(path, side, &model.conventions(), run),
             None => Ok(Entities::default()),
         };
         Ok(model.with_attributes(&read(&self.users, Side::User)?, &read(&self.services, Side::Service)?))

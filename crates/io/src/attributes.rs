@@ -156,6 +156,12 @@ pub fn read_attributes(path: &Path, side: Side, run: &Run) -> Result<Entities> {
     read(open(path, None)?, side, None, Numbering::ById, run)
 }
 
+/// Like [`read_attributes`], where the id column may have the name that it had in earlier data.
+pub fn read_attributes_like(path: &Path, side: Side, like: &Conventions, run: &Run) -> Result<Entities> {
+    let earlier = Some(like.id_column(side));
+    read(open(path, earlier)?, side, earlier, Numbering::ById, run)
+}
+
 /// Like [`read_attributes`], for a table in memory.
 pub fn read_attributes_from_arrow(table: ArrowTable, side: Side, run: &Run) -> Result<Entities> {
     read(table.open()?, side, None, Numbering::ById, run)

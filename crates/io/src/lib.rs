@@ -23,7 +23,7 @@ mod texts;
 mod write;
 mod wsdream;
 
-pub use attributes::{read_attributes, read_attributes_from_arrow, read_ids};
+pub use attributes::{read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids};
 pub use cell::{clean_id, parse_moment, parse_value};
 pub use fetch::PublicData;
 pub use measure::{read_dataset, read_dataset_from_arrow};

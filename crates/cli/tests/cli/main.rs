@@ -2,7 +2,11 @@
 
 mod basics;
 mod experiment;
+mod fetch;
+mod input;
+mod loopback;
 mod main_job;
 mod point_models;
+mod prometheus;
 mod serve;
 mod support;

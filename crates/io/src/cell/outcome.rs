@@ -58,6 +58,13 @@ enum Word {
 }
 
 fn word(text: &str) -> Option<Word> {
+    // Nearly every row holds one of these.
+    match text {
+        "" => return None,
+        "1" | "true" => return Some(Word::Yes),
+        "200" | "ok" => return Some(Word::Good),
+        _ => {}
+    }
     let code = text.split([' ', '.']).next().and_then(|code| code.parse::<i32>().ok());
     let text = text.strip_suffix('.').unwrap_or(text);
     if is_one_of(text, &YES) {

@@ -7,7 +7,7 @@ use qoscast_core::{Error, Result, Side};
 use super::Known;
 use crate::cell::{is_missing, is_number, is_value, is_whole_number};
 use crate::table::Table;
-use crate::{Layout, ReadOptions, names};
+use crate::{Layout, ReadOptions, limits, names};
 
 /// A table this narrow is more likely long than a matrix.
 const NARROW: usize = 4;
@@ -173,13 +173,21 @@ impl Grid<'_> {
 /// Which labels the table has, if it is a matrix.
 pub(super) fn matrix_labels(table: &Table, options: &ReadOptions, known: Known) -> Result<Option<Labels>> {
     let layout = known.layout.or(options.layout);
+    let width = table.filled_width().max(table.header.len());
+    // Looking down each column of such a table would take far longer than its size warrants.
+    if width > limits::COLUMNS && table.sample.iter().any(|row| row.len() < width / 2) {
+        return Err(Error::Limit(format!(
+            "{} has {width} columns, more than the limit of {}, and rows too short for a matrix; check its separators and line ends",
+            table.name(),
+            limits::COLUMNS
+        )));
+    }
     if known.layout == Some(Layout::Matrix) {
         return Ok(Some(Labels::default()));
     } else if layout == Some(Layout::Long) || table.header.is_empty() {
         return Ok(None);
     }
-    let mut grid =
-        Grid { table, width: table.filled_width().max(table.header.len()), text_columns: Vec::new() };
+    let mut grid = Grid { table, width, text_columns: Vec::new() };
     let named_by_options = options.user_column.is_some() || options.service_column.is_some();
     if layout.is_none()
         && (named_by_options || grid.width < 3 || table.sample.is_empty() || grid.has_long_names())
@@ -188,7 +196,7 @@ pub(super) fn matrix_labels(table: &Table, options: &ReadOptions, known: Known) 
     }
     // Past so many columns of text the rest are not looked at, and the reader reports the first.
     let text_columns = (0..grid.width).filter(|&column| mostly_text(table.cells(column)));
-    grid.text_columns = text_columns.take(crate::limits::COLUMNS).collect();
+    grid.text_columns = text_columns.take(limits::COLUMNS).collect();
     let labels = grid.labels()?;
     Ok((layout.is_some() || grid.is_matrix(&labels)?).then_some(labels))
 }

@@ -141,7 +141,8 @@ impl Table {
                 if sample.len() < SAMPLE_ROWS { Ok(()) } else { Err(Error::Cancelled) }
             });
             match seen {
-                Ok(()) | Err(Error::Cancelled) if sample.is_empty() => {}
+                // A row of nulls is still a row, but blank text need not be held.
+                Ok(()) if sample.is_empty() && format != Format::Arrow => {}
                 Ok(()) | Err(Error::Cancelled) => ahead.push_back(chunk),
                 Err(error) => return Err(error),
             }

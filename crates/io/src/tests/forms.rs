@@ -129,6 +129,7 @@ fn input_past_a_limit_is_refused() {
         &["line 3", "16 MiB"],
     );
     assert_refused(format!("user,service,{}", "x,".repeat(limits::COLUMNS)), "", &["limit of 1000"]);
+    assert_refused(format!("{}\n1,2\n", "1,".repeat(5000)), "", &["limit of 1000"]);
     let blank = gzip(format!("{}\n", " ".repeat(1023)).repeat(4096).as_bytes());
     assert_refused([gzip(CLEAN.as_bytes()), blank.repeat(20)].concat(), "", &["unpacks to more"]);
 }
