@@ -11,6 +11,9 @@ use crate::cell::{Unit, Value};
 use crate::table::{Origin, Table, listed, quoted};
 use crate::{Conventions, ReadOptions, ReadReport, SourceReport, limits};
 
+/// So many rows are not copied, which would hold them twice.
+pub(super) const MANY_ROWS: usize = 1 << 20;
+
 /// Why a row, or a matrix's cell, is no measurement.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Skip {
@@ -276,7 +279,7 @@ impl<'a> Builder<'a> {
             }
         }
         let [users, services] = entities.map(Arc::new);
-        if self.rows.capacity() / 2 > self.rows.len() {
+        if self.rows.len() < MANY_ROWS {
             self.rows.shrink_to_fit();
         }
         let (names, unit, symmetric) = (first.names, first.unit, self.options.symmetric);

@@ -7,7 +7,7 @@ use qoscast_core::{ColumnNames, Error, Ids, Result, Row, Side, TimeKind};
 use rayon::prelude::*;
 
 use super::Known;
-use super::builder::{Builder, Meaning, Skip, Tally, reserve};
+use super::builder::{Builder, MANY_ROWS, Meaning, Skip, Tally, reserve};
 use super::embedded::{Embedded, Sightings};
 use crate::ReadOptions;
 use crate::cell::{TimeReader, Unit, Value, ValueReader, checked_id};
@@ -15,6 +15,8 @@ use crate::roles::Roles;
 use crate::table::{Chunk, Origin, Record, Table, quoted};
 
 const CHUNKS_PER_THREAD: usize = 4;
+/// The room made once a pipe proves long. It takes no memory until it is used.
+const ROWS_OF_A_LONG_PIPE: usize = 100_000_000;
 
 struct Plan {
     origin: Origin,
@@ -281,15 +283,10 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
         let known = ids.each_ref().map(|ids| ids.len() as u32);
         spare.resize_with(chunks.len(), Vec::new);
         let work = chunks.into_par_iter().zip(spare).with_max_len(1);
-        let (next, pieces) = rayon::join(
-            || {
-                for piece in &mut parsed {
-                    rows.append(piece);
-                }
-                next_chunks(&mut table)
-            },
-            || work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, embedded, buffer)).collect::<Vec<_>>(),
-        );
+        let append = || parsed.iter_mut().for_each(|piece| rows.append(piece));
+        let parse =
+            || work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, embedded, buffer)).collect::<Vec<_>>();
+        let (_, (next, pieces)) = rayon::join(append, || rayon::join(|| next_chunks(&mut table), parse));
         spare = std::mem::take(&mut parsed);
         for piece in pieces {
             parsed.push(plan.take_in(piece?, known, builder));
@@ -298,7 +295,10 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
         chunks = next?;
         let more: usize = parsed.iter().map(Vec::len).sum();
         let share = (progress.total + builder.bytes_to_come) as f64 / now.max(1) as f64;
-        let expected = earlier_rows + ((builder.rows.len() + more - earlier_rows) as f64 * share) as usize;
+        let expected = match builder.rows.len() + more {
+            rows if progress.total == 0 && rows > MANY_ROWS => ROWS_OF_A_LONG_PIPE,
+            rows => earlier_rows + ((rows - earlier_rows) as f64 * share) as usize,
+        };
         reserve(&mut builder.rows, more, expected)?;
         if !chunks.is_empty() && progress.total > 0 {
             task.get_or_insert_with(|| run.task("reading", progress.total)).advance(now - done)?;

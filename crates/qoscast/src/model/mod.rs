@@ -13,7 +13,7 @@ use qoscast_core::{
     Cell, ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, Moment, Result, Row, Run,
     Side, Timeline, World,
 };
-use qoscast_io::{Conventions, PairBatch};
+use qoscast_io::{Conventions, PairBatch, clean_id};
 use serde::{Deserialize, Serialize};
 
 use crate::{ModelSpec, Strangers};
@@ -160,7 +160,8 @@ impl Model {
 
     /// The number of an id, or [`Cell::UNKNOWN`].
     pub fn find(&self, side: Side, id: &str) -> u32 {
-        self.entities(side).ids.find(id.trim()).unwrap_or(Cell::UNKNOWN)
+        let ids = &self.entities(side).ids;
+        ids.find(id.trim()).or_else(|| ids.find(&clean_id(id))).unwrap_or(Cell::UNKNOWN)
     }
 
     /// The slice of a question. No time means "from now on"; a model without time ignores it.
