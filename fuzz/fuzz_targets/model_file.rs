@@ -18,7 +18,8 @@ static MODELS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let folder = std::env::var("QOSCAST_FUZZ_MODELS").expect("QOSCAST_FUZZ_MODELS names a folder of models");
     let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
+    let files = paths.iter().map(|path| std::fs::read(path).unwrap());
+    files.inspect(|file| drop(Model::from_bytes(altered(file, &[])).unwrap())).collect()
 });
 
 const NUMBERS: [f64; 12] =
