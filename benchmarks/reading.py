@@ -31,11 +31,14 @@ def peers(is_rtdata: bool) -> dict[str, str]:
         types = dict(zip(RTDATA_COLUMNS, ["int32", "int32", "int32", "float32"], strict=True))
         pandas = f"sep=' ', names={RTDATA_COLUMNS}, dtype={types}"
         pyarrow = (
-            f"pyarrow.csv.ReadOptions(column_names={RTDATA_COLUMNS}), pyarrow.csv.ParseOptions(' '), "
+            f"pyarrow.csv.ReadOptions(column_names={RTDATA_COLUMNS}), pyarrow.csv.ParseOptions(delimiter=' '), "
             f"pyarrow.csv.ConvertOptions(column_types={types})"
         )
     return {
-        "pandas": PEER.format(module="pandas", read=f"table = pandas.read_csv(path, {pandas})"),
+        "pandas": PEER.format(
+            module="pandas",
+            read=f"pandas.set_option('mode.max_threads', threads); table = pandas.read_csv(path, {pandas})",
+        ),
         "pyarrow": PEER.format(
             module="pyarrow.csv",
             read=f"pyarrow.set_cpu_count(threads); table = pyarrow.csv.read_csv(path, {pyarrow})",
@@ -51,9 +54,6 @@ def measure(path: Path, is_rtdata: bool) -> None:
         what = f"{path.name}, {rows} rows, {threads} threads"
         print(f"{what}: {max(done.peak_megabytes for done in runs) * 1e6 / rows:.1f} bytes a row")
         for name, program in peers(is_rtdata).items():
-            # pandas reads on one thread, whatever it is given.
-            if name == "pandas" and threads > 1:
-                continue
             answers = [
                 run(sys.executable, "-c", program, path, threads).stdout.split() for _ in range(ROUNDS)
             ]

@@ -142,3 +142,32 @@ pub(super) fn respell(text: &str, coordinate: impl Fn() -> bool) -> Option<Strin
     }?;
     Some(if text.ends_with(['S', 'W']) { -number } else { number }.to_string())
 }
+
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// The number that the highest `length` bytes of a word spell, if they are all digits. The rest are 0.
+#[inline]
+pub(crate) fn digits_in_word(word: u64, length: usize) -> Option<u32> {
+    let digits = word ^ (ZEROS << (64 - 8 * length));
+    if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
+}
+
+/// Like [`digits_in_word`], with one point among the digits.
+#[inline]
+pub(super) fn decimal_in_word(word: u64, length: usize) -> Option<f32> {
+    const POWERS: [f64; 8] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0];
+    let other = word ^ u64::from_le_bytes([b'.'; 8]);
+    let points = other.wrapping_sub(0x0101_0101_0101_0101) & !other & 0x8080_8080_8080_8080;
+    if points == 0 || length == 1 {
+        return digits_in_word(word, length).map(|number| number as f32);
+    }
+    let place = points.trailing_zeros() as usize / 8;
+    let before = (1 << (8 * place)) - 1;
+    let closed_up = (word & before) << 8 | word & (!before << 8);
+    Some((f64::from(digits_in_word(closed_up, length - 1)?) / POWERS[place]) as f32)
+}

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 use super::Known;
 use super::builder::{Builder, MANY_ROWS, Meaning, Skip, Tally, reserve};
 use super::embedded::{Embedded, Sightings};
+use super::numberer::{Last, Numberer};
 use crate::ReadOptions;
-use crate::cell::{TimeReader, Unit, Value, ValueReader, checked_id};
+use crate::cell::{TimeReader, Unit, Value, ValueReader, digits_in_word};
 use crate::roles::Roles;
-use crate::table::{Chunk, Origin, Record, Table, quoted};
+use crate::table::{Cells, Chunk, Origin, Record, RowTaker, Table, quoted};
 
 const CHUNKS_PER_THREAD: usize = 4;
 /// The room made once a pipe proves long. It takes no memory until it is used.
@@ -29,52 +30,6 @@ struct Plan {
     meaning: Meaning,
     /// Each other column, and its number among the candidates for attributes.
     candidates: Vec<(usize, usize)>,
-}
-
-/// The last text seen in a column and its number: sorted files repeat it many times.
-#[derive(Default)]
-struct Last {
-    text: String,
-    number: u32,
-}
-
-impl Last {
-    #[inline]
-    fn get(&self, text: &str) -> Option<u32> {
-        let (known, text) = (self.text.as_bytes(), text.as_bytes());
-        // For a few bytes a loop is quicker than a call to memcmp.
-        let same = known.len() == text.len()
-            && if text.len() < 8 { known.iter().zip(text).all(|(a, b)| a == b) } else { known == text };
-        same.then_some(self.number)
-    }
-
-    #[inline]
-    fn set(&mut self, text: &str, number: u32) -> u32 {
-        self.text.clear();
-        self.text.push_str(text);
-        self.number = number;
-        number
-    }
-}
-
-/// Numbers the ids of one side within a chunk. New ones follow the known ones.
-struct Numberer<'a> {
-    known: &'a Ids,
-    fresh: Ids,
-    last: Last,
-}
-
-impl Numberer<'_> {
-    #[inline]
-    fn number(&mut self, text: &str) -> Result<u32> {
-        self.last.get(text).map_or_else(|| self.look_up(text), Ok)
-    }
-
-    fn look_up(&mut self, text: &str) -> Result<u32> {
-        let id = checked_id(text)?;
-        let number = self.known.find(&id).unwrap_or_else(|| self.known.len() as u32 + self.fresh.intern(&id));
-        Ok(self.last.set(text, number))
-    }
 }
 
 struct Parser<'a> {
@@ -156,6 +111,37 @@ impl Parser<'_> {
             .iter()
             .try_fold(false, |failed, outcome| Ok(failed || outcome.failed(record)?))
     }
+}
+
+impl RowTaker for Parser<'_> {
+    #[inline]
+    fn take_plain(&mut self, cells: &Cells) -> Result<bool> {
+        let Plan { roles, values, times, meaning, .. } = self.plan;
+        let slice =
+            |column| digits_in_word(cells.word(column)?, cells.len(column)).filter(|_| cells.len(column) < 8);
+        let Some(time) = times.as_ref().map_or(Some(0), |times| slice(times.columns.main)) else {
+            return Ok(false);
+        };
+        let short = cells.word(roles.value).and_then(|word| values.read_word(word, cells.len(roles.value)));
+        let Some(value) = short.or_else(|| values.read(cells.text(roles.value), "").ok()) else {
+            return Ok(false);
+        };
+        let [user, service] = roles.pair.ids;
+        let words = [cells.word(user), cells.word(service)];
+        let known = [self.numberers[0].recall(words[0]), self.numberers[1].recall(words[1])];
+        if (known[0].is_none() || known[1].is_none())
+            && (cells.text(user).is_empty() || cells.text(service).is_empty())
+        {
+            return Ok(false);
+        }
+        let Ok(value) = meaning.of(value, &mut self.tally) else {
+            return Ok(false);
+        };
+        let user = known[0].map_or_else(|| self.numberers[0].learn(words[0], cells.text(user)), Ok)?;
+        let service = known[1].map_or_else(|| self.numberers[1].learn(words[1], cells.text(service)), Ok)?;
+        self.rows.push(Row { user, service, time, value });
+        Ok(true)
+    }
 
     #[inline]
     fn take(&mut self, record: &Record) -> Result<()> {
@@ -223,17 +209,19 @@ impl Plan {
         let mut parser = Parser {
             plan: self,
             embedded,
-            numberers: known.each_ref().map(|known| Numberer {
-                known,
-                fresh: Ids::default(),
-                last: Last::default(),
-            }),
+            numberers: known.each_ref().map(Numberer::new),
             last_instant: Last::default(),
             rows,
             sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
             tally: Tally::default(),
         };
-        chunk.visit(&self.origin, &mut |record| parser.take(record))?;
+        // The short cut serves tables that have nothing but ids, slice numbers and values.
+        let slices = self.times.is_none_or(|times| times.kind == Some(TimeKind::Slice));
+        let bare = slices && self.header.len() == 3 + usize::from(self.times.is_some());
+        match bare.then(|| chunk.plain()).flatten() {
+            Some(plain) => plain.visit(self.header.len(), &self.origin, &mut parser)?,
+            None => chunk.visit(&self.origin, &mut |record| parser.take(record))?,
+        }
         let Parser { rows, numberers, sightings, tally, .. } = parser;
         Ok(Piece { rows, fresh: numberers.map(|numberer| numberer.fresh), sightings, tally })
     }

@@ -5,6 +5,7 @@ mod embedded;
 mod layout;
 mod long;
 mod matrix;
+mod numberer;
 mod slices;
 
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use qoscast_core::{Error, Result};
 
 use super::blocks::{Block, Blocks};
+use super::plain::Plain;
 use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
 
 const SNIFFED_BYTES: usize = 1 << 14;
@@ -132,7 +133,8 @@ impl Dialect {
     }
 
     /// One bit for each byte that ends a field, found eight bytes at a time.
-    fn field_ends(self, bytes: &[u8; 64]) -> u64 {
+    #[inline]
+    pub fn field_ends(self, bytes: &[u8; 64]) -> u64 {
         const ONES: u64 = 0x0101_0101_0101_0101;
         const LOW: u64 = 0x7f * ONES;
         const GATHER: u64 = 0x0102_0408_1020_4080;
@@ -181,6 +183,15 @@ struct Text(Block, Dialect);
 impl Chunk for Text {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
         self.1.split(&self.0.text, self.0.first_line, origin, each)
+    }
+
+    fn plain(&self) -> Option<Plain<'_>> {
+        let Self(Block { text, first_line }, dialect) = self;
+        memchr(b'"', text.as_bytes()).is_none().then_some(Plain {
+            text,
+            first_line: *first_line,
+            dialect: *dialect,
+        })
     }
 }
 

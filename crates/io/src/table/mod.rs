@@ -5,6 +5,7 @@ mod blocks;
 mod delimited;
 mod input;
 mod json;
+mod plain;
 mod record;
 mod sniff;
 
@@ -14,6 +15,7 @@ use qoscast_core::{Error, Result};
 
 pub use arrow::ArrowTable;
 pub(crate) use input::Progress;
+pub(crate) use plain::{Cells, RowTaker};
 pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
 
 use crate::{Texts, limits};

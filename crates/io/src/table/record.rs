@@ -1,5 +1,6 @@
 use qoscast_core::{Error, Result};
 
+use super::plain::Plain;
 use crate::Texts;
 
 /// Takes off spaces of any kind, and the invisible marks that exports and pasting leave.
@@ -86,6 +87,11 @@ pub(crate) type Visitor<'a> = dyn FnMut(&Record) -> Result<()> + 'a;
 /// Consecutive records of a table.
 pub(crate) trait Chunk: Send + Sync {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()>;
+
+    /// The chunk as text with no quotes, if it is that.
+    fn plain(&self) -> Option<Plain<'_>> {
+        None
+    }
 }
 
 /// How messages name a source and a place in it.

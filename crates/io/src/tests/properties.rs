@@ -80,3 +80,42 @@ fn a_file_of_many_blocks_reads_alike_on_any_number_of_threads() {
     let lines = text.lines().count();
     assert_refused(text + "u,s,x", "", &[&format!("line {}", lines + 1)]);
 }
+
+#[test]
+fn the_short_cut_for_plain_text_changes_nothing() {
+    let ids = ["7", "007", " 7", "12345678", "123456789", "é", "", "# x", "'=a"];
+    let times = ["0", "63", "1234567", "", " 5", "2.0"];
+    let odd = [
+        "0",
+        "-1",
+        "NA",
+        "20",
+        "1e1",
+        ".5",
+        "5.",
+        "00.10",
+        "12345678",
+        "0.123456789",
+        " 3 ",
+        "timeout",
+        "2,",
+        "1\r",
+    ];
+    let mut rows = String::new();
+    for row in 0..20_000 {
+        let draw = |salt: u64, count: usize| qoscast_core::stats::mix(row * 8 + salt) as usize % count;
+        let number = format!("{:.*}", draw(0, 7), draw(1, 30_000_000) as f64 / 1e6);
+        let value = odd.get(draw(2, 4 * odd.len())).copied().unwrap_or(&number);
+        let (user, time) = (ids[draw(3, ids.len())], times[draw(4, times.len())]);
+        rows += &format!(
+            "{user},s{},{time},{value}\n{}",
+            draw(5, 9000),
+            ["", "\n", "a,b\n"][draw(6, 40).saturating_sub(37)]
+        );
+    }
+    // One quote sends the whole block the slow way.
+    let read = |first| read(format!("user,service,time,rtt\n{first},b,1,0.5\n{rows}"), r#""max_value": 20"#);
+    let ((quick, quick_report), (slow, slow_report)) = (read("a"), read("\"a\""));
+    assert!(rows.len() < 1 << 19 && quick.rows.len() > 10_000);
+    assert_eq!((quick.fingerprint(), quick_report.one_line()), (slow.fingerprint(), slow_report.one_line()));
+}

@@ -149,10 +149,15 @@ impl PointModel {
         if shape.slices == 0 || !summary.residuals.iter().all(Residuals::is_whole) {
             return Err(Error::damaged("its intervals are incomplete"));
         }
-        let means = [
+        let means: [Vec<f32>; 2] = [
             saved.get_shaped("user_means", &[shape.users])?,
             saved.get_shaped("service_means", &[shape.services])?,
         ];
+        // Rounding may take a mean a little past the largest value.
+        let bounds = [summary.lowest, summary.highest, summary.mean];
+        if !means.iter().flatten().chain(&bounds).all(|value| (-1.0..=2.0 * Row::MAX_VALUE).contains(value)) {
+            return Err(Error::damaged("a mean or a bound is out of range"));
+        }
         let predictor = match saved.get_json("fitted")? {
             true => Some(Box::new(config.load(&saved.scope("predictor"), shape)?) as Box<dyn Predictor>),
             false => None,

@@ -1,7 +1,7 @@
 //! Split-conformal intervals: how truths lay around predictions on held-out rows.
 
-use qoscast_core::Distribution;
 use qoscast_core::stats::median;
+use qoscast_core::{Distribution, Row};
 use serde::{Deserialize, Serialize};
 
 const LEVELS: [f32; 23] = [
@@ -11,6 +11,7 @@ const LEVELS: [f32; 23] = [
 const MIDDLE: usize = LEVELS.len() / 2;
 const ROWS_PER_BAND: usize = 400;
 const MOST_BANDS: usize = 8;
+const LARGEST_RATIO: f32 = 1e12;
 
 /// Ratios of truth to prediction, kept apart for bands of the prediction's size.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,7 +38,8 @@ impl Residuals {
         let edges = starts[1..].iter().map(|&start| checks[start].0).collect();
         starts.push(checks.len());
         let ratios = starts.array_windows().map(|&[from, to]| {
-            let ratio = |&(point, truth): &(f32, f32)| ((truth + offset) / (point + offset)).min(1e12);
+            let ratio =
+                |&(point, truth): &(f32, f32)| ((truth + offset) / (point + offset)).min(LARGEST_RATIO);
             let mut ratios: Vec<f32> = checks[from..to].iter().map(ratio).collect();
             ratios.sort_by(f32::total_cmp);
             LEVELS.map(|level| conformal_quantile(&ratios, level))
@@ -61,6 +63,8 @@ impl Residuals {
 
     pub(super) fn is_whole(&self) -> bool {
         self.ratios.len() == self.edges.len() + 1
+            && (0.0..=Row::MAX_VALUE).contains(&self.offset)
+            && self.ratios.as_flattened().iter().all(|ratio| (0.0..=LARGEST_RATIO).contains(ratio))
     }
 }
 

@@ -74,3 +74,16 @@ fn a_newer_file_asks_for_an_upgrade() {
     let message = Model::from_bytes(bytes).err().unwrap().to_string();
     assert!(message.contains("version 9") && message.contains("upgrade"), "{message}");
 }
+
+#[test]
+fn a_file_with_a_sound_checksum_and_an_impossible_mean_is_refused() {
+    use qoscast::core::model_file;
+    let sound = fit("umean", &simulated(8, 9, 40)).to_bytes();
+    for (mean, loads) in [(5.0, true), (f32::INFINITY, false), (3e38, false)] {
+        let (manifest, mut store): (serde_json::Value, _) = model_file::read(sound.clone()).unwrap();
+        store.writer().scope("model").put("user_means", &[mean; 8]);
+        let mut altered = Vec::new();
+        model_file::write(&manifest, &store, &mut altered).unwrap();
+        assert_eq!(Model::from_bytes(altered).is_ok(), loads, "{mean}");
+    }
+}

@@ -1,0 +1,94 @@
+//! A short cut through text with no quotes, for rows that need no cleaning.
+
+use std::ops::Range;
+
+use memchr::memchr;
+use qoscast_core::Result;
+
+use super::delimited::Dialect;
+use super::{Origin, Record};
+
+/// Few enough that they and their fields' places stay in the first cache.
+const STRETCH_BYTES: usize = 1 << 13;
+
+pub(crate) struct Plain<'a> {
+    pub(super) text: &'a str,
+    pub(super) first_line: u64,
+    pub(super) dialect: Dialect,
+}
+
+/// The cells of one line, as they stand.
+pub(crate) struct Cells<'a> {
+    text: &'a str,
+    /// Where each cell begins, and where the next line does.
+    starts: &'a [u32],
+}
+
+impl Cells<'_> {
+    #[inline]
+    fn range(&self, column: usize) -> Range<usize> {
+        self.starts[column] as usize..self.starts[column + 1] as usize - 1
+    }
+
+    #[inline]
+    pub fn text(&self, column: usize) -> &str {
+        super::trim(&self.text[self.range(column)])
+    }
+
+    /// A cell of one to eight bytes as a word, whose last byte is the highest and which has zeros below.
+    #[inline]
+    pub fn word(&self, column: usize) -> Option<u64> {
+        let (range, bytes) = (self.range(column), self.text.as_bytes());
+        let length @ 1..=8 = range.end - range.start else {
+            return None;
+        };
+        Some(u64::from_le_bytes(*bytes.get(range.start..)?.first_chunk()?) << (64 - 8 * length))
+    }
+
+    #[inline]
+    pub fn len(&self, column: usize) -> usize {
+        self.range(column).len()
+    }
+}
+
+pub(crate) trait RowTaker {
+    /// Takes a row that has every column, or returns false and changes nothing.
+    fn take_plain(&mut self, cells: &Cells) -> Result<bool>;
+    fn take(&mut self, record: &Record) -> Result<()>;
+}
+
+impl Plain<'_> {
+    pub fn visit(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
+        let Self { text, dialect, .. } = *self;
+        let (bytes, mut line) = (text.as_bytes(), self.first_line);
+        let (mut starts, mut from) = (Vec::new(), 0);
+        // The last lines are left to the slow way, so that every stretch can be read in whole pieces.
+        while let Some(ahead) = bytes.get(from + STRETCH_BYTES..bytes.len().saturating_sub(64))
+            && let Some(end) = memchr(dialect.newline, ahead)
+        {
+            let to = from + STRETCH_BYTES + end + 1;
+            starts.clear();
+            starts.push(from as u32);
+            for (piece, at) in bytes[from..to + 63].as_chunks().0.iter().zip((from as u32 + 1..).step_by(64))
+            {
+                let mut ends = dialect.field_ends(piece);
+                starts.extend((0..ends.count_ones()).map(|_| {
+                    let start = at + ends.trailing_zeros();
+                    ends &= ends.wrapping_sub(1);
+                    start
+                }));
+            }
+            let mut rest = &starts[..];
+            while from < to {
+                let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
+                let fields = 1 + rest[1..].iter().position(ends_line).unwrap_or(0);
+                let (cells, next) = (Cells { text, starts: &rest[..=fields] }, rest[fields] as usize);
+                if fields != width || !taker.take_plain(&cells).map_err(|error| origin.locate(line, error))? {
+                    dialect.split(&text[from..next], line, origin, &mut |record| taker.take(record))?;
+                }
+                (rest, from, line) = (&rest[fields..], next, line + 1);
+            }
+        }
+        dialect.split(&text[from..], line, origin, &mut |record| taker.take(record))
+    }
+}
