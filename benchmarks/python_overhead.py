@@ -32,7 +32,8 @@ def seconds_to_stop(train: pd.DataFrame, model: str) -> float | None:
         sent.append(time.perf_counter())
         os.kill(os.getpid(), signal.SIGINT)
 
-    timer = threading.Timer(0.5, interrupt)
+    # Just after one of the looks for a signal, which come ten times a second: the worst moment.
+    timer = threading.Timer(0.53, interrupt)
     try:
         timer.start()
         qoscast.fit(train, model, progress=False)
