@@ -31,7 +31,8 @@ def peers(is_rtdata: bool) -> dict[str, str]:
         types = dict(zip(RTDATA_COLUMNS, ["int32", "int32", "int32", "float32"], strict=True))
         pandas = f"sep=' ', names={RTDATA_COLUMNS}, dtype={types}"
         pyarrow = (
-            f"pyarrow.csv.ReadOptions(column_names={RTDATA_COLUMNS}), pyarrow.csv.ParseOptions(delimiter=' '), "
+            f"pyarrow.csv.ReadOptions(column_names={RTDATA_COLUMNS}), "
+            "pyarrow.csv.ParseOptions(delimiter=' '), "
             f"pyarrow.csv.ConvertOptions(column_types={types})"
         )
     return {
