@@ -72,14 +72,33 @@ impl Histograms {
         });
     }
 
-    /// The weights of one row's bins. They do not sum to 1.
-    pub fn of(&self, row: usize) -> impl Iterator<Item = f32> + Clone {
-        self.values.chunks_exact(self.stride).map(move |bin| bin[row])
+    /// Turns the sums into cumulative probabilities.
+    pub fn cumulative(mut self) -> Cumulative {
+        vectorised!(|lanes| for at in lanes.starts(self.stride) {
+            let mut total = lanes.splat(0.0);
+            for bin in self.values.chunks_exact_mut(self.stride) {
+                total = total + lanes.load(bin, at);
+                total.store(bin, at);
+            }
+            for bin in self.values.chunks_exact_mut(self.stride) {
+                (lanes.load(bin, at) / total).store(bin, at);
+            }
+        });
+        Cumulative(self)
     }
 
     pub fn merge(mut self, other: Self) -> Self {
         self.add(&other.values);
         self
+    }
+}
+
+pub(super) struct Cumulative(Histograms);
+
+impl Cumulative {
+    /// For each bin, the chance that the row's value lies in it or below.
+    pub fn of(&self, row: usize) -> impl Iterator<Item = f32> {
+        self.0.values[row..].iter().step_by(self.0.stride).copied()
     }
 }
 

@@ -81,7 +81,7 @@ pub(super) struct Effort {
 
 impl Variational {
     pub(super) fn effort(&self, rows: usize) -> Effort {
-        let suited = (1.6 * (rows as f64).sqrt()).min(1024.0) as usize;
+        let suited = if rows < LARGE { (2.4 * (rows as f64).sqrt()).min(512.0) as usize } else { 1024 };
         let batch = self.batch.unwrap_or(suited).max(1).next_multiple_of(WIDEST);
         let visits = (self.passes * rows.min(VERY_LARGE) as f64).max(self.passes / 2.0 * rows as f64);
         Effort {

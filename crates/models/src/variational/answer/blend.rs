@@ -13,8 +13,9 @@ const SAME_CELL: f32 = 0.5;
 const WEIGHTS: [f32; 4] = [1.0 / 128.0, 1.0 / 32.0, 1.0 / 8.0, SAME_CELL];
 const HALF_LIVES: [f32; 4] = [1e9, 32.0, 8.0, 2.0];
 const FEWEST_CASES: usize = 50;
-/// Measurements that count less than this are left out.
-const NEGLIGIBLE: f32 = 1e-3;
+/// A measurement that counts less than the first is left out, as are all that together count less
+/// than the second.
+const NEGLIGIBLE: [f32; 2] = [1e-3, 0.07];
 
 /// The weight of a measurement from another slice, and the distance in slices that halves it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -51,9 +52,12 @@ impl Blend {
         let weighed = pair.iter().filter(|sample| !sample.failed()).map(|sample| (sample, weight(sample)));
         out.extend(
             weighed
-                .filter(|&(_, weight)| weight >= NEGLIGIBLE)
+                .filter(|&(_, weight)| weight >= NEGLIGIBLE[0])
                 .map(|(sample, weight)| (value_of(sample), weight)),
         );
+        if out.iter().map(|&(_, weight)| weight).sum::<f32>() < NEGLIGIBLE[1] {
+            out.clear();
+        }
         out.sort_unstable_by_key(|&(value, weight)| (value.to_bits(), weight.to_bits()));
     }
 

@@ -80,37 +80,42 @@ impl Calibration {
         maps
     }
 
-    /// The calibrated distribution of a histogram with these `weights`.
+    /// The calibrated distribution of a histogram with these `cumulative` probabilities.
     pub fn apply(
         &self,
         ground: Ground,
         bins: &Bins,
-        weights: impl Iterator<Item = f32> + Clone,
+        cumulative: impl Iterator<Item = f32>,
         out: &mut Distribution,
     ) {
         let map = &self.0[ground as usize];
-        let slopes: [f32; LEVELS.len() - 1] =
-            std::array::from_fn(|i| (map[i + 1] - map[i]) / (LEVELS[i + 1] - LEVELS[i]));
-        let scale = 1.0 / weights.clone().sum::<f32>();
-        let (mut level, mut reached, mut latest) = (0, 0.0, (bins.ends[0].0, 0.0));
-        out.knots.clear();
-        out.knots.push(latest);
-        for (&(low, high), weight) in bins.ends.iter().zip(weights) {
+        let slope_from = |level: usize| (map[level + 1] - map[level]) / (LEVELS[level + 1] - LEVELS[level]);
+        let (mut level, mut slope, mut from) = (0, slope_from(0), 0.0);
+        let mut latest = (bins.ends[0].0, 0.0);
+        // Taken out of `out`, the list's length can stay in a register.
+        let mut knots = std::mem::take(&mut out.knots);
+        knots.clear();
+        knots.push(latest);
+        for (&(low, high), reached) in bins.ends.iter().zip(cumulative) {
             if low > latest.0 {
-                out.knots.push((low, latest.1));
+                knots.push((low, latest.1));
             }
-            let (from, mass) = (reached, weight * scale);
-            reached += mass;
             // The map bends inside the bin wherever the bin crosses one of its levels.
-            while level < slopes.len() - 1 && LEVELS[level + 1] < reached {
+            while LEVELS[level + 1] < reached && level < LEVELS.len() - 2 {
                 level += 1;
-                out.knots.push(((low + (high - low) * (LEVELS[level] - from) / mass).min(high), map[level]));
+                slope = slope_from(level);
+                knots.push((
+                    (low + (high - low) * (LEVELS[level] - from) / (reached - from)).min(high),
+                    map[level],
+                ));
             }
-            latest = (high, (map[level] + slopes[level] * (reached - LEVELS[level])).min(map[level + 1]));
-            out.knots.push(latest);
+            latest = (high, (map[level] + slope * (reached - LEVELS[level])).min(map[level + 1]));
+            knots.push(latest);
+            from = reached;
         }
-        if let Some(last) = out.knots.last_mut() {
+        if let Some(last) = knots.last_mut() {
             last.1 = 1.0;
         }
+        out.knots = knots;
     }
 }

@@ -11,7 +11,7 @@ use qoscast_core::{Cell, Distribution, Error, Forecaster, Reader, Result, Row, R
 use rayon::prelude::*;
 
 use super::bins::Bins;
-use super::ensemble::{Ensemble, Histograms};
+use super::ensemble::{Cumulative, Ensemble, Histograms};
 use super::layout::Question;
 use super::learn::relearn;
 use super::recent;
@@ -71,12 +71,12 @@ impl Fitted {
             learnt_from: Arc::new(Side::BOTH.map(counts)),
         };
         if let Some(histograms) = histograms {
-            model.calibrate(world, checks, &histograms);
+            model.calibrate(world, checks, &histograms.cumulative());
         }
         model
     }
 
-    fn calibrate(&mut self, world: &World, checks: &[Check], histograms: &Histograms) {
+    fn calibrate(&mut self, world: &World, checks: &[Check], histograms: &Cumulative) {
         let ground = |check: &Check| {
             let record =
                 check.sees_pair && self.describe(world, &check.question, &mut [0.0; recent::FEATURES]);
@@ -149,6 +149,7 @@ impl Fitted {
         let histograms = self.ensemble.histograms(world, cells, |index, out| {
             records[index] = self.describe(world, &questions[index], out);
         });
+        let histograms = histograms.cumulative();
         let (mut calibrated, mut mixed, mut samples) =
             (Distribution::default(), Distribution::default(), Vec::new());
         for (index, (cell, question)) in cells.iter().zip(&questions).enumerate() {

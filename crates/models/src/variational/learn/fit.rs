@@ -27,7 +27,7 @@ const CHECKED_MEMBERS: usize = 2;
 const FIRST_PART: f64 = 0.6;
 /// The KL term grows over this share of the steps. At full weight from the start, it can silence
 /// the tables before the network has found their use.
-const KL_WARM_UP: f32 = 0.3;
+const KL_WARM_UP: f32 = 0.1;
 const FULL_RATE_BATCH: f32 = 512.0;
 /// The shares of the training rows that pose as a newcomer on one side; as one of whom nothing is
 /// known; as a pair with no record; and as a forecast.
