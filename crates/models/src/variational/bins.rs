@@ -87,11 +87,10 @@ impl Bins {
         found.or_else(|| (self.ends[first].0 == self.ends[first].1).then_some(first))
     }
 
-    pub fn targets(&self) -> Targets {
-        const SCORE_WEIGHT: f32 = 3.0;
+    pub fn targets(&self, score_weight: f32) -> Targets {
         const HEAVIEST: f32 = 2.0;
         let centres: Vec<f32> = self.ends.iter().map(|(low, high)| 0.5 * (low + high)).collect();
-        let gaps = centres.array_windows().map(|[a, b]| SCORE_WEIGHT * ((b - a) / self.spread).min(HEAVIEST));
+        let gaps = centres.array_windows().map(|[a, b]| score_weight * ((b - a) / self.spread).min(HEAVIEST));
         let mut log_ends: Vec<f32> = self.ends.iter().map(|&(_, high)| self.log(high)).collect();
         // The blur stays out of a single value at the bottom, and inside the last bin.
         if self.ends[0].0 == self.ends[0].1 {

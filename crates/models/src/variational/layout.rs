@@ -14,7 +14,7 @@ pub(super) const UNSEEN: u32 = 0;
 pub(super) const TIME: usize = 2;
 
 const MOST_TIME_KEYS: usize = 1 << 20;
-const ROWS_PER_TIME_KEY: usize = 6;
+const ROWS_PER_TIME_KEY: usize = 20;
 
 /// What a table is keyed by.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +79,8 @@ pub(super) struct Layout {
     pub width: usize,
     pub hidden: usize,
     pub bins: usize,
+    /// The weight of the ranked probability score in the loss.
+    pub score_weight: f32,
     pub tables: Vec<Key>,
     /// The last slice of the fit; `None` where the fit had fewer than two slices.
     pub last_slice: Option<u32>,

@@ -2,20 +2,25 @@ use qoscast_core::settings::within;
 use qoscast_core::{Error, Result, Settings};
 use serde::{Deserialize, Serialize};
 
+use crate::auto::auto;
 use crate::simd::WIDEST;
 
+/// A setting that is `None` follows the size of the data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variational {
-    /// Networks whose histograms are averaged. `None` is 6, and fewer for large data.
+    /// Networks whose histograms are averaged.
+    #[serde(deserialize_with = "auto")]
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
     pub steps: usize,
-    /// The fewest passes over large data.
+    /// The fewest passes over large data; very large data gets a third of them.
     pub passes: f64,
-    /// `None` follows the size of the data.
+    #[serde(deserialize_with = "auto")]
     pub batch: Option<usize>,
-    pub width: usize,
-    pub hidden: usize,
+    #[serde(deserialize_with = "auto")]
+    pub width: Option<usize>,
+    #[serde(deserialize_with = "auto")]
+    pub hidden: Option<usize>,
     pub bins: usize,
     pub rate: f32,
     pub table_rate: f32,
@@ -23,17 +28,7 @@ pub struct Variational {
 
 impl Default for Variational {
     fn default() -> Self {
-        Self {
-            members: None,
-            steps: 10_000,
-            passes: 2.0,
-            batch: None,
-            width: 16,
-            hidden: 64,
-            bins: 48,
-            rate: 0.01,
-            table_rate: 0.03,
-        }
+        Self { members: None, steps: 10_000, passes: 3.0, batch: None, width: None, hidden: None, bins: 48, rate: 0.01, table_rate: 0.03 }
     }
 }
 
@@ -42,7 +37,7 @@ impl Settings for Variational {
     const SUMMARY: &'static str = "The default: calibrated distributions, cold start, time and updates";
 
     fn fast() -> Self {
-        Self { members: Some(2), steps: 2000, passes: 0.5, bins: 32, table_rate: 0.05, ..Self::default() }
+        Self { members: Some(2), steps: 2000, passes: 0.5, width: Some(16), hidden: Some(64), bins: 32, table_rate: 0.05, ..Self::default() }
     }
 
     fn check(&self) -> Result<()> {
@@ -54,6 +49,7 @@ impl Settings for Variational {
         within("rate", self.rate, 1e-6..=0.1)?;
         within("table_rate", self.table_rate, 1e-6..=0.5)?;
         for (key, size) in [("width", self.width), ("hidden", self.hidden)] {
+let size = size.unwrap_or(WIDEST);
             within(key, size, WIDEST..=1024)?;
             if size % WIDEST != 0 {
                 return Err(Error::Usage(format!(
@@ -65,33 +61,39 @@ impl Settings for Variational {
     }
 }
 
-/// The more rows there are, the less further members and passes add.
-const LARGE: usize = 1_000_000;
-const VERY_LARGE: usize = 16_000_000;
+/// From so many rows up, few large networks do better than many small ones.
+const LARGE: usize = 500_000;
+const VERY_LARGE: usize = 8_000_000;
 const STEPS_PER_ROW: usize = 2;
 const FEWEST_STEPS: usize = 100;
 
-/// How long to train on data of one size.
+/// How much to train on data of one size.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Effort {
     pub members: usize,
     pub steps: usize,
     pub batch: usize,
+    pub width: usize,
+    pub hidden: usize,
+    /// The weight of the ranked probability score beside the cross-entropy.
+    pub score_weight: f32,
 }
 
 impl Variational {
     pub(super) fn effort(&self, rows: usize) -> Effort {
-        let suited = if rows < LARGE { (2.4 * (rows as f64).sqrt()).min(512.0) as usize } else { 1024 };
-        let batch = self.batch.unwrap_or(suited).max(1).next_multiple_of(WIDEST);
-        let visits = (self.passes * rows.min(VERY_LARGE) as f64).max(self.passes / 2.0 * rows as f64);
+        let (members, batch, width, hidden, score_weight) = match rows {
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 16, 64, 3.0),
+            _ => (2, 1024, 32, 128, 8.0),
+        };
+        let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
+        let visits = self.passes * rows.min(VERY_LARGE).max(rows / 3) as f64;
         Effort {
-            members: self.members.unwrap_or(match rows {
-                ..LARGE => 6,
-                LARGE..VERY_LARGE => 4,
-                _ => 2,
-            }),
+            members: self.members.unwrap_or(members),
             steps: self.steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
             batch,
+            width: self.width.unwrap_or(width),
+            hidden: self.hidden.unwrap_or(hidden),
+            score_weight,
         }
     }
 }

@@ -61,10 +61,10 @@ impl Variational {
         let (mut values, slices) = survey(&examples, rows, world.slices);
         values.par_sort_unstable_by(f32::total_cmp);
         let bins = Bins::new(&values, self.bins);
-        let last_slice = slices.last().copied();
+        let (last_slice, effort) = (slices.last().copied(), self.effort(rows));
+let Effort { width, hidden, score_weight, .. } = effort;
         let mut layout = Layout {
-            width: self.width,
-            hidden: self.hidden,
+            width, hidden, score_weight,
             bins: bins.len(),
             tables: Vec::new(),
             last_slice,
@@ -82,8 +82,7 @@ impl Variational {
         values
             .iter()
             .for_each(|&value| shares[bins.single(value).unwrap_or_else(|| bins.holding(value))] += 1.0);
-        let effort = self.effort(rows);
-        let targets = bins.targets();
+        let targets = bins.targets(score_weight);
         let course = Course {
             settings: self,
             effort,

@@ -16,6 +16,8 @@ use crate::simd::vectorised;
 /// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
 const NOISE_POOL: usize = 1 << 13;
 const WEIGHT_DECAY: f32 = 0.04;
+/// How fast the time tables learn beside the other tables, and the priors beside the network.
+const TIME_SPEED: f32 = 0.3;
 const PRIOR_SPEED: f32 = 5.0;
 
 #[derive(Clone, Copy)]
@@ -128,7 +130,8 @@ impl<'a> Trainer<'a> {
                 stride: self.layout.learnt_inputs(),
                 by_variance: &self.spreads[key.vector()],
             };
-            table.learn(&upstream, counts, kl_weight, table_rate);
+            let speed = if key.vector() == TIME { TIME_SPEED } else { 1.0 };
+table.learn(&upstream, counts, kl_weight, speed * table_rate);
             if let Some(rate) = rate {
                 table.learn_prior(PRIOR_SPEED * rate);
             }

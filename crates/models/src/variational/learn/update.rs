@@ -141,7 +141,7 @@ impl Lesson<'_> {
             table
         });
         let (targets, rng) = (
-            self.model.bins.targets(),
+            self.model.bins.targets(layout.score_weight),
             run.rng(u64::from(self.world.history.arrivals()) << 8 | member as u64),
         );
         let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables.collect(), rng);
