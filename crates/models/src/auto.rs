@@ -1,23 +1,24 @@
 //! For `#[serde(with = "crate::auto")]`: a number whose `None` is written `auto`.
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serializer};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub(crate) fn serialize<S: Serializer>(value: &Option<f32>, out: S) -> Result<S::Ok, S::Error> {
-    match *value {
-        Some(value) => out.serialize_f32(value),
+pub(crate) fn serialize<T: Serialize, S: Serializer>(value: &Option<T>, out: S) -> Result<S::Ok, S::Error> {
+    match value {
+        Some(value) => value.serialize(out),
         None => out.serialize_str("auto"),
     }
 }
 
-pub(crate) fn deserialize<'a, D: Deserializer<'a>>(text: D) -> Result<Option<f32>, D::Error> {
+pub(crate) fn deserialize<'a, T: DeserializeOwned, D: Deserializer<'a>>(
+    text: D,
+) -> Result<Option<T>, D::Error> {
     match Value::deserialize(text)? {
         Value::Null => Ok(None),
         Value::String(word) if word.eq_ignore_ascii_case("auto") => Ok(None),
-        value => match value.as_f64() {
-            Some(number) => Ok(Some(number as f32)),
-            None => Err(D::Error::custom(format!("give a number or auto, not {value}"))),
-        },
+        value => {
+            T::deserialize(value).map(Some).map_err(|cause| D::Error::custom(format!("{cause} or auto")))
+        }
     }
 }

@@ -101,7 +101,7 @@ impl Model {
             let number = self.find(side, id);
             strangers.count(side, id, number);
             if number == Cell::UNKNOWN {
-                new[side as usize].ids.intern(id.trim());
+                new[side as usize].ids.intern(&qoscast_io::clean_id(id));
             }
         }
         strangers.report(run);

@@ -28,7 +28,7 @@ impl Models {
             (Some(entry), true) => print_json(&entry.describe()?),
             (Some(entry), false) => {
                 let (default, fast) = (entry.settings(Preset::Default)?, entry.settings(Preset::Fast)?);
-                let show = |value: &Value| if value.is_null() { "auto".into() } else { plain(value) };
+                let show = |value: &Value| if value.is_null() { "none".into() } else { plain(value) };
                 let settings = default.as_object().into_iter().flatten();
                 let mut rows = vec![["setting", "default", "fast"].map(String::from).to_vec()];
                 rows.extend(settings.map(|(key, value)| vec![key.clone(), show(value), show(&fast[key])]));

@@ -2,24 +2,23 @@ use qoscast_core::settings::within;
 use qoscast_core::{Error, Result, Settings};
 use serde::{Deserialize, Serialize};
 
-use crate::auto::auto;
 use crate::simd::WIDEST;
 
 /// A setting that is `None` follows the size of the data.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variational {
     /// Networks whose histograms are averaged.
-    #[serde(deserialize_with = "auto")]
+    #[serde(with = "crate::auto")]
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
     pub steps: usize,
     /// The fewest passes over large data; very large data gets a third of them.
     pub passes: f64,
-    #[serde(deserialize_with = "auto")]
+    #[serde(with = "crate::auto")]
     pub batch: Option<usize>,
-    #[serde(deserialize_with = "auto")]
+    #[serde(with = "crate::auto")]
     pub width: Option<usize>,
-    #[serde(deserialize_with = "auto")]
+    #[serde(with = "crate::auto")]
     pub hidden: Option<usize>,
     pub bins: usize,
     pub rate: f32,
@@ -28,7 +27,17 @@ pub struct Variational {
 
 impl Default for Variational {
     fn default() -> Self {
-        Self { members: None, steps: 10_000, passes: 3.0, batch: None, width: None, hidden: None, bins: 48, rate: 0.01, table_rate: 0.03 }
+        Self {
+            members: None,
+            steps: 10_000,
+            passes: 3.0,
+            batch: None,
+            width: None,
+            hidden: None,
+            bins: 48,
+            rate: 0.01,
+            table_rate: 0.03,
+        }
     }
 }
 
@@ -37,7 +46,16 @@ impl Settings for Variational {
     const SUMMARY: &'static str = "The default: calibrated distributions, cold start, time and updates";
 
     fn fast() -> Self {
-        Self { members: Some(2), steps: 2000, passes: 0.5, width: Some(16), hidden: Some(64), bins: 32, table_rate: 0.05, ..Self::default() }
+        Self {
+            members: Some(2),
+            steps: 2000,
+            passes: 0.5,
+            width: Some(16),
+            hidden: Some(64),
+            bins: 32,
+            table_rate: 0.05,
+            ..Self::default()
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -49,7 +67,7 @@ impl Settings for Variational {
         within("rate", self.rate, 1e-6..=0.1)?;
         within("table_rate", self.table_rate, 1e-6..=0.5)?;
         for (key, size) in [("width", self.width), ("hidden", self.hidden)] {
-let size = size.unwrap_or(WIDEST);
+            let size = size.unwrap_or(WIDEST);
             within(key, size, WIDEST..=1024)?;
             if size % WIDEST != 0 {
                 return Err(Error::Usage(format!(

@@ -131,7 +131,7 @@ impl<'a> Trainer<'a> {
                 by_variance: &self.spreads[key.vector()],
             };
             let speed = if key.vector() == TIME { TIME_SPEED } else { 1.0 };
-table.learn(&upstream, counts, kl_weight, speed * table_rate);
+            table.learn(&upstream, counts, kl_weight, speed * table_rate);
             if let Some(rate) = rate {
                 table.learn_prior(PRIOR_SPEED * rate);
             }
