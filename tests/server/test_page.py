@@ -19,7 +19,8 @@ COLOURS_IN_MAP = """() => {
 @pytest.fixture(scope="module")
 def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert executable, "install chromium"
+    if not executable:
+        pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable, chromium_sandbox=os.geteuid() != 0)
 

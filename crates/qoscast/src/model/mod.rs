@@ -161,7 +161,7 @@ impl Model {
     /// The number of an id, or [`Cell::UNKNOWN`].
     pub fn find(&self, side: Side, id: &str) -> u32 {
         let ids = &self.entities(side).ids;
-        ids.find(&qoscast_io::clean_id(id)).or_else(|| ids.find(&clean_id(id))).unwrap_or(Cell::UNKNOWN)
+        ids.find(id.trim()).or_else(|| ids.find(&clean_id(id))).unwrap_or(Cell::UNKNOWN)
     }
 
     /// The slice of a question. No time means "from now on"; a model without time ignores it.
