@@ -29,9 +29,13 @@ def main(folder: Path) -> None:
         update = qoscast("update", early, folder / "late.csv", "-o", updated)
 
         means = test[new][other].map(train[~late].groupby(other)["response_time"].mean())
-        of_means = (means.fillna(train[~late]["response_time"].mean()) - test[new]["response_time"]).abs().mean()
+        of_means = (
+            (means.fillna(train[~late]["response_time"].mean()) - test[new]["response_time"]).abs().mean()
+        )
         cold, covered = score(early, test[new])
-        print(f"new {side}s: MAE {cold:.4f}, {cold / of_means:.3f} of the {other} mean's; covers {covered:.3f}")
+        print(
+            f"new {side}s: MAE {cold:.4f}, {cold / of_means:.3f} of the {other} mean's; covers {covered:.3f}"
+        )
         (after, covered), (refitted, _) = score(updated, test[new]), score(full, test[new])
         print(f"  after update: MAE {after:.4f}, {after / refitted:.3f} of a refit's; covers {covered:.3f}")
         print(f"  update takes {update.seconds / refit.seconds:.3f} of the refit's time")

@@ -24,7 +24,9 @@ def evaluate(what: str, *options: object) -> None:
 def naive_forecasts() -> None:
     rows = pd.read_csv(sys.argv[1], sep=" ", names=["user", "service", "slice", "value"], engine="pyarrow")
     rows = rows[(rows["value"] > 0) & (rows["value"] < LIMIT)]
-    past = rows[rows["slice"] < FIRST_TEST_SLICE].groupby(["user", "service"])["value"].agg(["last", "median"])
+    past = (
+        rows[rows["slice"] < FIRST_TEST_SLICE].groupby(["user", "service"])["value"].agg(["last", "median"])
+    )
     later = rows[rows["slice"] >= FIRST_TEST_SLICE].join(past, on=["user", "service"])
     for rule in ("last", "median"):
         print(f"the pair's {rule} value: mae {(later[rule] - later['value']).abs().mean():.4g}")

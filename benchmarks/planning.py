@@ -25,7 +25,10 @@ def curves(
         test.to_csv(asked, index=False)
         qoscast("fit", train, *options, "-o", model)
         qoscast("plan", model, "--budget", budgets[-1], "--candidates", pairs, "-o", plan)
-        orders = {"planned": pd.read_csv(plan)[pair].merge(pool), "random": pool.sample(frac=1, random_state=0)}
+        orders = {
+            "planned": pd.read_csv(plan)[pair].merge(pool),
+            "random": pool.sample(frac=1, random_state=0),
+        }
 
         def error(added: pd.DataFrame) -> float:
             pd.concat([known, added]).to_csv(train, index=False)
@@ -59,7 +62,9 @@ def main() -> None:
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
     for panel, (title, (known, pool, test, budgets, options)) in zip(panels, cases.items(), strict=True):
         for how, errors in curves(known, pool, test, budgets, options).items():
-            steps = ", ".join(f"{probes}: {mae:.4g}" for probes, mae in zip([0, *budgets], errors, strict=True))
+            steps = ", ".join(
+                f"{probes}: {mae:.4g}" for probes, mae in zip([0, *budgets], errors, strict=True)
+            )
             print(f"{title}, {how}: {steps}", flush=True)
             panel.plot([0, *budgets], errors, marker="o", label=how)
         panel.set(title=title, xlabel="probes added", ylabel="MAE")

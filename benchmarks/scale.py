@@ -23,7 +23,10 @@ FRESH_ROWS = 100_000
 
 
 def show(what: str, done: Finished) -> None:
-    print(f"  {what}: {done.seconds:.2f} s, {done.cpu_seconds:.1f} CPU s, {done.peak_megabytes:.0f} MB", flush=True)
+    print(
+        f"  {what}: {done.seconds:.2f} s, {done.cpu_seconds:.1f} CPU s, {done.peak_megabytes:.0f} MB",
+        flush=True,
+    )
 
 
 def serve(model: Path, user: str, service: str) -> None:
@@ -45,7 +48,10 @@ def serve(model: Path, user: str, service: str) -> None:
             peak = Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]
         finally:
             server.terminate()
-    print(f"  serve: first answer after {seconds:.2f} s, {int(peak) * 1024 / 1e6:.0f} MB with an update", flush=True)
+    print(
+        f"  serve: first answer after {seconds:.2f} s, {int(peak) * 1024 / 1e6:.0f} MB with an update",
+        flush=True,
+    )
 
 
 def measure(folder: Path, case: str, share: float) -> None:
@@ -55,7 +61,9 @@ def measure(folder: Path, case: str, share: float) -> None:
     log, fresh, model, out = (folder / name for name in ("probes.csv", "fresh.csv", "model.qos", "out.csv"))
     # The mesh has its attributes in the rows, as EEL does; the wide case has them in tables.
     qoscast("simulate", *shape, "--rows", rows + FRESH_ROWS, "-o", log if case == "mesh" else folder)
-    tables = [] if case == "mesh" else ["--users", folder / "users.csv", "--services", folder / "services.csv"]
+    tables = (
+        [] if case == "mesh" else ["--users", folder / "users.csv", "--services", folder / "services.csv"]
+    )
     with log.open("rb") as file:
         header = file.readline()
     last = subprocess.run(["tail", "-n", str(FRESH_ROWS), log], capture_output=True, check=True).stdout

@@ -16,7 +16,9 @@ PEER_SHAPE = ["members=1", f"steps={PEER_STEPS}", "width=32", "hidden=128", "bin
 
 def main(folder: Path) -> None:
     def fit(*options: object) -> Finished:
-        return qoscast("fit", data("wsdream1/rt-5.train.csv.gz"), *wsdream_lists(), "-o", folder / "m", *options)
+        return qoscast(
+            "fit", data("wsdream1/rt-5.train.csv.gz"), *wsdream_lists(), "-o", folder / "m", *options
+        )
 
     if len(sys.argv) > 1:
         os.environ["OMP_NUM_THREADS"] = "1"
@@ -25,14 +27,20 @@ def main(folder: Path) -> None:
         compare("the same network and steps", ours.seconds, "PyTorch", float(report.split()[2]))
     fast, one, two = fit("--threads", 2, "--preset", "fast"), fit("--threads", 1), fit("--threads", 2)
     print(f"fit: {one.seconds:.1f} s and {one.peak_megabytes:.0f} MB on one thread")
-    print(f"fit: {two.seconds:.1f} s and {two.peak_megabytes:.0f} MB on two, {one.seconds / two.seconds:.2f}x")
+    print(
+        f"fit: {two.seconds:.1f} s and {two.peak_megabytes:.0f} MB on two, {one.seconds / two.seconds:.2f}x"
+    )
     print(f"fast preset: {fast.seconds:.2f} s, {two.seconds / fast.seconds:.1f}x as fast")
     for users in (0, 34, 339):
         pairs = [f"{user},{service}\n" for user in range(users) for service in range(5825)] or ["0,0\n"]
         (folder / "pairs.csv").write_text("user,service\n" + "".join(pairs))
-        done = qoscast("predict", folder / "m", folder / "pairs.csv", "-o", folder / "out.csv", "--threads", 2)
+        done = qoscast(
+            "predict", folder / "m", folder / "pairs.csv", "-o", folder / "out.csv", "--threads", 2
+        )
         share = done.seconds / two.seconds
-        print(f"predict {len(pairs)} pairs: {done.seconds:.3f} s, {share:.3f} of the fit, {done.peak_megabytes:.0f} MB")
+        print(
+            f"predict {len(pairs)} pairs: {done.seconds:.3f} s, {share:.3f} of the fit, {done.peak_megabytes:.0f} MB"
+        )
 
 
 if __name__ == "__main__":
