@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-import common
 import pandas as pd
 from surprise import SVD, AlgoBase, Dataset, KNNWithMeans, Reader, accuracy
+
+import common
 
 NEIGHBOURS, RANK, EPOCHS = 10, 10, 20
 

@@ -5,12 +5,13 @@ import os
 import warnings
 from functools import partial
 
-import common
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+
+import common
 
 Array = NDArray[np.float32]
 DEPTH, LEAF, FEATURE_SHARE, FOLDS, PRIOR_ROWS, HELD_OUT = 16, 5, 0.33, 10, 0.5, 4000

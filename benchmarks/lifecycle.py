@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+
 from common import data, qoscast, wsdream_lists
 
 

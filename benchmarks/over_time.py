@@ -7,6 +7,7 @@ import json
 import sys
 
 import pandas as pd
+
 from common import qoscast
 
 LIMIT = 19.9

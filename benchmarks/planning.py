@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
+
 from common import data, evaluate, qoscast, wsdream_lists
 
 Curves = dict[str, list[float]]

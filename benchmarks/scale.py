@@ -13,6 +13,7 @@ import urllib.request
 from pathlib import Path
 
 import pandas as pd
+
 from common import BINARY, Finished, qoscast
 
 CASES = {

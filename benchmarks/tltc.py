@@ -8,11 +8,12 @@ import os
 import tempfile
 from pathlib import Path
 
-import common
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
+
+import common
 
 Array = NDArray[np.float64]
 GAMMA = 0.01

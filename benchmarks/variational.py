@@ -37,10 +37,8 @@ def main(folder: Path) -> None:
         done = qoscast(
             "predict", folder / "m", folder / "pairs.csv", "-o", folder / "out.csv", "--threads", 2
         )
-        share = done.seconds / two.seconds
-        print(
-            f"predict {len(pairs)} pairs: {done.seconds:.3f} s, {share:.3f} of the fit, {done.peak_megabytes:.0f} MB"
-        )
+        share, peak = done.seconds / two.seconds, done.peak_megabytes
+        print(f"predict {len(pairs)} pairs: {done.seconds:.3f} s, {share:.3f} of the fit, {peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -99,8 +99,8 @@ pub enum Better {
 impl Better {
     /// What a value column's name says, where that is plain.
     pub fn from_name(name: &str) -> Option<Self> {
-        const LOWER_PARTS: [&str; 8] =
-            ["latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter", "rtt"];
+        const LOWER_PARTS: [&str; 7] =
+            ["latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter"];
         const LOWER_WORDS: [&str; 6] = ["rt", "ping", "ttfb", "hops", "hop", "loss"];
         const HIGHER_PARTS: [&str; 6] = ["throughput", "bandwidth", "goodput", "bitrate", "speed", "bps"];
         const HIGHER_WORDS: [&str; 2] = ["tp", "availability"];
@@ -110,7 +110,9 @@ impl Better {
         let says = |parts: &[&str], whole: &[&str]| {
             parts.iter().any(|part| joined.contains(part)) || words.iter().any(|w| whole.contains(w))
         };
-        match (says(&LOWER_PARTS, &LOWER_WORDS), says(&HIGHER_PARTS, &HIGHER_WORDS)) {
+        // Across words, these three letters also turn up in names such as start_time.
+        let round_trip = words.iter().any(|word| word.starts_with("rtt") || word.ends_with("rtt"));
+        match (round_trip || says(&LOWER_PARTS, &LOWER_WORDS), says(&HIGHER_PARTS, &HIGHER_WORDS)) {
             (true, false) => Some(Self::Lower),
             (false, true) => Some(Self::Higher),
             _ => None,
@@ -228,7 +230,7 @@ mod tests {
         for name in ["throughput", "download_Mbps"] {
             assert_eq!(Better::from_name(name), Some(Better::Higher), "{name}");
         }
-        for name in ["value", "score", "port", "throughput_per_latency"] {
+        for name in ["value", "score", "port", "start_time", "throughput_per_latency"] {
             assert_eq!(Better::from_name(name), None, "{name}");
         }
     }

@@ -37,6 +37,11 @@ impl Model {
     /// rows without a time belong to the latest slice.
     pub fn update(&self, data: &Dataset, run: &Run) -> Result<(Self, UpdateReport)> {
         self.check_can_update()?;
+        if data.symmetric && !self.manifest.symmetric {
+            return Err(Error::Usage(
+                "the model was fitted without --symmetric; leave it out, or fit again".into(),
+            ));
+        }
         let before = self.with_attributes(&data.users, &data.services);
         let mut rows: Vec<Row> = data.rows.iter().map(before.renumbering(data)?).collect();
         let mut next = before.clone();

@@ -77,6 +77,7 @@ impl Calibration {
                 maps.0[index][level] = trust * below[level] / checks.max(1.0) + (1.0 - trust) * start[level];
             }
         }
+        maps.0.iter_mut().for_each(keep_median);
         maps
     }
 
@@ -117,5 +118,18 @@ impl Calibration {
             last.1 = 1.0;
         }
         out.knots = knots;
+    }
+}
+
+/// Scales each half of `map` so that the median stays where it is. The checks are answered by
+/// members in mid-training, whose bias is not that of the finished ones, though their spread is alike.
+fn keep_median(map: &mut [f32; LEVELS.len()]) {
+    let middle = map[LEVELS.len() / 2];
+    for share in map {
+        *share = if *share <= middle {
+            0.5 * *share / middle
+        } else {
+            1.0 - 0.5 * (1.0 - *share) / (1.0 - middle)
+        };
     }
 }
