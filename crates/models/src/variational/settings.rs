@@ -12,12 +12,11 @@ pub struct Variational {
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
     pub steps: usize,
-    /// The fewest passes over large data; very large data gets a third of them.
+    /// The fewest passes over large data; very large data gets a quarter of them.
     pub passes: f64,
     #[serde(with = "crate::auto")]
     pub batch: Option<usize>,
-    #[serde(with = "crate::auto")]
-    pub width: Option<usize>,
+    pub width: usize,
     #[serde(with = "crate::auto")]
     pub hidden: Option<usize>,
     pub bins: usize,
@@ -30,9 +29,9 @@ impl Default for Variational {
         Self {
             members: None,
             steps: 10_000,
-            passes: 3.0,
+            passes: 4.0,
             batch: None,
-            width: None,
+            width: 16,
             hidden: None,
             bins: 48,
             rate: 0.01,
@@ -50,7 +49,7 @@ impl Settings for Variational {
             members: Some(2),
             steps: 2000,
             passes: 0.5,
-            width: Some(16),
+
             hidden: Some(64),
             bins: 32,
             table_rate: 0.05,
@@ -66,8 +65,7 @@ impl Settings for Variational {
         within("bins", self.bins, 8..=512)?;
         within("rate", self.rate, 1e-6..=0.1)?;
         within("table_rate", self.table_rate, 1e-6..=0.5)?;
-        for (key, size) in [("width", self.width), ("hidden", self.hidden)] {
-            let size = size.unwrap_or(WIDEST);
+        for (key, size) in [("width", self.width), ("hidden", self.hidden.unwrap_or(WIDEST))] {
             within(key, size, WIDEST..=1024)?;
             if size % WIDEST != 0 {
                 return Err(Error::Usage(format!(
@@ -91,7 +89,6 @@ pub(super) struct Effort {
     pub members: usize,
     pub steps: usize,
     pub batch: usize,
-    pub width: usize,
     pub hidden: usize,
     /// The weight of the ranked probability score beside the cross-entropy.
     pub score_weight: f32,
@@ -99,17 +96,16 @@ pub(super) struct Effort {
 
 impl Variational {
     pub(super) fn effort(&self, rows: usize) -> Effort {
-        let (members, batch, width, hidden, score_weight) = match rows {
-            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 16, 64, 3.0),
-            _ => (2, 1024, 32, 128, 8.0),
+        let (members, batch, hidden, score_weight) = match rows {
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 64, 3.0),
+            _ => (2, 1024, 128, 8.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
-        let visits = self.passes * rows.min(VERY_LARGE).max(rows / 3) as f64;
+        let visits = self.passes * rows.min(VERY_LARGE).max(rows / 4) as f64;
         Effort {
             members: self.members.unwrap_or(members),
             steps: self.steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
             batch,
-            width: self.width.unwrap_or(width),
             hidden: self.hidden.unwrap_or(hidden),
             score_weight,
         }

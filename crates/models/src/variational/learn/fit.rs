@@ -62,9 +62,15 @@ impl Variational {
         values.par_sort_unstable_by(f32::total_cmp);
         let bins = Bins::new(&values, self.bins);
         let (last_slice, effort) = (slices.last().copied(), self.effort(rows));
-        let Effort { width, hidden, score_weight, .. } = effort;
-        let mut layout =
-            Layout { width, hidden, score_weight, bins: bins.len(), tables: Vec::new(), last_slice };
+        let Effort { hidden, score_weight, .. } = effort;
+        let mut layout = Layout {
+            width: self.width,
+            hidden,
+            score_weight,
+            bins: bins.len(),
+            tables: Vec::new(),
+            last_slice,
+        };
         if bins.len() == 1 {
             let ensemble = Ensemble { layout, tables: Vec::new(), networks: Arc::default() };
             return Ok(Fitted::new(world, bins, ensemble, &[], None));
