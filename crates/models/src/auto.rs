@@ -17,8 +17,9 @@ pub(crate) fn deserialize<'a, T: DeserializeOwned, D: Deserializer<'a>>(
     match Value::deserialize(text)? {
         Value::Null => Ok(None),
         Value::String(word) if word.eq_ignore_ascii_case("auto") => Ok(None),
-        value => {
-            T::deserialize(value).map(Some).map_err(|cause| D::Error::custom(format!("{cause} or auto")))
-        }
+        value => T::deserialize(&value).map(Some).map_err(|_| {
+            let kind = if value.is_number() { "whole number" } else { "number" };
+            D::Error::custom(format!("give a {kind} or auto, not {value}"))
+        }),
     }
 }

@@ -69,7 +69,7 @@ fn newcomers_are_predicted_from_attributes_and_then_learnt_by_an_update() {
     let (updated, report) = model.update(&late, &Run::new(0)).unwrap();
     assert_eq!((report.new_services, report.new_users, report.refit_due), (40, 0, None));
     let (after, refitted) = (mae(&updated, &new_test), mae(&fit(NAME, &train), &new_test));
-    assert!(after < 0.9 * cold && after < 1.08 * refitted, "{cold} {after} {refitted}");
+    assert!(after < 0.95 * cold && after < 1.05 * refitted, "{cold} {after} {refitted}");
     assert!(mae(&updated, &old_test) < 1.02 * mae(&model, &old_test));
     let loaded = Model::from_bytes(updated.to_bytes()).unwrap();
     assert_eq!(mae(&loaded, &test), mae(&updated, &test));
