@@ -13,7 +13,8 @@ use qoscast_core::{Cell, Distribution, Error, Reader, Result, Row, Sample, Side,
 use super::super::bins::Bins;
 
 const WINDOW: usize = 16;
-const SHORTEST_RUN: usize = 5;
+/// Per side. A user needs more, since neighbouring services often surprise together.
+const SHORTEST_RUN: [usize; 2] = [12, 5];
 /// The log-likelihood ratio that a change needs, and the least change, as a logarithm.
 const EVIDENCE: f32 = 9.0;
 const SMALLEST_SHIFT: f32 = 0.25;
@@ -99,10 +100,14 @@ impl Drift {
         }
     }
 
-    pub(super) fn watch(&mut self, surprises: &[Surprise]) {
+    /// Shows each surprise to those of its two entities that are `concerned`.
+    pub(super) fn watch(&mut self, surprises: &[Surprise], concerned: impl Fn(Side, u32) -> bool) {
         for surprise in surprises {
             for side in [Side::Service, Side::User] {
                 let entity = surprise.entities[side as usize];
+                if !concerned(side, entity) {
+                    continue;
+                }
                 let window = Arc::make_mut(self.windows[side as usize].entry(entity).or_default());
                 window.drain(..(window.len() + 1).saturating_sub(WINDOW));
                 window.insert(window.partition_point(|other| other.arrival <= surprise.arrival), *surprise);
@@ -138,13 +143,13 @@ impl Drift {
     }
 
     fn detect(&mut self, side: Side, entity: u32) {
-        if self.windows[side as usize][&entity].len() < SHORTEST_RUN {
+        if self.windows[side as usize][&entity].len() < SHORTEST_RUN[side as usize] {
             return;
         }
         let (residuals, window) = self.residuals(side, entity);
         let cost = |residual: f32, scale: f32| 1.5 * (0.5 * (residual / scale).powi(2)).ln_1p();
         let mut best = None;
-        for start in 0..=window.len() - SHORTEST_RUN {
+        for start in 0..=window.len() - SHORTEST_RUN[side as usize] {
             let (run, residuals) = (&window[start..], &residuals[start..]);
             // Counting rules most runs out before any median is taken.
             let beyond =

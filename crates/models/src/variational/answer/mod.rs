@@ -214,7 +214,7 @@ impl Forecaster for Fitted {
         let watches = !self.bins.is_discrete() || self.bins.len() == 1;
         let mut next = self.clone();
         if watches {
-            next.drift.watch(&self.surprises(before, &usual, true, run)?);
+            next.drift.watch(&self.surprises(before, &usual, true, run)?, |_, _| true);
         }
 
         let mut chosen = Side::BOTH.map(|side| vec![false; after.features[side as usize].len()]);
@@ -233,7 +233,7 @@ impl Forecaster for Fitted {
         // What a newcomer's vector could not explain, such as values past the last bin, its level can.
         if watches {
             let surprises = next.surprises(after, &novel, false, run)?;
-            next.drift.watch(&surprises);
+            next.drift.watch(&surprises, |side, entity| self.learnt_from(side, entity) < ESTABLISHED);
         }
         Ok(Box::new(next))
     }
