@@ -5,7 +5,9 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,6 +66,24 @@ def evaluate(*arguments: object) -> dict[str, Any]:
     """The first model's result from `qoscast evaluate`."""
     result: dict[str, Any] = json.loads(qoscast("evaluate", *arguments, "--json").stdout)[0]
     return result
+
+
+@contextmanager
+def listening(model: Path, *options: str) -> Iterator[tuple[str, int]]:
+    """Serves a model on loopback, and gives the URL and the process id."""
+    command = [str(BINARY), "serve", str(model), "--listen", "127.0.0.1:0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            line = next(line for line in server.stderr or [] if line.startswith("listening on"))
+            yield line.split()[-1], server.pid
+        finally:
+            server.terminate()
+
+
+def post(url: str, body: object) -> None:
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as answer:
+        answer.read()
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

@@ -4,17 +4,15 @@ scale.py [mesh] [wide] [--shares 0.1,1]; the full mesh needs 12 GB of disk.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import tempfile
 import time
-import urllib.request
 from pathlib import Path
 
 import pandas as pd
 
-from common import BINARY, Finished, qoscast
+from common import Finished, listening, post, qoscast
 
 CASES = {
     "mesh": (94_000_000, ["--mesh", "--users", 5174, "--slices", 96, "--repeats", 20], "m7"),
@@ -32,27 +30,15 @@ def show(what: str, done: Finished) -> None:
 
 def serve(model: Path, user: str, service: str) -> None:
     start = time.perf_counter()
-    command = [str(BINARY), "serve", str(model), "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stderr=subprocess.STDOUT, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout
-        address = next(word for line in server.stdout for word in line.split() if word.startswith("http://"))
-
-        def post(path: str, body: object) -> None:
-            url, headers = address.rstrip("/;,") + path, {"Content-Type": "application/json"}
-            urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)).read()
-
-        try:
-            post("/v1/predict", {"pairs": [{"user": user, "service": service}]})
-            seconds = time.perf_counter() - start
-            post("/v1/measurements", {"measurements": [{"user": "new", "service": service, "value": 50}]})
-            time.sleep(4)
-            peak = Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-        finally:
-            server.terminate()
-    print(
-        f"  serve: first answer after {seconds:.2f} s, {int(peak) * 1024 / 1e6:.0f} MB with an update",
-        flush=True,
-    )
+    with listening(model) as (address, pid):
+        post(address + "/v1/predict", {"pairs": [{"user": user, "service": service}]})
+        seconds = time.perf_counter() - start
+        post(
+            address + "/v1/measurements", {"measurements": [{"user": "new", "service": service, "value": 50}]}
+        )
+        time.sleep(4)
+        peak = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    print(f"  serve: first answer after {seconds:.2f} s, {peak:.0f} MB with an update", flush=True)
 
 
 def measure(folder: Path, case: str, share: float) -> None:

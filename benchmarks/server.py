@@ -10,7 +10,6 @@ import gzip
 import itertools
 import json
 import statistics
-import subprocess
 import tempfile
 import threading
 import time
@@ -21,7 +20,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from common import BINARY, data, qoscast, run, timed, wsdream_lists
+from common import data, listening, qoscast, run, timed, wsdream_lists
 
 ROUNDS = 3
 BATCHES_PER_SECOND = 20
@@ -99,13 +98,8 @@ def serving(fitted: Path | None) -> Iterator[Server]:
         model = fitted or Path(name) / "model.qos"
         if not fitted:
             qoscast("fit", data("wsdream1/rt-5.train.csv.gz"), *wsdream_lists(), "-o", model)
-        command = [str(BINARY), "serve", str(model), "--listen", "127.0.0.1:0", "--store", f"{name}/store"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                url = next(line for line in server.stderr or [] if line.startswith("listening on"))
-                yield Server(url.strip().split("//")[1], server.pid, Path(name), rows)
-            finally:
-                server.kill()
+        with listening(model, "--store", f"{name}/store") as (url, pid):
+            yield Server(url.split("//")[1], pid, Path(name), rows)
 
 
 @contextmanager

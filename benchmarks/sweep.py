@@ -1,0 +1,68 @@
+"""Every model and command on simulated data of three sizes, through each interface. Times are in ms.
+
+sweep.py [MODEL]...
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+import qoscast as package
+from common import listening, post, qoscast, timed
+
+SIZES = {10: (4, 5), 2_000: (60, 120), 20_000: (200, 400)}
+PAIRS = 1000
+
+
+def ask(model: Path, pairs: pd.DataFrame) -> dict[str, float]:
+    """Seconds to answer one pair from a cold start, and many through each interface."""
+    one, many = model.with_name("one.csv"), model.with_name("many.csv")
+    pairs[:1].to_csv(one, index=False)
+    pairs.to_csv(many, index=False)
+    loaded, body = package.load(model), {"pairs": pairs.to_dict("records")}
+    times = {
+        "load and one pair": qoscast("predict", model, one).seconds,
+        "CLI": qoscast("predict", model, many).seconds,
+        "Python": min(timed(lambda: loaded.predict(pairs))[0] for _ in range(2)),
+    }
+    with listening(model) as (address, _):
+        times["HTTP"] = min(timed(lambda: post(address + "/v1/predict", body))[0] for _ in range(2))
+    return times
+
+
+def show(what: str, times: dict[str, float]) -> None:
+    print(
+        f"{what}: " + ", ".join(f"{key} {1000 * seconds:.1f}" for key, seconds in times.items()), flush=True
+    )
+
+
+def measure(folder: Path, rows: int, names: list[str]) -> None:
+    users, services = SIZES[rows]
+    qoscast("simulate", "--users", users, "--services", services, "--rows", rows, "--seed", 99, "-o", folder)
+    log = folder / "probes.csv"
+    source = [log, "--users", folder / "users.csv", "--services", folder / "services.csv"]
+    pairs = pd.read_csv(log)[["user", "service"]].sample(PAIRS, replace=True, random_state=0)
+    for name in names:
+        model = folder / f"{name}.qos"
+        fit = qoscast("fit", *source, "--model", name, "-o", model)
+        show(f"{rows} rows, {name}", {"fit": fit.seconds, **ask(model, pairs)})
+    model = folder / f"{names[0]}.qos"
+    commands: dict[str, list[object]] = {
+        "inspect": [*source],
+        "recommend": [model, "--all-users"],
+        "plan": [model, "--budget", 100],
+    }
+    if names[0] == "variational":
+        commands["update"] = [model, folder / "new.csv", "-o", folder / "updated.qos"]
+        pd.read_csv(log)[: rows // 10].to_csv(folder / "new.csv", index=False)
+    show(f"{rows} rows", {command: qoscast(command, *rest).seconds for command, rest in commands.items()})
+
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or [model["name"] for model in json.loads(qoscast("models", "--json").stdout)]
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as temporary:
+            measure(Path(temporary), size, chosen)
