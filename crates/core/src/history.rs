@@ -81,9 +81,8 @@ impl History {
         Sample { service: row.service, time: row.time, arrival: self.arrivals, value: row.value }
     }
 
-    /// Cuts each pair to as many samples as the budget allows: the latest, or an even spread
-    /// where there is no time, since a file's order may follow its values.
-    pub fn trim(&mut self, timed: bool) {
+    /// The most samples of one pair that the budget allows.
+    pub fn affordable_window(&self) -> usize {
         let mut pairs_of_size = vec![0_usize; MAX_WINDOW + 1];
         for pair in self.lists.iter().flat_map(|list| pairs(list)) {
             pairs_of_size[pair.len().min(MAX_WINDOW)] += 1;
@@ -92,7 +91,13 @@ impl History {
             (1..=MAX_WINDOW).map(|size| pairs_of_size[size] * (size.min(window) - 1)).sum()
         };
         let fitting = (MIN_WINDOW..=MAX_WINDOW).rev().find(|&w| repeats(w) <= REPEAT_BUDGET);
-        let window = fitting.unwrap_or(MIN_WINDOW);
+        fitting.unwrap_or(MIN_WINDOW)
+    }
+
+    /// Cuts each pair to as many samples as the budget allows: the latest, or an even spread
+    /// where there is no time, since a file's order may follow its values.
+    pub fn trim(&mut self, timed: bool) {
+        let window = self.affordable_window();
         self.window = window;
         self.lists.par_iter_mut().for_each(|list| {
             if pairs(list).any(|pair| pair.len() > window) {

@@ -81,6 +81,8 @@ pub(super) struct Layout {
     pub bins: usize,
     /// The weight of the ranked probability score in the loss.
     pub score_weight: f32,
+    /// How many of a pair's samples the network reads: no more than the saved model will remember.
+    pub nearest: usize,
     pub tables: Vec<Key>,
     /// The last slice of the fit; `None` where the fit had fewer than two slices.
     pub last_slice: Option<u32>,

@@ -6,7 +6,7 @@ use super::bins::Bins;
 use super::layout::Question;
 
 pub(super) const FEATURES: usize = 15;
-const NEAREST: usize = 24;
+pub(super) const NEAREST: usize = 24;
 
 /// The samples before and after the question's slice. A forecast sees its own slice and no later
 /// one; any other question does not see its own, which in training holds the answer.
@@ -19,10 +19,12 @@ fn around<'a>(pair: &'a [Sample], question: &Question) -> (&'a [Sample], &'a [Sa
     }
 }
 
-/// Fills `out` and says whether any sample was of use. `value_of` gives a sample's value.
+/// Fills `out` from the `most` nearest samples, and says whether any was of use.
+/// `value_of` gives a sample's value.
 pub(super) fn describe(
     pair: &[Sample],
     question: &Question,
+    most: usize,
     value_of: impl Fn(&Sample) -> f32,
     bins: &Bins,
     out: &mut [f32],
@@ -34,7 +36,7 @@ pub(super) fn describe(
     let (previous, second, next) = (before.peek().copied(), before.clone().nth(1), after.peek().copied());
 
     let (mut values, mut count) = ([0.0_f32; NEAREST], 0);
-    while count < NEAREST {
+    while count < most.min(NEAREST) {
         let earlier = before.next_if(|sample| after.peek().is_none_or(|later| gap(sample) <= gap(later)));
         let Some(sample) = earlier.or_else(|| after.next()) else { break };
         values[count] = value_of(sample);

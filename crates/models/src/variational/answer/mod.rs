@@ -128,7 +128,14 @@ impl Fitted {
         let Cell { user, service, .. } = question.cell;
         self.ensemble.layout.is_timed() && {
             let pair = world.history.of_pair(user, service);
-            recent::describe(pair, question, |sample| self.drift.original(user, sample), &self.bins, out)
+            recent::describe(
+                pair,
+                question,
+                self.ensemble.layout.nearest,
+                |sample| self.drift.original(user, sample),
+                &self.bins,
+                out,
+            )
         }
     }
 

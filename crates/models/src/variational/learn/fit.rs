@@ -63,11 +63,13 @@ impl Variational {
         let bins = Bins::new(&values, self.bins);
         let (last_slice, effort) = (slices.last().copied(), self.effort(rows));
         let Effort { hidden, score_weight, .. } = effort;
+        let nearest = world.history.affordable_window().min(recent::NEAREST);
         let mut layout = Layout {
             width: self.width,
             hidden,
             score_weight,
             bins: bins.len(),
+            nearest,
             tables: Vec::new(),
             last_slice,
         };
@@ -243,7 +245,7 @@ impl Course<'_> {
 
     fn describe<'a>(&self, question: &Question, pair: impl FnOnce() -> &'a [Sample], out: &mut [f32]) {
         if self.layout.is_timed() {
-            recent::describe(pair(), question, |sample| sample.value, self.bins, out);
+            recent::describe(pair(), question, self.layout.nearest, |sample| sample.value, self.bins, out);
         }
     }
 

@@ -94,8 +94,15 @@ fn every_gradient_matches_finite_differences() {
     let bins = Bins::new(&(0..200).map(|i| (i as f32 / 20.0).powi(2)).collect::<Vec<_>>(), 12);
     let period = Key::Period { of: None, shift: 0, blocks: 2 };
     let tables = vec![Key::Id(Side::User), Key::Attribute(Side::User, 0), Key::Id(Side::Service), period];
-    let layout =
-        Layout { width: WIDTH, hidden: 16, score_weight: 3.0, bins: bins.len(), tables, last_slice: Some(1) };
+    let layout = Layout {
+        width: WIDTH,
+        hidden: 16,
+        nearest: 24,
+        score_weight: 3.0,
+        bins: bins.len(),
+        tables,
+        last_slice: Some(1),
+    };
     let (targets, parts) = (bins.targets(layout.score_weight), Parts::of(&layout));
     let mut all = parts.initial(&vec![1.0; bins.len()], &mut rng);
     let tables = (0..layout.tables.len()).map(|index| {
