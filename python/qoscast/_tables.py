@@ -30,12 +30,16 @@ class DataOptions(TypedDict, total=False):
     time_column: str
     value_column: str
     success_column: str
+    failure_column: str
     max_value: float
     interval: str
     symmetric: bool
     date_order: Literal["day-first", "month-first"]
     decimal: Literal["point", "comma"]
     layout: Literal["long", "matrix"]
+    query: str
+    since: str
+    until: str
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -89,46 +89,6 @@ impl Row {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Better {
-    Lower,
-    Higher,
-}
-
-impl Better {
-    /// What a value column's name says, where that is plain.
-    pub fn from_name(name: &str) -> Option<Self> {
-        const LOWER_PARTS: [&str; 7] =
-            ["latenc", "delay", "duration", "responsetime", "roundtrip", "elapsed", "jitter"];
-        const LOWER_WORDS: [&str; 6] = ["rt", "ping", "ttfb", "hops", "hop", "loss"];
-        const HIGHER_PARTS: [&str; 6] = ["throughput", "bandwidth", "goodput", "bitrate", "speed", "bps"];
-        const HIGHER_WORDS: [&str; 2] = ["tp", "availability"];
-        let name = name.to_lowercase();
-        let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
-        let joined = words.concat();
-        let says = |parts: &[&str], whole: &[&str]| {
-            parts.iter().any(|part| joined.contains(part)) || words.iter().any(|w| whole.contains(w))
-        };
-        // Across words, these three letters also turn up in names such as start_time.
-        let round_trip = words.iter().any(|word| word.starts_with("rtt") || word.ends_with("rtt"));
-        match (round_trip || says(&LOWER_PARTS, &LOWER_WORDS), says(&HIGHER_PARTS, &HIGHER_WORDS)) {
-            (true, false) => Some(Self::Lower),
-            (false, true) => Some(Self::Higher),
-            _ => None,
-        }
-    }
-
-    /// Maps values so that smaller is better.
-    #[inline]
-    pub fn cost(self, value: f32) -> f32 {
-        match self {
-            Self::Lower => value,
-            Self::Higher => -value,
-        }
-    }
-}
-
 /// What the data calls its columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ColumnNames {
@@ -215,23 +175,5 @@ impl Dataset {
             }
         }
         format!("{:016x}", hash.digest())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Better;
-
-    #[test]
-    fn direction_comes_only_from_plain_names() {
-        for name in ["Latency (ms)", "response_time", "rtt_ms", "tcp_out_delay", "hops"] {
-            assert_eq!(Better::from_name(name), Some(Better::Lower), "{name}");
-        }
-        for name in ["throughput", "download_Mbps"] {
-            assert_eq!(Better::from_name(name), Some(Better::Higher), "{name}");
-        }
-        for name in ["value", "score", "port", "start_time", "throughput_per_latency"] {
-            assert_eq!(Better::from_name(name), None, "{name}");
-        }
     }
 }

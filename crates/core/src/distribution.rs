@@ -15,11 +15,6 @@ fn between((x0, y0): (f32, f32), (x1, y1): (f32, f32), x: f32) -> f32 {
 }
 
 impl Distribution {
-    pub fn set_constant(&mut self, value: f32) {
-        self.knots.clear();
-        self.knots.extend([(value, 0.0), (value, 1.0)]);
-    }
-
     pub fn quantile(&self, level: f32) -> f32 {
         let swap = |(value, p): (f32, f32)| (p, value);
         match self.knots.partition_point(|&(_, p)| p < level) {

@@ -83,6 +83,8 @@ const BATCH: usize = 512;
 pub trait Config: Settings {
     type Fitted: Predictor;
     const INPUT: Input = Input::Pairs;
+    /// Leaves [`Self::refit`] out where the validation rows are too few to make a difference.
+    const COSTLY_REFIT: bool = false;
 
     /// Refuses, before any work, a size that the model cannot take. `rows` counts measurements.
     fn check_size(&self, _shape: Shape, _rows: usize) -> Result<()> {

@@ -24,7 +24,7 @@ macro_rules! elements {
     };
 }
 
-elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, i32 => I32, half::f16 => F16, f32 => F32, f64 => F64);
+elements!(u8 => U8, u32 => U32, u64 => U64, half::f16 => F16, f32 => F32);
 
 #[derive(Debug, Default)]
 pub struct Store {
@@ -96,6 +96,15 @@ impl<'a> Reader<'a> {
         match wanted == Some(values.len()) {
             true => Ok(values),
             false => Err(Error::damaged(format!("{}{name} has the wrong size", self.prefix))),
+        }
+    }
+
+    /// An array of `shape` that holds no NaN or infinity.
+    pub fn get_finite(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let values: Vec<f32> = self.get_shaped(name, shape)?;
+        match values.iter().all(|value| value.is_finite()) {
+            true => Ok(values),
+            false => Err(Error::damaged(format!("{}{name} is not finite", self.prefix))),
         }
     }
 

@@ -33,4 +33,4 @@ pub use pairs::{PairBatch, PairReader};
 pub use report::{LeftOut, PileUp, ReadReport, SourceReport, TimeReport};
 pub use table::ArrowTable;
 pub use texts::Texts;
-pub use write::{Field, TableWriter, to_record_batch};
+pub use write::{Field, TableWriter};

@@ -1,5 +1,6 @@
 //! What a column's name says of its role. A lower rank is a plainer name.
 
+pub(crate) use qoscast_core::names::{is_coordinate, words};
 use qoscast_core::{Better, Side};
 
 use crate::cell::Unit;
@@ -79,20 +80,6 @@ pub(crate) fn same(a: &str, b: &str) -> bool {
     a == b || !key.is_empty() && key == letters(b)
 }
 
-/// The words of `response_time`, `Response Time` or `responseTime`, in lower case.
-pub(crate) fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for c in name.chars() {
-        if c.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = c.is_lowercase();
-        spaced.extend(c.to_lowercase());
-    }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(Into::into).collect()
-}
-
 /// The side that a name such as `src_city` begins with, and the rest of the name.
 pub fn side_prefix(name: &str) -> Option<(Side, String)> {
     let words = words(name);
@@ -148,18 +135,12 @@ pub(crate) fn value_rank(name: &str) -> Option<u8> {
     let words = words(name);
     let general = matches!(words.first().map(String::as_str), Some("value" | "qos" | "measurement"))
         && words.len() <= 2;
-    if general || Better::from_name(&words.join("_")).is_some() {
+    if general || Better::from_name(name).is_some() {
         // `dst_bandwidth` is more likely what is known of a side than what was measured.
         Some(side_prefix(name).is_some().into())
     } else {
         Unit::in_name(name).map(|_| 2)
     }
-}
-
-pub(crate) fn is_coordinate(name: &str) -> bool {
-    words(name)
-        .iter()
-        .any(|word| ["lat", "latitude", "lon", "lng", "long", "longitude"].contains(&word.as_str()))
 }
 
 /// What a column says of a probe's fate.

@@ -165,10 +165,6 @@ impl ReadReport {
         }
     }
 
-    pub fn skipped_rows(&self) -> u64 {
-        self.skipped
-    }
-
     /// Such as `0.02 to 19.9 s`.
     pub fn describe_range(&self) -> Option<String> {
         Some(

@@ -43,7 +43,7 @@ impl Field<'_> {
 }
 
 /// The columns as one Arrow batch, as they are written to Parquet.
-pub fn to_record_batch(header: &[String], columns: &[Field]) -> Result<RecordBatch> {
+fn to_record_batch(header: &[String], columns: &[Field]) -> Result<RecordBatch> {
     let named = header.iter().zip(columns).map(|(name, column)| (name, column.to_arrow(), true));
     RecordBatch::try_from_iter_with_nullable(named).map_err(|cause| Error::Data(cause.to_string()))
 }

@@ -10,10 +10,8 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use crate::common::{
-    Slices, check_memory, climb, get_finite, log_offset, mean_value, occupied_at_most, within_if_set,
-    worth_refitting,
+    Slices, check_memory, climb, dot, log_offset, mean_value, occupied_at_most, within_if_set,
 };
-use crate::factorisation::dot;
 use crate::lists::Lists;
 
 const USUAL_LAMBDA: f32 = 3e-4;
@@ -103,7 +101,6 @@ pub struct Snapshots {
     slices: Slices,
     transform: BoxCox,
     lambda: f32,
-    fitted_rows: usize,
 }
 
 fn share(user: &[f32], service: &[f32]) -> f32 {
@@ -143,7 +140,7 @@ impl Amf {
             (0..count * width).map(start).collect::<Vec<_>>()
         });
         let mut vectors = Vec::with_capacity(slices.len() * (users.len() + services.len()));
-        let task = run.task("Following the slices", (slices.len() * self.epochs) as u64);
+        let task = run.task("following the slices", (slices.len() * self.epochs) as u64);
         for slice in 0..slices.len() {
             let mut rows = by_slice.get(slice).to_vec();
             rows.iter_mut().for_each(|(_, _, value)| *value = transform.apply(*value));
@@ -168,12 +165,13 @@ impl Amf {
             }
             vectors.extend(users.iter().chain(&services));
         }
-        Ok(Snapshots { vectors, width, shape, slices, transform, lambda, fitted_rows: data.rows.len() })
+        Ok(Snapshots { vectors, width, shape, slices, transform, lambda })
     }
 }
 
 impl Config for Amf {
     type Fitted = Snapshots;
+    const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -194,14 +192,14 @@ impl Config for Amf {
     }
 
     fn refit(&self, first: Snapshots, all: &Training, run: &Run) -> Result<Snapshots> {
-        if worth_refitting(first.fitted_rows, all) { self.follow(all, first.lambda, run) } else { Ok(first) }
+        self.follow(all, first.lambda, run)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Snapshots> {
         let (slices, width) = (Slices::load(saved, shape)?, self.rank + 1);
-        let vectors = get_finite(saved, "vectors", &[slices.len(), shape.users + shape.services, width])?;
+        let vectors = saved.get_finite("vectors", &[slices.len(), shape.users + shape.services, width])?;
         let (transform, lambda) = saved.get_json("transform_and_lambda")?;
-        Ok(Snapshots { vectors, width, shape, slices, transform, lambda, fitted_rows: 0 })
+        Ok(Snapshots { vectors, width, shape, slices, transform, lambda })
     }
 }
 

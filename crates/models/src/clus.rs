@@ -10,8 +10,8 @@ use rand::distr::weighted::WeightedIndex;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::{Slices, check_memory, get_finite, mean_value, worth_refitting};
-use crate::means::by_entity;
+use crate::common::{Slices, check_memory, mean_value};
+use crate::means::{by_entity, by_group};
 
 const MOST_ROUNDS: usize = 50;
 
@@ -43,15 +43,10 @@ fn means(
     group: impl Fn(&Row) -> usize,
     empty: impl Fn(usize) -> f32,
 ) -> Vec<f32> {
-    let mut sums = vec![(0.0, 0.0); count];
-    for row in rows {
-        let (sum, count) = &mut sums[group(row)];
-        (*sum, *count) = (*sum + f64::from(row.value), *count + 1.0);
-    }
-    let mean = |(group, (sum, count)): (usize, (f64, f64))| {
-        if count > 0.0 { (sum / count) as f32 } else { empty(group) }
-    };
-    sums.into_iter().enumerate().map(mean).collect()
+    (0..)
+        .zip(by_group(rows, count, group))
+        .map(|(group, mean)| mean.unwrap_or_else(|| empty(group)))
+        .collect()
 }
 
 /// The cluster of each point, by Lloyd's algorithm from a k-means++ start.
@@ -97,7 +92,6 @@ pub struct Clusters {
     keys: Vec<u64>,
     /// The mean for each of `keys`.
     own: Vec<f32>,
-    fitted_rows: usize,
 }
 
 impl Clusters {
@@ -119,6 +113,7 @@ impl Clusters {
 
 impl Config for Clus {
     type Fitted = Clusters;
+    const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -144,15 +139,8 @@ impl Config for Clus {
             k_means(&profiles, count, count, &mut rng, run)
         });
         let members = [users?, services?, periods];
-        let mut model = Clusters {
-            count,
-            slices,
-            members,
-            cube: Vec::new(),
-            keys: Vec::new(),
-            own: Vec::new(),
-            fitted_rows: rows.len(),
-        };
+        let mut model =
+            Clusters { count, slices, members, cube: Vec::new(), keys: Vec::new(), own: Vec::new() };
 
         let of_service_cluster =
             means(rows, count, |row| model.members[1][row.service as usize] as usize, |_| overall);
@@ -175,8 +163,8 @@ impl Config for Clus {
         Ok(model)
     }
 
-    fn refit(&self, first: Clusters, all: &Training, run: &Run) -> Result<Clusters> {
-        if worth_refitting(first.fitted_rows, all) { self.fit(all, run) } else { Ok(first) }
+    fn refit(&self, _: Clusters, all: &Training, run: &Run) -> Result<Clusters> {
+        self.fit(all, run)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Clusters> {
@@ -187,8 +175,8 @@ impl Config for Clus {
         if members.each_ref().map(Vec::len) != [shape.users, shape.services, slices.len()] {
             return Err(Error::damaged("its clusters are incomplete"));
         }
-        let (cube, own) = (get_finite(saved, "cube", &[count; 3])?, get_finite(saved, "own", &[keys.len()])?);
-        Ok(Clusters { count, slices, members, cube, keys, own, fitted_rows: 0 })
+        let (cube, own) = (saved.get_finite("cube", &[count; 3])?, saved.get_finite("own", &[keys.len()])?);
+        Ok(Clusters { count, slices, members, cube, keys, own })
     }
 }
 

@@ -32,11 +32,6 @@ pub(crate) fn within_if_set(key: &str, value: Option<f32>, range: RangeInclusive
     value.map_or(Ok(()), |value| within(key, value, range))
 }
 
-/// Whether `all` has enough rows more than the `fitted` ones to be worth a second fit.
-pub(crate) fn worth_refitting(fitted: usize, all: &Training) -> bool {
-    all.rows.len() > fitted + fitted / 200
-}
-
 /// The held-out error of `model`: infinite if it diverged, or if no rows are held out.
 pub(crate) fn held_out_error(model: &impl Predictor, data: &Training) -> f64 {
     let error = data.validation_error(|cells, out| model.predict(cells, out));
@@ -95,15 +90,6 @@ pub(crate) fn pairs_at_most(shape: Shape, rows: usize) -> usize {
     rows.min(shape.users.saturating_mul(shape.services))
 }
 
-/// An array of `shape` that holds no NaN or infinity.
-pub(crate) fn get_finite(saved: &Reader, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-    let values: Vec<f32> = saved.get_shaped(name, shape)?;
-    match values.iter().all(|value| value.is_finite()) {
-        true => Ok(values),
-        false => Err(Error::damaged(format!("{name} is not finite"))),
-    }
-}
-
 /// Numbers the slices that have rows. An empty slice stands for the latest one before it that has
 /// rows, or else for the first.
 #[derive(Clone)]
@@ -136,4 +122,9 @@ impl Slices {
             false => Ok(Self(slices)),
         }
     }
+}
+
+/// Over the length of the shorter.
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

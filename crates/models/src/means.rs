@@ -7,9 +7,14 @@ use serde::{Deserialize, Serialize};
 
 /// The mean value of each user, or of each service; `None` for one without a row.
 pub fn by_entity(rows: &[Row], shape: Shape, side: Side) -> Vec<Option<f32>> {
-    let mut sums = vec![(0.0, 0_u32); shape.count(side)];
+    by_group(rows, shape.count(side), |row| row.entity(side) as usize)
+}
+
+/// The mean value of each of `count` groups; `None` for one without a row.
+pub(crate) fn by_group(rows: &[Row], count: usize, group: impl Fn(&Row) -> usize) -> Vec<Option<f32>> {
+    let mut sums = vec![(0.0, 0_u32); count];
     for row in rows {
-        let (sum, count) = &mut sums[row.entity(side) as usize];
+        let (sum, count) = &mut sums[group(row)];
         *sum += f64::from(row.value);
         *count += 1;
     }

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use crate::common::{check_memory, get_finite, pairs_at_most, typical_value, worth_refitting};
+use crate::common::{check_memory, pairs_at_most, typical_value};
 
 const MOST_ERROR: f32 = 1.5;
 /// How quickly a node's error follows its latest one.
@@ -129,11 +129,11 @@ pub struct Coordinates {
     users: Vec<f32>,
     services: Vec<f32>,
     width: usize,
-    fitted_rows: usize,
 }
 
 impl Config for Vivaldi {
     type Fitted = Coordinates;
+    const COSTLY_REFIT: bool = true;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
         let (nodes, pairs) = (shape.users + shape.services, pairs_at_most(shape, rows));
@@ -150,7 +150,7 @@ impl Config for Vivaldi {
             counts.map(|count| physics.start(count, width, 0.1 * typical, &mut rng));
         let [mut user_memories, mut service_memories] = counts.map(|count| vec![NEWCOMER; count]);
         let mut rows = data.rows.to_vec();
-        let task = run.task("Replaying probes", self.epochs as u64);
+        let task = run.task("replaying probes", self.epochs as u64);
         for _ in 0..self.epochs {
             rows.shuffle(&mut rng);
             for row in &rows {
@@ -162,22 +162,17 @@ impl Config for Vivaldi {
             }
             task.advance(1)?;
         }
-        Ok(Coordinates { users, services, width, fitted_rows: rows.len() })
+        Ok(Coordinates { users, services, width })
     }
 
-    fn refit(&self, first: Coordinates, all: &Training, run: &Run) -> Result<Coordinates> {
-        if worth_refitting(first.fitted_rows, all) { self.fit(all, run) } else { Ok(first) }
+    fn refit(&self, _: Coordinates, all: &Training, run: &Run) -> Result<Coordinates> {
+        self.fit(all, run)
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Coordinates> {
         let width = POINT + self.rank;
-        let users = get_finite(saved, "users", &[shape.users, width])?;
-        Ok(Coordinates {
-            users,
-            services: get_finite(saved, "services", &[shape.services, width])?,
-            width,
-            fitted_rows: 0,
-        })
+        let users = saved.get_finite("users", &[shape.users, width])?;
+        Ok(Coordinates { users, services: saved.get_finite("services", &[shape.services, width])?, width })
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use qoscast_core::{Cell, Predictor, Reader, Result, Writer};
 
 use crate::array::{Array, Matrix};
-
 use crate::pass::Pass;
 use crate::target::Scale;
 use crate::weights::{Plan, Weights};

@@ -12,7 +12,6 @@ mod graph;
 mod kernels;
 mod layers;
 mod optimizer;
-
 mod pass;
 mod pdsnet;
 mod qosmgaa;

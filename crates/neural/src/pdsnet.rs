@@ -213,9 +213,7 @@ impl Pdsnet {
             heads: supervised.map(|size| Linear::new(plan, size, outputs)).collect(),
         }
     }
-}
 
-impl Pdsnet {
     fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let fields = Arc::new(Fields::new(data, self.attributes, run));
         let (mut plan, features) = (Plan::default(), fields.count() * self.width);

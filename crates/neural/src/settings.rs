@@ -19,7 +19,6 @@ pub struct Common {
     pub embedding_rate: f32,
     pub weight_decay: f32,
     pub patience: usize,
-
     pub loss: Loss,
 }
 
@@ -99,7 +98,6 @@ macro_rules! settings {
             /// Epochs without a gain on the held-out rows before training stops.
             pub patience: usize,
             pub loss: $crate::Loss,
-
             $($(#[$field_doc])* pub $field: $type,)*
         }
 
@@ -115,7 +113,6 @@ macro_rules! settings {
                     weight_decay: 0.01,
                     patience: 15,
                     loss: $crate::Loss::L1,
-
                     $($field: $default,)*
                 }
             }

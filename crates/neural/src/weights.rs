@@ -57,11 +57,7 @@ impl Plan {
 }
 
 pub fn load_array(saved: &Reader, name: &str, shape: [usize; 2]) -> Result<Array> {
-    let values: Vec<f32> = saved.get_shaped(name, &shape)?;
-    match values.iter().all(|value| value.is_finite()) {
-        true => Ok(Array::new(values, shape[1])),
-        false => Err(qoscast_core::Error::damaged("a weight is not a number")),
-    }
+    Ok(Array::new(saved.get_finite(name, &shape)?, shape[1]))
 }
 
 /// Indexed by [`Id`].

@@ -129,11 +129,7 @@ impl Model {
         let answer = py.detach(|| {
             let kind = self.0.timeline().map(|timeline| timeline.kind);
             let time = time.map(|text| parse_moment(text, kind)).transpose()?;
-            self.0.predict(
-                &[self.0.cell(&clean_id(user), &clean_id(service), time)?],
-                &levels,
-                &Run::default(),
-            )
+            self.0.predict(&[self.0.cell(user, service, time)?], &levels, &Run::default())
         });
         let (answer, fields) = (answer.map_err(raise)?, PyDict::new(py));
         fields.set_item("prediction", answer.prediction[0])?;

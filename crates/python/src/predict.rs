@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
 use qoscast::io::{PairBatch, Texts};
 use qoscast::table::Values;
-use qoscast::{Basis, Error, Model, Predictions, Result, Run, Strangers, check_levels};
+use qoscast::{Basis, Error, Model, Predictions, Result, Run};
 
 use crate::tables::{Input, array, batch};
 
@@ -31,8 +31,7 @@ pub fn table(
     levels: &[f32],
     run: &Run,
 ) -> Result<(Vec<String>, Vec<RecordBatch>)> {
-    check_levels(levels)?;
-    let mut model = pairs.inform(model, run)?;
+    let model = pairs.inform(model, run)?;
     let mut reader =
         pairs.pairs(&model, run)?.ok_or_else(|| Error::Usage("give a table or a file of pairs".into()))?;
     let names = reader.columns().to_vec();
@@ -45,20 +44,19 @@ pub fn table(
     };
     let rows = pairs.table().map(|table| table.batches.iter().map(|batch| batch.num_rows() as u64).sum());
     let task = run.task("predicting", rows.unwrap_or(0));
-    let (mut strangers, mut batches) = (Strangers::default(), Vec::new());
-    let mut next = reader.next_batch()?;
-    while let Some(current) = next {
-        model = model.with_attributes(&current.attributes[0], &current.attributes[1]);
-        let answer = || model.predict(&model.cells(&current, &mut strangers)?, levels, run);
-        let (answers, following) = rayon::join(answer, || reader.next_batch());
-        task.advance(current.users.len() as u64)?;
-        let PairBatch { users, services, time_texts, .. } = current;
-        batches.push(result([users, services].into_iter().chain(time_texts).collect(), answers?));
-        next = following?;
-    }
+    let mut batches = Vec::new();
+    model.predict_pairs(
+        &mut reader,
+        levels,
+        run,
+        |PairBatch { users, services, time_texts, .. }, answers| {
+            task.advance(users.len() as u64)?;
+            batches.push(result([users, services].into_iter().chain(time_texts).collect(), answers));
+            Ok(())
+        },
+    )?;
     if batches.is_empty() {
         batches.push(result(vec![Texts::default(); names.len()], model.predict(&[], levels, run)?));
     }
-    strangers.report(run);
     Ok((names, batches))
 }

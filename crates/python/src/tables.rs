@@ -112,7 +112,7 @@ impl Input {
                 (data, report)
             }
         };
-        if report.skipped_rows() > 0 || report.pile_up.is_some() {
+        if report.skipped > 0 || report.pile_up.is_some() {
             run.notice(report.one_line());
         }
         Ok(data)

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use qoscast::io::{PairReader, ReadOptions, read_dataset};
 use qoscast::registry::DEFAULT_MODEL;
-use qoscast::{Error, Model, ModelSpec, Predictions, Preset, Result, Run, Strangers};
+use qoscast::{Error, Model, ModelSpec, Predictions, Preset, Result, Run};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -30,8 +30,9 @@ fn main() -> Result<()> {
     let mut predict = Vec::new();
     for _ in 0..3 {
         let (start, mut cells) = (Instant::now(), Vec::new());
-        for batch in &batches {
-            cells.extend(model.cells(batch, &mut Strangers::default())?);
+        for (user, service) in batches.iter().flat_map(|batch| batch.users.iter().zip(batch.services.iter()))
+        {
+            cells.push(model.cell(user, service, None)?);
         }
         std::hint::black_box(model.predict(&cells, &Predictions::DEFAULT_LEVELS, &run)?);
         predict.push(start.elapsed().as_secs_f64());

@@ -29,5 +29,5 @@ pub use qoscast_core::settings::Preset;
 pub use qoscast_core::{Better, Cell, Dataset, Entities, Error, Moment, Result, Row, Run, Side};
 pub use registry::ModelSpec;
 pub use simulate::{Network, Simulation};
-pub use strangers::Strangers;
+use strangers::Strangers;
 pub use {qoscast_core as core, qoscast_io as io, qoscast_models as models};

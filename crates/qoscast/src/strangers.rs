@@ -2,7 +2,7 @@ use qoscast_core::{Cell, Run, Side};
 
 /// Counts the ids of a question that the model does not know, to warn when they are most of them.
 #[derive(Debug, Default)]
-pub struct Strangers {
+pub(crate) struct Strangers {
     asked: [u64; 2],
     unknown: [u64; 2],
     example: [Option<String>; 2],
@@ -10,7 +10,7 @@ pub struct Strangers {
 
 impl Strangers {
     /// `number` is what [`crate::Model::find`] gave for `id`.
-    pub fn count(&mut self, side: Side, id: &str, number: u32) {
+    pub(crate) fn count(&mut self, side: Side, id: &str, number: u32) {
         self.asked[side as usize] += 1;
         if number == Cell::UNKNOWN {
             self.unknown[side as usize] += 1;
@@ -18,7 +18,7 @@ impl Strangers {
         }
     }
 
-    pub fn report(&self, run: &Run) {
+    pub(crate) fn report(&self, run: &Run) {
         for side in Side::BOTH {
             let (asked, unknown) = (self.asked[side as usize], self.unknown[side as usize]);
             if let Some(example) = self.example[side as usize].as_ref().filter(|_| 2 * unknown > asked) {

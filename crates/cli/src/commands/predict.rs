@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use qoscast::io::{Field, PairReader, TableWriter, Texts};
-use qoscast::{Predictions, Result, Run, Strangers, check_levels};
+use qoscast::{Predictions, Result, Run, check_levels};
 
 use super::check_output;
 use crate::data_options::DataOptions;
@@ -32,7 +32,7 @@ impl Predict {
             let inputs = [&self.model, Path::new(&self.pairs)];
             check_output(output, inputs.into_iter().chain(self.data.attribute_files()))?;
         }
-        let mut model = self.data.load_model(&self.model, run)?;
+        let model = self.data.load_model(&self.model, run)?;
         let mut reader =
             PairReader::open(&self.pairs, &self.data.read_options(Some(model.conventions())), run)?;
         let mut header = reader.columns().to_vec();
@@ -41,21 +41,16 @@ impl Predict {
         header.push("basis".into());
         header.extend(model.has_failures().then(|| "failure_rate".into()));
         let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
-        let mut strangers = Strangers::default();
-        while let Some(batch) = reader.next_batch()? {
-            model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
-            let answers = model.predict(&model.cells(&batch, &mut strangers)?, &self.quantiles, run)?;
-            let mut basis = Texts::default();
-            answers.basis.iter().for_each(|kind| basis.push(kind.as_str()));
+        model.predict_pairs(&mut reader, &self.quantiles, run, |batch, answers| {
+            let basis: Texts = answers.basis.iter().map(|kind| kind.as_str()).collect();
             let mut fields = vec![Field::Text(&batch.users), Field::Text(&batch.services)];
             fields.extend(batch.time_texts.as_ref().map(Field::Text));
             fields.extend([Field::Number(&answers.prediction), Field::Number(&answers.mean)]);
             fields.extend(answers.quantiles.iter().map(|column| Field::Number(column)));
             fields.push(Field::Text(&basis));
             fields.extend(answers.failure_rate.as_deref().map(Field::Number));
-            writer.write(&fields)?;
-        }
-        strangers.report(run);
+            writer.write(&fields)
+        })?;
         writer.finish()
     }
 }

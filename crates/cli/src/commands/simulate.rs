@@ -40,17 +40,12 @@ pub struct Simulate {
     failures: f64,
 }
 
-fn texts<'a>(items: impl Iterator<Item = &'a str>) -> Texts {
-    let mut texts = Texts::default();
-    items.for_each(|item| texts.push(item));
-    texts
-}
-
 /// The ids of `picked`, and with `attributes` a column for each of those.
 fn describe(entities: &Entities, picked: &[u32], attributes: bool) -> Vec<Texts> {
-    let ids = texts(picked.iter().map(|&entity| entities.ids.name(entity)));
+    let ids = Texts::from_iter(picked.iter().map(|&entity| entities.ids.name(entity)));
     let columns = entities.columns.iter().filter(|_| attributes);
-    let columns = columns.map(|column| texts(picked.iter().map(|&entity| column.get(entity).unwrap_or(""))));
+    let columns =
+        columns.map(|column| Texts::from_iter(picked.iter().map(|&entity| column.get(entity).unwrap_or(""))));
     std::iter::once(ids).chain(columns).collect()
 }
 
@@ -108,10 +103,12 @@ impl Simulate {
                 let picked: Vec<u32> = rows.iter().map(|row| row.entity(side)).collect();
                 columns.extend(describe(frame.entities(side), &picked, attributes));
             }
-            columns
-                .extend((self.slices > 0).then(|| texts(rows.iter().map(|row| &*times[row.time as usize]))));
+            columns.extend(
+                (self.slices > 0)
+                    .then(|| Texts::from_iter(rows.iter().map(|row| &*times[row.time as usize]))),
+            );
             let success = |row: &Row| if row.failed() { "0" } else { "1" };
-            columns.extend((self.failures > 0.0).then(|| texts(rows.iter().map(success))));
+            columns.extend((self.failures > 0.0).then(|| Texts::from_iter(rows.iter().map(success))));
             let values: Vec<f32> =
                 rows.iter().map(|row| if row.failed() { TIMEOUT_MS } else { row.value }).collect();
             writer.write(&Vec::from_iter(columns.iter().map(Field::Text).chain([Field::Number(&values)])))?;

@@ -4,6 +4,7 @@ mod derive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::names::{LATITUDE, LONGITUDE, is_coordinate, mentions};
 use crate::{Entities, Error, Ids, Reader, Result, Writer};
 use derive::{Derivation, number};
 
@@ -22,15 +23,6 @@ pub enum Role {
     /// An IP address, its subnet or a host name.
     Address,
     Other,
-}
-
-fn words(name: &str) -> Vec<String> {
-    let name = name.to_lowercase();
-    name.split(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect()
-}
-
-fn mentions(name: &str, wanted: &[&str]) -> bool {
-    words(name).iter().any(|word| wanted.contains(&word.as_str()))
 }
 
 fn role_of(name: &str, derivation: &Derivation) -> Role {
@@ -116,13 +108,9 @@ pub struct Features {
     positions: Vec<[f32; 3]>,
 }
 
-const LATITUDE: [&str; 2] = ["latitude", "lat"];
-const LONGITUDE: [&str; 4] = ["longitude", "lon", "lng", "long"];
-
 impl Features {
     pub fn new(entities: &Entities) -> Self {
         let mut features = Self::default();
-        let is_coordinate = |name: &str| mentions(name, &LATITUDE) || mentions(name, &LONGITUDE);
         for column in entities.columns.iter().filter(|c| !is_coordinate(&c.name)) {
             for derivation in Derivation::suited_to(column, entities.len()) {
                 let mut table = KeyTable {
@@ -232,7 +220,7 @@ mod tests {
             ("ip", ["10.0.0.1", "10.0.1.1", "10.0.0.2", "10.0.2.1"]),
             ("url", ["http://A.org/1", "http://b.org", "http://c.org", "https://a.org?x"]),
             ("AS", ["AS1 One", "AS1 One, Inc.", "", ""]),
-            ("Latitude", ["90", "0", "", "x"]),
+            ("siteLat", ["90", "0", "", "x"]),
             ("Longitude", ["0", "0", "0", "0"]),
         ]));
         let keys: Vec<_> = features.tables.iter().map(|t| [0, 1, 2, 3].map(|e| t.key(e))).collect();

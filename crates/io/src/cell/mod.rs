@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use qoscast_core::{Error, Result};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-pub(crate) use number::{digits_in_word, is_number, is_whole_number};
+pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_number};
 pub(crate) use outcome::Outcome;
 pub use time::parse_moment;
 pub(crate) use time::{TimeColumns, TimeReader, describe_length, kind_of_time, parse_length};

@@ -159,7 +159,7 @@ pub(crate) fn digits_in_word(word: u64, length: usize) -> Option<u32> {
 
 /// Like [`digits_in_word`], with one point among the digits.
 #[inline]
-pub(super) fn decimal_in_word(word: u64, length: usize) -> Option<f32> {
+pub(crate) fn decimal_in_word(word: u64, length: usize) -> Option<f32> {
     const POWERS: [f64; 8] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0];
     let other = word ^ u64::from_le_bytes([b'.'; 8]);
     let points = other.wrapping_sub(0x0101_0101_0101_0101) & !other & 0x8080_8080_8080_8080;

@@ -4,7 +4,7 @@ use qoscast_core::{Error, Result};
 
 use super::{is_missing, is_number, is_one_of, is_whole_number};
 use crate::names::{self, OutcomeName};
-use crate::table::{Record, Table, quoted};
+use crate::table::{Cells, Table, quoted};
 
 const YES: [&str; 7] = ["1", "true", "yes", "y", "t", "1.0", "1,0"];
 const NO: [&str; 7] = ["0", "false", "no", "n", "f", "0.0", "0,0"];
@@ -133,8 +133,8 @@ impl Outcome {
             .then_some(Self { column, inverted: matches!(kind, OutcomeName::Failure | OutcomeName::Error) }))
     }
 
-    pub fn failed(&self, record: &Record) -> Result<bool> {
-        let text = record.get(self.column);
+    pub fn failed(&self, cells: &impl Cells) -> Result<bool> {
+        let text = &*cells.text(self.column);
         match (word(text), self.inverted) {
             (Some(Word::Good), _) | (Some(Word::Yes), false) | (Some(Word::No), true) => Ok(false),
             (None, _) if is_missing(text) => Ok(false),

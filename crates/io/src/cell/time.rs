@@ -8,7 +8,7 @@ use qoscast_core::{Error, Moment, Result, TimeKind};
 
 use super::{is_missing, is_whole_number};
 use crate::DateOrder;
-use crate::table::{Record, Table, quoted, trim};
+use crate::table::{Cells, Table, quoted, trim};
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -234,11 +234,11 @@ impl TimeReader {
     }
 
     #[inline]
-    pub fn text<'a>(&self, record: &Record<'a>) -> Cow<'a, str> {
-        let main = record.get(self.columns.main);
-        match self.columns.clock.map(|clock| record.get(clock)) {
-            Some(clock) if !is_missing(main) && !is_missing(clock) => format!("{main} {clock}").into(),
-            _ => main.into(),
+    pub fn text<'a>(&self, cells: &'a impl Cells) -> Cow<'a, str> {
+        let main = cells.text(self.columns.main);
+        match self.columns.clock.map(|clock| cells.text(clock)) {
+            Some(clock) if !is_missing(&main) && !is_missing(&clock) => format!("{main} {clock}").into(),
+            _ => main,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use qoscast_core::{Error, Result, Row};
 
-use super::number::{Evidence, Spelled, decimal_in_word};
+use super::number::{Evidence, Spelled};
 use super::{Unit, is_missing, is_number, is_one_of};
 use crate::DecimalMark;
 use crate::table::{Format, Table, quoted, trim};
@@ -135,10 +135,10 @@ impl ValueReader {
         self.read_slowly(text, unit)
     }
 
-    /// The value of a short, plain number, given as [`crate::table::Cells::word`] gives it.
+    /// Whether a plain number with no unit beside it is the value.
     #[inline]
-    pub fn read_word(&self, word: u64, length: usize) -> Option<Value> {
-        decimal_in_word(word, length).filter(|_| self.direct).map(Value::Number)
+    pub fn is_direct(&self) -> bool {
+        self.direct
     }
 
     fn read_slowly(&self, text: &str, unit: &str) -> Result<Value> {

@@ -7,98 +7,13 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::embedded::Embedded;
 use super::slices;
-use crate::cell::{Unit, Value};
-use crate::table::{Origin, Table, listed, quoted};
+use super::tally::{Meaning, Tally};
+use crate::cell::Unit;
+use crate::table::{Table, listed, quoted};
 use crate::{Conventions, ReadOptions, ReadReport, SourceReport, limits};
 
 /// So many rows are not copied, which would hold them twice.
 pub(super) const MANY_ROWS: usize = 1 << 20;
-
-/// Why a row, or a matrix's cell, is no measurement.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Skip {
-    MissingValue,
-    Zero,
-    Negative,
-    Infinite,
-    MissingId,
-    MissingTime,
-    Incomplete,
-    RepeatedHeader,
-    RepeatedSample,
-    UnknownSuccess,
-    Total,
-}
-
-const REASONS: [&str; 11] = [
-    "missing value",
-    "zero that stands for missing",
-    "negative value",
-    "infinite value",
-    "missing id",
-    "missing time",
-    "incomplete row",
-    "repeated header",
-    "repeated sample",
-    "no success sample",
-    "row of totals",
-];
-
-#[derive(Clone, Default)]
-pub(super) struct Tally {
-    pub skipped: [u64; REASONS.len()],
-    /// Where each reason was first met, if that is known.
-    first: [Option<String>; REASONS.len()],
-    failed: u64,
-    timed_out: u64,
-}
-
-impl Tally {
-    pub fn skip(&mut self, reason: Skip, origin: &Origin, line: u64) {
-        self.skipped[reason as usize] += 1;
-        self.first[reason as usize].get_or_insert_with(|| origin.place(line));
-    }
-
-    pub fn add(&mut self, other: Self) {
-        for (reason, first) in other.first.into_iter().enumerate() {
-            self.skipped[reason] += other.skipped[reason];
-            self.first[reason] = self.first[reason].take().or(first);
-        }
-        self.failed += other.failed;
-        self.timed_out += other.timed_out;
-    }
-
-    fn reasons(&self) -> impl Iterator<Item = (&'static str, u64, Option<&String>)> {
-        let all = (0..REASONS.len())
-            .map(|reason| (REASONS[reason], self.skipped[reason], self.first[reason].as_ref()));
-        all.filter(|&(_, count, _)| count > 0)
-    }
-}
-
-/// Turns what a cell holds into a row's value.
-#[derive(Clone, Copy)]
-pub(super) struct Meaning {
-    pub max_value: f32,
-    pub zero_is_missing: bool,
-    /// An endless latency is a failure, but an endless throughput is a division by zero.
-    pub infinite_fails: bool,
-}
-
-impl Meaning {
-    #[inline]
-    pub fn of(&self, value: Value, tally: &mut Tally) -> std::result::Result<f32, Skip> {
-        match value {
-            Value::Number(0.0) if self.zero_is_missing => return Err(Skip::Zero),
-            Value::Number(number) if number < self.max_value => return Ok(number),
-            Value::Missing => return Err(Skip::MissingValue),
-            Value::Negative => return Err(Skip::Negative),
-            Value::Infinite if !self.infinite_fails => return Err(Skip::Infinite),
-            Value::Number(_) => tally.timed_out += 1,
-            Value::Infinite | Value::Failed => tally.failed += 1,
-        }
-        Ok(Row::FAILED)
-    }
-}
 
 pub(super) struct Builder<'a> {
     pub options: &'a ReadOptions,

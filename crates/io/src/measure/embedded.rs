@@ -1,6 +1,8 @@
 //! Attributes that sit in the measurement rows: the columns that never vary within a user, or
 //! never within a service.
 
+use std::borrow::Cow;
+
 use qoscast_core::{Entities, Error, Ids, Result, Side};
 
 use crate::cell::{attribute, is_missing};
@@ -79,12 +81,12 @@ impl Embedded {
         &self,
         candidate: usize,
         entities: [u32; 2],
-        text: impl Fn() -> &'a str,
+        text: impl Fn() -> Cow<'a, str>,
         sightings: &mut Sightings,
     ) {
         for (side, assignment) in self.0[candidate].sides.iter().enumerate() {
             let Some(assignment) = assignment else { continue };
-            let (entity, text) = (entities[side], text());
+            let (entity, text) = (entities[side], &*text());
             if assignment.get(entity) != Some(text) && !is_missing(text) {
                 let (seen, texts) = &mut sightings.0[side];
                 if seen.last() != Some(&entity) || texts.get(seen.len() - 1) != text {

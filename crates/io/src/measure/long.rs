@@ -3,15 +3,16 @@
 //! Chunks are parsed side by side against the ids known so far, and taken in one after another, so
 //! the result is the same on any number of threads.
 
-use qoscast_core::{ColumnNames, Error, Ids, Result, Row, Side, TimeKind};
+use qoscast_core::{ColumnNames, Error, Ids, Moment, Result, Row, Side, TimeKind};
 use rayon::prelude::*;
 
 use super::Known;
-use super::builder::{Builder, MANY_ROWS, Meaning, Skip, Tally, reserve};
+use super::builder::{Builder, MANY_ROWS, reserve};
 use super::embedded::{Embedded, Sightings};
 use super::numberer::{Last, Numberer};
+use super::tally::{Meaning, Skip, Tally};
 use crate::ReadOptions;
-use crate::cell::{TimeReader, Unit, Value, ValueReader, digits_in_word};
+use crate::cell::{TimeReader, Unit, Value, ValueReader};
 use crate::roles::Roles;
 use crate::table::{Cells, Chunk, Origin, Record, RowTaker, Table, quoted};
 
@@ -36,7 +37,7 @@ struct Parser<'a> {
     plan: &'a Plan,
     embedded: &'a Embedded,
     numberers: [Numberer<'a>; 2],
-    last_instant: Last,
+    last_time: Last,
     rows: Vec<Row>,
     sightings: Vec<Sightings>,
     tally: Tally,
@@ -50,102 +51,102 @@ struct Piece {
 }
 
 impl Parser<'_> {
-    #[inline]
-    fn time(&mut self, record: &Record) -> Result<Option<u32>> {
+    #[inline(always)]
+    fn time(&mut self, cells: &impl Cells) -> Result<Option<u32>> {
         let Some(times) = &self.plan.times else {
             return Ok(Some(0));
         };
-        let text = times.text(record);
-        if times.kind == Some(TimeKind::Slice) {
-            return Ok(times.read(&text)?.map(|moment| moment.at as u32));
+        let plain = cells.moment(times.columns.main).filter(|_| times.columns.clock.is_none());
+        match plain.filter(|moment| Some(moment.kind) == times.kind).and_then(row_time) {
+            Some(time) => Ok(Some(time)),
+            None => self.time_of_text(times, &times.text(cells)),
         }
-        if let Some(seconds) = self.last_instant.get(&text).filter(|_| !text.is_empty()) {
-            return Ok(Some(seconds));
+    }
+
+    fn time_of_text(&mut self, times: &TimeReader, text: &str) -> Result<Option<u32>> {
+        if let Some(time) = self.last_time.get(text).filter(|_| !text.is_empty()) {
+            return Ok(Some(time));
         }
-        let Some(moment) = times.read(&text)? else {
+        let Some(moment) = times.read(text)? else {
             return Ok(None);
         };
-        let seconds = u32::try_from(moment.at.div_euclid(1000)).ok().filter(|_| times.kind.is_some());
         let outside =
-            || Error::Data(format!("the time {} is not between 1970 and 2106; correct it", quoted(&text)));
-        Ok(Some(self.last_instant.set(&text, seconds.ok_or_else(outside)?)))
+            || Error::Data(format!("the time {} is not between 1970 and 2106; correct it", quoted(text)));
+        Ok(Some(
+            self.last_time.set(text, row_time(moment).filter(|_| times.kind.is_some()).ok_or_else(outside)?),
+        ))
+    }
+
+    #[inline(always)]
+    fn value(&self, cells: &impl Cells) -> Result<Value> {
+        let Plan { roles, values, .. } = self.plan;
+        if self.failed(cells)? {
+            return Ok(Value::Failed);
+        }
+        match cells.number(roles.value).filter(|_| values.is_direct() && roles.unit.is_none()) {
+            Some(number) => Ok(Value::Number(number)),
+            None => {
+                values.read(&cells.text(roles.value), &roles.unit.map_or("".into(), |unit| cells.text(unit)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn failed(&self, cells: &impl Cells) -> Result<bool> {
+        let mut outcomes = self.plan.roles.outcomes.iter();
+        outcomes.try_fold(false, |failed, outcome| Ok(failed || outcome.failed(cells)?))
     }
 
     /// Adds the row, or says why not.
-    #[inline]
-    fn try_take(&mut self, record: &Record) -> Result<Option<Skip>> {
-        let Plan { roles, values, .. } = self.plan;
-        record.check_width(self.plan.header.len())?;
-        let (user, service) = (record.get(roles.pair.ids[0]), record.get(roles.pair.ids[1]));
-        if record.fields.len() < self.plan.needed_width && !self.failed(record)? {
-            return Ok(Some(Skip::Incomplete));
-        } else if user.is_empty() || service.is_empty() {
+    #[inline(always)]
+    fn try_take(&mut self, cells: &impl Cells) -> Result<Option<Skip>> {
+        let [users, services] = self.plan.roles.pair.ids;
+        let keys = [cells.key(users), cells.key(services)];
+        let known = [self.numberers[0].recall(keys[0]), self.numberers[1].recall(keys[1])];
+        if known[0].is_none() && cells.text(users).is_empty()
+            || known[1].is_none() && cells.text(services).is_empty()
+        {
             return Ok(Some(Skip::MissingId));
         }
-        let Some(time) = self.time(record)? else {
+        let Some(time) = self.time(cells)? else {
             return Ok(Some(Skip::MissingTime));
         };
-        let value = match self.failed(record)? {
-            true => Value::Failed,
-            false => {
-                values.read(record.get(roles.value), roles.unit.map_or("", |column| record.get(column)))?
-            }
-        };
-        let value = match self.plan.meaning.of(value, &mut self.tally) {
+        let value = match self.plan.meaning.of(self.value(cells)?, &mut self.tally) {
             Ok(value) => value,
             Err(reason) => return Ok(Some(reason)),
         };
-        let entities = [self.numberers[0].number(user)?, self.numberers[1].number(service)?];
-        self.rows.push(Row { user: entities[0], service: entities[1], time, value });
+        let user = known[0].map_or_else(|| self.numberers[0].learn(keys[0], &cells.text(users)), Ok)?;
+        let service = known[1].map_or_else(|| self.numberers[1].learn(keys[1], &cells.text(services)), Ok)?;
+        self.rows.push(Row { user, service, time, value });
         for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
-            self.embedded.see(candidate, entities, || record.get(column), sightings);
+            self.embedded.see(candidate, [user, service], || cells.text(column), sightings);
         }
         Ok(None)
     }
 
-    #[inline]
-    fn failed(&self, record: &Record) -> Result<bool> {
-        self.plan
-            .roles
-            .outcomes
-            .iter()
-            .try_fold(false, |failed, outcome| Ok(failed || outcome.failed(record)?))
+    fn try_record(&mut self, record: &Record) -> Result<Option<Skip>> {
+        record.check_width(self.plan.header.len())?;
+        match record.fields.len() < self.plan.needed_width && !self.failed(record)? {
+            true => Ok(Some(Skip::Incomplete)),
+            false => self.try_take(record),
+        }
     }
 }
 
+/// The slice's number, or the Unix second.
+#[inline]
+fn row_time(moment: Moment) -> Option<u32> {
+    u32::try_from(if moment.kind == TimeKind::Slice { moment.at } else { moment.at.div_euclid(1000) }).ok()
+}
+
 impl RowTaker for Parser<'_> {
-    #[inline]
-    fn take_plain(&mut self, cells: &Cells) -> Result<bool> {
-        let Plan { roles, values, times, meaning, .. } = self.plan;
-        let slice =
-            |column| digits_in_word(cells.word(column)?, cells.len(column)).filter(|_| cells.len(column) < 8);
-        let Some(time) = times.as_ref().map_or(Some(0), |times| slice(times.columns.main)) else {
-            return Ok(false);
-        };
-        let short = cells.word(roles.value).and_then(|word| values.read_word(word, cells.len(roles.value)));
-        let Some(value) = short.or_else(|| values.read(cells.text(roles.value), "").ok()) else {
-            return Ok(false);
-        };
-        let [user, service] = roles.pair.ids;
-        let words = [cells.word(user), cells.word(service)];
-        let known = [self.numberers[0].recall(words[0]), self.numberers[1].recall(words[1])];
-        if (known[0].is_none() || known[1].is_none())
-            && (cells.text(user).is_empty() || cells.text(service).is_empty())
-        {
-            return Ok(false);
-        }
-        let Ok(value) = meaning.of(value, &mut self.tally) else {
-            return Ok(false);
-        };
-        let user = known[0].map_or_else(|| self.numberers[0].learn(words[0], cells.text(user)), Ok)?;
-        let service = known[1].map_or_else(|| self.numberers[1].learn(words[1], cells.text(service)), Ok)?;
-        self.rows.push(Row { user, service, time, value });
-        Ok(true)
+    #[inline(always)]
+    fn take_quickly(&mut self, cells: &impl Cells) -> bool {
+        matches!(self.try_take(cells), Ok(None))
     }
 
-    #[inline]
     fn take(&mut self, record: &Record) -> Result<()> {
-        let reason = match self.try_take(record) {
+        let reason = match self.try_record(record) {
             Ok(None) => return Ok(()),
             _ if record.is_filler() => return Ok(()),
             _ if record.repeats(&self.plan.header) => Skip::RepeatedHeader,
@@ -201,7 +202,7 @@ impl Plan {
 
     fn parse(
         &self,
-        chunk: &dyn Chunk,
+        chunk: &(dyn Chunk + 'static),
         known: &[Ids; 2],
         embedded: &Embedded,
         rows: Vec<Row>,
@@ -210,18 +211,12 @@ impl Plan {
             plan: self,
             embedded,
             numberers: known.each_ref().map(Numberer::new),
-            last_instant: Last::default(),
+            last_time: Last::default(),
             rows,
             sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
             tally: Tally::default(),
         };
-        // The short cut serves tables that have nothing but ids, slice numbers and values.
-        let slices = self.times.is_none_or(|times| times.kind == Some(TimeKind::Slice));
-        let bare = slices && self.header.len() == 3 + usize::from(self.times.is_some());
-        match bare.then(|| chunk.plain()).flatten() {
-            Some(plain) => plain.visit(self.header.len(), &self.origin, &mut parser)?,
-            None => chunk.visit(&self.origin, &mut |record| parser.take(record))?,
-        }
+        chunk.feed(self.header.len(), &self.origin, &mut parser)?;
         let Parser { rows, numberers, sightings, tally, .. } = parser;
         Ok(Piece { rows, fresh: numberers.map(|numberer| numberer.fresh), sightings, tally })
     }

@@ -3,8 +3,9 @@
 use qoscast_core::{ColumnNames, Error, Result, Row, Side};
 
 use super::Known;
-use super::builder::{Builder, Meaning, Skip, reserve};
+use super::builder::{Builder, reserve};
 use super::layout::{Labels, is_hollow, side_of_rows};
+use super::tally::{Meaning, Skip};
 use crate::cell::{Value, ValueReader, attribute, checked_id, is_total};
 use crate::table::{Origin, Record, Table};
 use crate::{limits, names};

@@ -7,6 +7,7 @@ mod long;
 mod matrix;
 mod numberer;
 mod slices;
+mod tally;
 
 use std::path::{Path, PathBuf};
 
@@ -18,8 +19,8 @@ use crate::{
     ArrowTable, Layout, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, wsdream,
 };
 use builder::Builder;
-pub(crate) use builder::Skip;
 pub(crate) use embedded::side_by_name;
+pub(crate) use tally::Skip;
 
 const EXTENSIONS: [&str; 8] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "parquet", "gz"];
 

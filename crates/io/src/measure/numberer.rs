@@ -64,7 +64,7 @@ impl<'a> Numberer<'a> {
     }
 
     #[inline]
-    pub fn number(&mut self, text: &str) -> Result<u32> {
+    fn number(&mut self, text: &str) -> Result<u32> {
         self.last.get(text).map_or_else(|| self.look_up(text), Ok)
     }
 

@@ -10,6 +10,7 @@ use qoscast_core::{Error, Result};
 
 use super::blocks::{Block, Blocks};
 use super::plain::Plain;
+use super::record::Quick;
 use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
 
 const SNIFFED_BYTES: usize = 1 << 14;
@@ -185,13 +186,10 @@ impl Chunk for Text {
         self.1.split(&self.0.text, self.0.first_line, origin, each)
     }
 
-    fn plain(&self) -> Option<Plain<'_>> {
+    fn quick(&self) -> Option<Quick<'_>> {
         let Self(Block { text, first_line }, dialect) = self;
-        memchr(b'"', text.as_bytes()).is_none().then_some(Plain {
-            text,
-            first_line: *first_line,
-            dialect: *dialect,
-        })
+        let plain = Plain { text, first_line: *first_line, dialect: *dialect };
+        memchr(b'"', text.as_bytes()).is_none().then_some(Quick::Text(plain))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Any input as a header and records of text, in chunks that can be read side by side.
 
 mod arrow;
+mod batch;
 mod blocks;
+mod cells;
 mod delimited;
 mod input;
 mod json;
@@ -14,8 +16,8 @@ use std::collections::VecDeque;
 use qoscast_core::{Error, Result};
 
 pub use arrow::ArrowTable;
+pub(crate) use cells::{Cells, RowTaker};
 pub(crate) use input::Progress;
-pub(crate) use plain::{Cells, RowTaker};
 pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
 
 use crate::{Texts, limits};

@@ -1,12 +1,15 @@
 //! A short cut through text with no quotes, for rows that need no cleaning.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::memchr;
-use qoscast_core::Result;
+use qoscast_core::{Moment, Result};
 
+use super::cells::slice;
 use super::delimited::Dialect;
-use super::{Origin, Record};
+use super::{Cells, Origin, RowTaker};
+use crate::cell::{decimal_in_word, digits_in_word};
 
 /// Few enough that they and their fields' places stay in the first cache.
 const STRETCH_BYTES: usize = 1 << 13;
@@ -18,43 +21,50 @@ pub(crate) struct Plain<'a> {
 }
 
 /// The cells of one line, as they stand.
-pub(crate) struct Cells<'a> {
+struct Line<'a> {
     text: &'a str,
     /// Where each cell begins, and where the next line does.
     starts: &'a [u32],
 }
 
-impl Cells<'_> {
-    #[inline]
+impl Line<'_> {
+    #[inline(always)]
     fn range(&self, column: usize) -> Range<usize> {
         self.starts[column] as usize..self.starts[column + 1] as usize - 1
     }
 
-    #[inline]
-    pub fn text(&self, column: usize) -> &str {
-        super::trim(&self.text[self.range(column)])
-    }
-
-    /// A cell of one to eight bytes as a word, whose last byte is the highest and which has zeros below.
-    #[inline]
-    pub fn word(&self, column: usize) -> Option<u64> {
+    /// A cell of one to eight bytes as a word, whose last byte is the highest and which has zeros
+    /// below; and its length.
+    #[inline(always)]
+    fn word(&self, column: usize) -> Option<(u64, usize)> {
         let (range, bytes) = (self.range(column), self.text.as_bytes());
         let length @ 1..=8 = range.end - range.start else {
             return None;
         };
-        Some(u64::from_le_bytes(*bytes.get(range.start..)?.first_chunk()?) << (64 - 8 * length))
-    }
-
-    #[inline]
-    pub fn len(&self, column: usize) -> usize {
-        self.range(column).len()
+        Some((u64::from_le_bytes(*bytes.get(range.start..)?.first_chunk()?) << (64 - 8 * length), length))
     }
 }
 
-pub(crate) trait RowTaker {
-    /// Takes a row that has every column, or returns false and changes nothing.
-    fn take_plain(&mut self, cells: &Cells) -> Result<bool>;
-    fn take(&mut self, record: &Record) -> Result<()>;
+impl Cells for Line<'_> {
+    #[inline(always)]
+    fn text(&self, column: usize) -> Cow<'_, str> {
+        super::trim(&self.text[self.range(column)]).into()
+    }
+
+    #[inline(always)]
+    fn key(&self, column: usize) -> Option<u64> {
+        self.word(column).map(|(word, _)| word)
+    }
+
+    #[inline(always)]
+    fn number(&self, column: usize) -> Option<f32> {
+        self.word(column).and_then(|(word, length)| decimal_in_word(word, length))
+    }
+
+    #[inline(always)]
+    fn moment(&self, column: usize) -> Option<Moment> {
+        self.word(column).and_then(|(word, length)| slice(digits_in_word(word, length)?.into()))
+    }
 }
 
 impl Plain<'_> {
@@ -82,8 +92,8 @@ impl Plain<'_> {
             while from < to {
                 let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
                 let fields = 1 + rest[1..].iter().position(ends_line).unwrap_or(0);
-                let (cells, next) = (Cells { text, starts: &rest[..=fields] }, rest[fields] as usize);
-                if fields != width || !taker.take_plain(&cells).map_err(|error| origin.locate(line, error))? {
+                let (cells, next) = (Line { text, starts: &rest[..=fields] }, rest[fields] as usize);
+                if fields != width || !taker.take_quickly(&cells) {
                     dialect.split(&text[from..next], line, origin, &mut |record| taker.take(record))?;
                 }
                 (rest, from, line) = (&rest[fields..], next, line + 1);

@@ -1,5 +1,7 @@
 use qoscast_core::{Error, Result};
 
+use super::RowTaker;
+use super::batch::Batch;
 use super::plain::Plain;
 use crate::Texts;
 
@@ -88,9 +90,25 @@ pub(crate) type Visitor<'a> = dyn FnMut(&Record) -> Result<()> + 'a;
 pub(crate) trait Chunk: Send + Sync {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()>;
 
-    /// The chunk as text with no quotes, if it is that.
-    fn plain(&self) -> Option<Plain<'_>> {
+    /// The chunk in a form whose rows can be taken without making records of them.
+    fn quick(&self) -> Option<Quick<'_>> {
         None
+    }
+}
+
+pub(crate) enum Quick<'a> {
+    Text(Plain<'a>),
+    Arrow(&'a Batch),
+}
+
+impl dyn Chunk {
+    /// Gives `taker` every row, in order, of a table with `width` columns.
+    pub fn feed(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
+        match self.quick() {
+            Some(Quick::Text(plain)) => plain.visit(width, origin, taker),
+            Some(Quick::Arrow(batch)) if batch.width() == width => batch.feed(origin, taker),
+            _ => self.visit(origin, &mut |record| taker.take(record)),
+        }
     }
 }
 

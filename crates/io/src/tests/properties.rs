@@ -119,3 +119,44 @@ fn the_short_cut_for_plain_text_changes_nothing() {
     assert!(rows.len() < 1 << 19 && quick.rows.len() > 10_000);
     assert_eq!((quick.fingerprint(), quick_report.one_line()), (slow.fingerprint(), slow_report.one_line()));
 }
+
+#[test]
+fn typed_columns_read_as_their_text_does() {
+    use std::sync::Arc;
+
+    use arrow_array::{
+        ArrayRef, Float64Array, Int32Array, RecordBatch, StringArray, TimestampMillisecondArray,
+    };
+    use arrow_cast::cast;
+    use arrow_schema::DataType;
+
+    fn drawn<T: Copy>(salt: u64, choices: &[T]) -> Vec<Option<T>> {
+        let index = |row: u64| qoscast_core::stats::mix(row * 8 + salt) as usize % (choices.len() + 1);
+        (0..5000).map(|row| choices.get(index(row)).copied()).collect()
+    }
+    let day = 1_735_689_600_000;
+    let columns: [(&str, ArrayRef); 5] = [
+        ("user", Arc::new(Int32Array::from(drawn(0, &[0, -1, 7, 123_456_789])))),
+        ("service", Arc::new(StringArray::from(drawn(1, &["a", " a", "", "é", "12345678", "123456789"])))),
+        ("time", Arc::new(TimestampMillisecondArray::from(drawn(2, &[day, day + 59_999, day + 60_000])))),
+        (
+            "rtt",
+            Arc::new(Float64Array::from(drawn(
+                3,
+                &[0.0, -0.0, 0.1, -1.0, -2.5, 20.0, f64::NAN, f64::INFINITY],
+            ))),
+        ),
+        ("success", Arc::new(Int32Array::from_iter_values((0..5000).map(|row| i32::from(row % 5 > 0))))),
+    ];
+    let as_text = columns.clone().map(|(name, column)| (name, cast(&column, &DataType::Utf8).unwrap()));
+    let [typed, spelled] = [columns, as_text].map(|columns| {
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        let table = crate::ArrowTable { name: "table".into(), schema: batch.schema(), batches: vec![batch] };
+        let options = options(r#""max_value": 20"#);
+        let (data, report) =
+            crate::read_dataset_from_arrow(table, [None, None], &options, &Run::default()).unwrap();
+        assert_eq!((data.users.len(), data.services.len(), data.slices()), (4, 4, 2));
+        (data.fingerprint(), report.one_line())
+    });
+    assert_eq!(typed, spelled);
+}

@@ -9,10 +9,9 @@ use qoscast_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::common::{
-    Slices, check_memory, climb, get_finite, mean_value, occupied_at_most, pairs_at_most, typical_value,
-    within_if_set, worth_refitting,
+    Slices, check_memory, climb, dot, mean_value, occupied_at_most, pairs_at_most, typical_value,
+    within_if_set,
 };
-pub(crate) use solve::dot;
 use solve::{Penalty, Problem};
 
 /// What tells the models apart.
@@ -101,6 +100,7 @@ macro_rules! model {
 
         impl Config for $model {
             type Fitted = Factors;
+            const COSTLY_REFIT: bool = true;
             const INPUT: Input = if $form.timed { Input::Cells } else { Input::Pairs };
 
             fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -112,10 +112,7 @@ macro_rules! model {
             }
 
             fn refit(&self, first: Factors, all: &Training, run: &Run) -> Result<Factors> {
-                match worth_refitting(first.fitted_rows, all) {
-                    true => self.recipe().fit(all, Some(first.lambda), run),
-                    false => Ok(first),
-                }
+                self.recipe().fit(all, Some(first.lambda), run)
             }
 
             fn load(&self, saved: &Reader, shape: Shape) -> Result<Factors> {
@@ -208,14 +205,7 @@ impl Recipe {
                 Penalty { factors: lambda / (1.0 + steadying), biases: self.lambda.unwrap_or(lambda) };
             let vectors = problem.solve(penalty, self.epochs, run)?;
             let width = form.width(self.rank);
-            Ok(Factors {
-                vectors,
-                width,
-                slices: slices.clone(),
-                offset,
-                lambda,
-                fitted_rows: data.rows.len(),
-            })
+            Ok(Factors { vectors, width, slices: slices.clone(), offset, lambda })
         };
         // Each mode's entries take an equal root of the values' unit.
         let power = 2.0 / form.modes() as f32;
@@ -238,7 +228,6 @@ pub struct Factors {
     offset: f32,
     /// For the scaled values.
     lambda: f32,
-    fitted_rows: usize,
 }
 
 impl Factors {
@@ -246,9 +235,9 @@ impl Factors {
         let (slices, width) = (Slices::load(saved, shape)?, form.width(rank));
         let counts = [shape.users, shape.services, slices.len()];
         let vectors =
-            (0..form.modes()).map(|mode| get_finite(&saved.scope(mode), "vectors", &[counts[mode], width]));
+            (0..form.modes()).map(|mode| saved.scope(mode).get_finite("vectors", &[counts[mode], width]));
         let [offset, lambda] = saved.get_json("offset_and_lambda")?;
-        Ok(Self { vectors: vectors.collect::<Result<_>>()?, width, slices, offset, lambda, fitted_rows: 0 })
+        Ok(Self { vectors: vectors.collect::<Result<_>>()?, width, slices, offset, lambda })
     }
 
     fn vector(&self, mode: usize, index: usize) -> &[f32] {

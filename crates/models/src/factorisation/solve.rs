@@ -8,6 +8,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::Form;
+use crate::common::dot;
 use crate::lists::Lists;
 
 /// So many rows go into the normal equations with one matrix product.
@@ -77,7 +78,7 @@ impl Problem {
             values.collect()
         };
         let mut factors: Vec<Vec<f32>> = self.entries.iter().enumerate().map(start).collect();
-        let task = run.task("Factorising", epochs as u64);
+        let task = run.task("factorising", epochs as u64);
         for epoch in 0..epochs {
             // Starting near the squared loss keeps large values from all being taken for outliers.
             let widening = FIRST_WIDENING.powf((1.0 - 2.0 * epoch as f32 / epochs as f32).max(0.0));
@@ -164,9 +165,4 @@ impl Problem {
             }
         }
     }
-}
-
-/// Over the length of the shorter.
-pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -3,7 +3,6 @@
 use qoscast_core::{Reader, Result, Run, Writer};
 
 use super::{Inputs, Ldif, scan, scan_len, window};
-use crate::common::get_finite;
 use crate::forest::{Binned, Cuts, Edges, Forest, bin, edges};
 
 /// A stage's forests see the same features, and the next stage sees their predictions too.
@@ -102,7 +101,7 @@ impl Layer {
         number: usize,
         run: &Run,
     ) -> Result<Self> {
-        let task = run.task(&format!("Growing layer {number}"), (FORESTS * settings.trees) as u64);
+        let task = run.task(&format!("growing layer {number}"), (FORESTS * settings.trees) as u64);
         let mut rng = run.rng(number as u64);
         *table = table.scanned(settings.order, run)?;
         let stages = STAGES.iter().map(|kinds| {
@@ -147,7 +146,7 @@ impl Layer {
             let stages = STAGES.iter().enumerate().map(|(index, kinds)| {
                 let saved = saved.scope(layer).scope(index);
                 let edges =
-                    get_finite(&saved, "edges", &[width - binned, size_of::<Edges>() / size_of::<f32>()])?;
+                    saved.get_finite("edges", &[width - binned, size_of::<Edges>() / size_of::<f32>()])?;
                 let forests =
                     (0..kinds.len()).map(|index| Forest::load(&saved.scope(index), settings.trees, width));
                 let forests = forests.collect::<Result<_>>()?;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::location::Locations;
 use super::statistics::Statistics;
-use crate::common::{get_finite, log_offset};
+use crate::common::log_offset;
 use crate::groups::Groups;
 
 const FOLDS: u8 = 10;
@@ -109,7 +109,8 @@ impl Inputs {
 
     pub fn load(saved: &Reader, shape: Shape) -> Result<Self> {
         Ok(Self {
-            scale: get_finite(saved, "scale", &[3])?
+            scale: saved
+                .get_finite("scale", &[3])?
                 .try_into()
                 .map_err(|_| Error::damaged("it has no scale"))?,
             groups: Groups::load(&saved.scope("groups"), shape)?,

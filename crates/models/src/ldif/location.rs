@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashMapExt};
 use qoscast_core::{Error, Ids, Reader, Result, Run, Shape, Side, Training, Writer};
 
-use crate::common::get_finite;
+use crate::common::dot;
 use crate::groups::{Groups, Level};
 
 pub(super) struct Locations {
@@ -26,7 +26,7 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 /// The cosine of two vectors of unit length, unless one is zero.
 fn cosine(a: &[f32], b: &[f32]) -> Option<f32> {
     let known = |vector: &[f32]| vector.iter().any(|&x| x != 0.0);
-    (known(a) && known(b)).then(|| a.iter().zip(b).map(|(a, b)| a * b).sum())
+    (known(a) && known(b)).then(|| dot(a, b))
 }
 
 impl Locations {
@@ -88,8 +88,7 @@ impl Locations {
     }
 
     pub fn load(saved: &Reader, shape: Shape) -> Result<Self> {
-        let [users, services] =
-            Side::BOTH.map(|side| get_finite(saved, side.noun(), &[shape.count(side), 3]));
+        let [users, services] = Side::BOTH.map(|side| saved.get_finite(side.noun(), &[shape.count(side), 3]));
         Ok(Self {
             positions: [users?, services?].map(|flat| flat.as_chunks().0.to_vec()),
             dimensions: saved.get_json::<u32>("dimensions")? as usize,

@@ -4,7 +4,6 @@ use foldhash::HashMap;
 use qoscast_core::stats::quantile;
 use qoscast_core::{Cell, Error, Reader, Result, Row, Shape, Side, Writer};
 
-use crate::common::get_finite;
 use crate::groups::{Groups, Level};
 
 /// A group's mean is drawn toward a wider one, which counts as this many rows.
@@ -87,12 +86,11 @@ impl Statistics {
     }
 
     pub fn load(saved: &Reader, shape: Shape) -> Result<Self> {
-        let [users, services] =
-            Side::BOTH.map(|side| get_finite(saved, side.noun(), &[shape.count(side), 3]));
+        let [users, services] = Side::BOTH.map(|side| saved.get_finite(side.noun(), &[shape.count(side), 3]));
         let crossed = (0..CROSSINGS.len()).map(|index| {
             let saved = saved.scope(index);
             let keys: Vec<u64> = saved.get("keys")?;
-            let totals = get_finite(&saved, "totals", &[keys.len(), 2])?;
+            let totals = saved.get_finite("totals", &[keys.len(), 2])?;
             match totals.iter().all(|&total| total >= 0.0) {
                 true => Ok(keys.into_iter().zip(totals.as_chunks().0.iter().copied()).collect()),
                 false => Err(Error::damaged("a total is negative")),

@@ -9,7 +9,7 @@ use qoscast_core::{
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::{check_memory, get_finite, occupied_at_most, pairs_at_most, within_if_set};
+use crate::common::{check_memory, occupied_at_most, pairs_at_most, within_if_set};
 use crate::groups::Groups;
 use matrix::Matrix;
 
@@ -129,7 +129,7 @@ impl<const NEARBY: bool> Config for Blended<NEARBY> {
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Neighbourhood> {
         let (users, services) =
             (saved.get_indices("users", shape.users)?, saved.get_indices("services", shape.services)?);
-        let values = get_finite(saved, "values", &[users.len()])?;
+        let values = saved.get_finite("values", &[users.len()])?;
         if services.len() != users.len() {
             return Err(Error::damaged("its rows are incomplete"));
         }

@@ -60,7 +60,7 @@ pub(super) fn complete(
     };
     let mut states: Vec<_> = modes(sides).iter().map(start).collect();
     let growth = |epoch: usize| RHO_GROWTH.powi(epoch as i32).min(MOST_RHO_GROWTH);
-    let task = run.task("Completing the tensor", epochs as u64);
+    let task = run.task("completing the tensor", epochs as u64);
     for epoch in 1..=epochs {
         states.par_iter_mut().try_for_each(|(mode, shrinker, values)| {
             shrinker.subtract(&mut unfold(values, sides, *mode), threshold / growth(epoch), run)

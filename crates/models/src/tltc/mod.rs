@@ -9,9 +9,7 @@ use qoscast_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::common::{
-    Slices, check_memory, climb, get_finite, occupied_at_most, within_if_set, worth_refitting,
-};
+use crate::common::{Slices, check_memory, climb, occupied_at_most, within_if_set};
 use admm::Tensor;
 
 const USUAL_GAMMA: f32 = 0.01;
@@ -100,7 +98,6 @@ pub struct Completed {
     layout: Layout,
     values: Vec<f32>,
     gamma: f32,
-    fitted_rows: usize,
 }
 
 impl Tltc {
@@ -130,12 +127,13 @@ impl Tltc {
                 ));
             }
         }
-        Ok(Completed { layout, values: tensor.values, gamma, fitted_rows: data.rows.len() })
+        Ok(Completed { layout, values: tensor.values, gamma })
     }
 }
 
 impl Config for Tltc {
     type Fitted = Completed;
+    const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -157,9 +155,6 @@ impl Config for Tltc {
     }
 
     fn refit(&self, first: Completed, all: &Training, run: &Run) -> Result<Completed> {
-        if !worth_refitting(first.fitted_rows, all) {
-            return Ok(first);
-        }
         let gamma = first.gamma;
         drop(first);
         self.complete(all, gamma, run)
@@ -168,8 +163,8 @@ impl Config for Tltc {
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Completed> {
         let [users, services] = Side::BOTH.map(|side| saved.get_shaped(side.noun(), &[shape.count(side)]));
         let layout = Layout::new([users?, services?], Slices::load(saved, shape)?);
-        let values = get_finite(saved, "values", &layout.sides)?;
-        Ok(Completed { layout, values, gamma: saved.get_json("gamma")?, fitted_rows: 0 })
+        let values = saved.get_finite("values", &layout.sides)?;
+        Ok(Completed { layout, values, gamma: saved.get_json("gamma")? })
     }
 }
 

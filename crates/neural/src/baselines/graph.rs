@@ -34,9 +34,7 @@ macro_rules! graph_model {
             fn length(&self) -> usize {
                 (self.order + 1) * self.width
             }
-        }
 
-        impl $model {
             fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
                 let Self { attributes, width, order, dropout, .. } = *self;
                 let graph = GraphSettings {

@@ -107,9 +107,7 @@ impl DcnLdif {
     fn network(&self) -> Network {
         first_version(scanned_width(self.order), self.hidden, self.layers)
     }
-}
 
-impl DcnLdif {
     fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let (inputs, features) = Inputs::fit(data, None, run)?;
         let scanner = Arc::new(Scanner::new(inputs, self.order, &features));

@@ -70,9 +70,7 @@ impl Qosmgaa {
     fn network(&self) -> Network {
         Network::new(|plan| Mlp::new(plan, 2 * self.width, &[self.hidden; 2], 1).normalised(plan))
     }
-}
 
-impl Qosmgaa {
     fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
         let network = self.network();
         let predictor = network.head.clone();

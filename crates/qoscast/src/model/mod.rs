@@ -3,6 +3,7 @@
 mod describe;
 mod failures;
 mod file;
+mod pairs;
 mod predict;
 mod update;
 
@@ -13,10 +14,10 @@ use qoscast_core::{
     Cell, ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, Moment, Result, Row, Run,
     Side, Timeline, World,
 };
-use qoscast_io::{Conventions, PairBatch, clean_id};
+use qoscast_io::{Conventions, clean_id};
 use serde::{Deserialize, Serialize};
 
-use crate::{ModelSpec, Strangers};
+use crate::ModelSpec;
 pub use describe::Description;
 use failures::Failures;
 pub use predict::{Answer, Basis, Predictions, check_levels};
@@ -176,18 +177,6 @@ impl Model {
     pub fn cell(&self, user: &str, service: &str, time: Option<Moment>) -> Result<Cell> {
         let (user, service) = (self.find(Side::User, user), self.find(Side::Service, service));
         Ok(Cell { user, service, time: self.slice(time)? })
-    }
-
-    /// The cells of a batch of pairs, whose unknown ids are counted in `strangers`.
-    pub fn cells(&self, batch: &PairBatch, strangers: &mut Strangers) -> Result<Vec<Cell>> {
-        let pairs = batch.users.iter().zip(batch.services.iter()).enumerate();
-        let cells = pairs.map(|(index, (user, service))| {
-            let cell = self.cell(user, service, batch.times.get(index).copied().flatten())?;
-            strangers.count(Side::User, user, cell.user);
-            strangers.count(Side::Service, service, cell.service);
-            Ok(cell)
-        });
-        cells.collect()
     }
 
     /// The same model, which also knows these users and services by their attributes. Those that

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use residuals::Residuals;
 
+/// A costly refit is made for more than one validation row in so many.
+const WORTH_A_REFIT: usize = 200;
 const BATCH: usize = 512;
 /// The most repeats of one held-out cell that count toward the intervals.
 const REPEATS_SCORED: usize = 8;
@@ -82,7 +84,7 @@ impl PointModel {
         model.means = means_of_all;
 
         if let Some(mut fitted) = first {
-            if honest {
+            if honest && (!C::COSTLY_REFIT || validation.len() > rows.len() / WORTH_A_REFIT) {
                 rows.extend(validation);
                 rows.par_sort_by_key(Row::cell);
                 let all = Training { rows: &rows, validation: &[], shape, users, services, scale };

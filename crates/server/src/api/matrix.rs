@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
-use super::input::{Body, column};
+use super::body::Body;
+use super::input::column;
 use crate::live::lock;
 use crate::problem::{Outcome, Problem};
 use crate::served::Served;

@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Shared;
-use super::input::{Amount, Attributes, Body, Text, clean, each, moment};
+use super::body::Body;
+use super::input::{Amount, Attributes, Text, clean, each, moment};
 use crate::intake::{now, stored_time};
 use crate::limits;
 use crate::live::{Live, lock};

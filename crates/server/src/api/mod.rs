@@ -1,11 +1,13 @@
 //! The routes, their OpenAPI document, and what happens around every request.
 
-mod decide;
+mod body;
 mod input;
 mod matrix;
 mod measurements;
 mod pair;
+mod plan;
 mod predict;
+mod recommend;
 mod status;
 mod work;
 
@@ -66,8 +68,8 @@ enum BasisSchema {
     info(title = "qoscast", description = "Predicted quality of service, with intervals."),
     paths(
         predict::predict,
-        decide::recommend,
-        decide::plan,
+        recommend::recommend,
+        plan::plan,
         measurements::add,
         status::describe,
         status::reload,
@@ -122,8 +124,8 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         .route("/metrics", get(status::metrics))
         .route("/openapi.json", get(async || Json(Document::openapi())))
         .route("/v1/predict", post(predict::predict))
-        .route("/v1/recommend", post(decide::recommend))
-        .route("/v1/plan", post(decide::plan))
+        .route("/v1/recommend", post(recommend::recommend))
+        .route("/v1/plan", post(plan::plan))
         .route("/v1/measurements", post(measurements::add))
         .route("/v1/model", get(status::describe))
         .route("/v1/model/reload", post(status::reload))

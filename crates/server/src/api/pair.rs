@@ -7,7 +7,8 @@ use qoscast::{Basis, Cell, Model, Predictions, Run, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::{Body, Pair};
+use super::body::Body;
+use super::input::Pair;
 use super::{BasisSchema, Shared};
 use crate::problem::Outcome;
 

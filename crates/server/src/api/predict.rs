@@ -10,7 +10,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::input::{Attributes, Body, Pair, check_count, each, with_attributes};
+use super::body::Body;
+use super::input::{Attributes, Pair, check_count, each, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
-use super::input::Body;
+use super::body::Body;
 use crate::live::Live;
 use crate::problem::{Outcome, Problem, in_api_terms};
 

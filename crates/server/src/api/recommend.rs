@@ -1,14 +1,17 @@
-//! Which service to call, and which pairs to measure.
+//! Which service to call.
 
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use qoscast::recommend::{Audience, Criterion, GROUP_SAMPLE};
-use qoscast::{Better, Model, Side, check_levels, plan, recommend};
+use qoscast::{Better, Model, Side, check_levels, recommend};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::input::{Amount, Attributes, Body, Pair, Text, check_count, clean, column, each, with_attributes};
+use super::body::Body;
+use super::input::{
+    Amount, Attributes, Text, at_least_one, check_count, clean, column, each, with_attributes,
+};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
@@ -72,10 +75,6 @@ struct RecommendReply {
     #[schema(value_type = Vec<Recommendation>)]
     recommendations: Vec<recommend::Recommendation>,
     notices: Vec<String>,
-}
-
-fn at_least_one(count: usize, field: &str) -> Outcome<usize> {
-    if count > 0 { Ok(count) } else { Err(Problem::invalid(field, "it must be at least 1")) }
 }
 
 impl RecommendRequest<'_> {
@@ -143,69 +142,6 @@ pub async fn recommend(State(app): Shared, body: Body) -> Response {
         let model = with_attributes(&served.model, &request.users, &request.services)?;
         let recommendations = model.recommend(&request.checked(&model)?, &job.run)?;
         Ok(Json(RecommendReply { recommendations, notices: job.notices() }))
-    });
-    work.await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"budget": 5}))]
-struct PlanRequest<'a> {
-    /// How many probes to plan.
-    #[schema(minimum = 1, maximum = 100_000)]
-    budget: usize,
-    /// The most probes for any one user.
-    #[schema(minimum = 1)]
-    per_user: Option<usize>,
-    /// Choose only among these pairs.
-    #[serde(borrow)]
-    candidates: Option<Vec<Pair<'a>>>,
-    /// Leave out pairs measured in so many of the last slices. The default is a quarter, at most 24.
-    recent: Option<u32>,
-    #[serde(borrow, default)]
-    users: Attributes<'a>,
-    #[serde(borrow, default)]
-    services: Attributes<'a>,
-}
-
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "describes the library's type")]
-struct Probe {
-    user: String,
-    service: String,
-    /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
-    gain: f32,
-    prediction: f32,
-    basis: BasisSchema,
-}
-
-#[derive(Serialize, ToSchema)]
-struct PlanReply {
-    #[schema(value_type = Vec<Probe>)]
-    probes: Vec<plan::Probe>,
-    notices: Vec<String>,
-}
-
-/// List the pairs that are most worth measuring next
-#[utoipa::path(post, path = "/v1/plan", request_body = PlanRequest, responses(
-    (status = 200, description = "The probes, best first", body = PlanReply),
-))]
-pub async fn plan(State(app): Shared, body: Body) -> Response {
-    let work = app.decisions.run(&app, move |job| {
-        let (request, served): (PlanRequest, _) = (body.parse()?, job.app.live.served());
-        check_count(request.budget, limits::BATCH, "budget")?;
-        let candidates = request.candidates.as_ref().map(|pairs| {
-            each(pairs, "candidates", |pair| pair.ids().map(|(user, service)| (user.into(), service.into())))
-        });
-        let checked = plan::Request {
-            budget: at_least_one(request.budget, "budget")?,
-            per_user: request.per_user.map(|most| at_least_one(most, "per_user")).transpose()?,
-            candidates: candidates.transpose()?,
-            recent: request.recent,
-        };
-        let probes =
-            with_attributes(&served.model, &request.users, &request.services)?.plan(&checked, &job.run)?;
-        Ok(Json(PlanReply { probes, notices: job.notices() }))
     });
     work.await
 }

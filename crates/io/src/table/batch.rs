@@ -1,0 +1,193 @@
+//! The rows of an Arrow batch. A cell means what its text in a CSV export would, so that ids, times
+//! and values are the same in every format.
+
+use std::borrow::Cow;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, Float32Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
+use arrow_cast::cast;
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use qoscast_core::{Moment, Result, TimeKind};
+
+use super::arrow::guarded;
+use super::cells::slice;
+use super::record::Quick;
+use super::{Cells, Chunk, Origin, RowTaker, Visitor, trim};
+use crate::Texts;
+
+enum Column {
+    Text(StringViewArray),
+    Whole(Int64Array),
+    Single(Float32Array),
+    Double(Float64Array),
+    /// With the ticks in a second, as is a duration.
+    Instant(Int64Array, i64),
+    Duration(Int64Array, i64),
+    Other(Texts),
+}
+
+/// A whole number has no point, so that an id in a column of floats still matches.
+fn spell(value: impl ryu::Float) -> String {
+    match ryu::Buffer::new().format(value) {
+        "NaN" => String::new(),
+        text => text.strip_suffix(".0").unwrap_or(text).into(),
+    }
+}
+
+#[inline]
+fn milliseconds(ticks: i64, per_second: i64) -> Option<i64> {
+    if per_second == 1 { ticks.checked_mul(1000) } else { Some(ticks / (per_second / 1000)) }
+}
+
+impl Column {
+    fn new(array: &dyn Array) -> std::result::Result<Self, ArrowError> {
+        let per_second = |unit: &TimeUnit| match unit {
+            TimeUnit::Second => 1,
+            TimeUnit::Millisecond => 1_000,
+            TimeUnit::Microsecond => 1_000_000,
+            TimeUnit::Nanosecond => 1_000_000_000,
+        };
+        let whole = || cast(array, &DataType::Int64).map(|array| array.as_primitive().clone());
+        let text = || cast(array, &DataType::Utf8View).map(|array| array.as_string_view().clone());
+        // Some writers store text as bytes.
+        let is_text = |kind: &DataType| match kind {
+            DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
+                text().is_ok_and(|text| text.null_count() == array.null_count())
+            }
+            kind => kind.is_string(),
+        };
+        Ok(match array.data_type() {
+            DataType::Dictionary(_, values) if values.is_string() => Self::Text(text()?),
+            DataType::Dictionary(_, values) => Self::new(&cast(array, values)?)?,
+            DataType::Float32 => Self::Single(array.as_primitive().clone()),
+            DataType::Float64 => Self::Double(array.as_primitive().clone()),
+            DataType::Timestamp(unit, _) => Self::Instant(whole()?, per_second(unit)),
+            DataType::Duration(unit) => Self::Duration(whole()?, per_second(unit)),
+            kind if kind.is_integer() && *kind != DataType::UInt64 => Self::Whole(whole()?),
+            kind if is_text(kind) => Self::Text(text()?),
+            _ => {
+                let formatter = ArrayFormatter::try_new(array, &FormatOptions::default())?;
+                let mut texts = Texts::default();
+                (0..array.len())
+                    .try_for_each(|row| texts.push_with(|out| formatter.value(row).write(out)))?;
+                Self::Other(texts)
+            }
+        })
+    }
+
+    #[inline]
+    fn text(&self, row: usize) -> Cow<'_, str> {
+        match self {
+            Self::Text(texts) if texts.is_valid(row) => trim(texts.value(row)).into(),
+            _ => self.spelled(row),
+        }
+    }
+
+    fn spelled(&self, row: usize) -> Cow<'_, str> {
+        match self {
+            Self::Whole(numbers) if numbers.is_valid(row) => numbers.value(row).to_string().into(),
+            Self::Single(numbers) if numbers.is_valid(row) => spell(numbers.value(row)).into(),
+            Self::Double(numbers) if numbers.is_valid(row) => spell(numbers.value(row)).into(),
+            Self::Instant(ticks, per_second) if ticks.is_valid(row) => {
+                let at = milliseconds(ticks.value(row), *per_second);
+                let instant = at.and_then(|at| jiff::Timestamp::from_millisecond(at).ok());
+                instant.map_or_else(|| format!("{} ticks", ticks.value(row)), |at| at.to_string()).into()
+            }
+            Self::Duration(ticks, per_second) if ticks.is_valid(row) => {
+                (spell(ticks.value(row) as f64 * 1000.0 / *per_second as f64) + "ms").into()
+            }
+            Self::Other(texts) => trim(texts.get(row)).into(),
+            _ => "".into(),
+        }
+    }
+}
+
+struct Place<'a> {
+    columns: &'a [Column],
+    row: usize,
+}
+
+impl Cells for Place<'_> {
+    #[inline(always)]
+    fn text(&self, column: usize) -> Cow<'_, str> {
+        self.columns[column].text(self.row)
+    }
+
+    #[inline(always)]
+    fn key(&self, column: usize) -> Option<u64> {
+        match &self.columns[column] {
+            Column::Whole(numbers) if numbers.is_valid(self.row) => Some(!numbers.value(self.row) as u64),
+            // A view is four bytes of length, and then a short text padded with zeros.
+            Column::Text(texts) if texts.is_valid(self.row) => {
+                let view = texts.views()[self.row];
+                (view as u32 <= 8).then_some((view >> 32) as u64)
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, column: usize) -> Option<f32> {
+        let number = match &self.columns[column] {
+            Column::Whole(numbers) if numbers.is_valid(self.row) => numbers.value(self.row) as f32,
+            Column::Single(numbers) if numbers.is_valid(self.row) => numbers.value(self.row),
+            Column::Double(numbers) if numbers.is_valid(self.row) => numbers.value(self.row) as f32,
+            _ => return None,
+        };
+        (number.is_sign_positive() && number <= qoscast_core::Row::MAX_VALUE).then_some(number)
+    }
+
+    #[inline(always)]
+    fn moment(&self, column: usize) -> Option<Moment> {
+        match &self.columns[column] {
+            Column::Whole(numbers) if numbers.is_valid(self.row) => slice(numbers.value(self.row)),
+            Column::Instant(ticks, per_second) if ticks.is_valid(self.row) => Some(Moment {
+                kind: TimeKind::Instant,
+                at: milliseconds(ticks.value(self.row), *per_second)?,
+            }),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) struct Batch {
+    pub(super) batch: RecordBatch,
+    pub(super) first_row: u64,
+}
+
+impl Batch {
+    pub(super) fn width(&self) -> usize {
+        self.batch.num_columns()
+    }
+
+    fn columns(&self, origin: &Origin) -> Result<Vec<Column>> {
+        guarded(&origin.name, || self.batch.columns().iter().map(|column| Column::new(column)).collect())
+    }
+
+    fn offer(&self, columns: &[Column], row: usize, origin: &Origin, each: &mut Visitor) -> Result<()> {
+        let texts: Vec<Cow<str>> = columns.iter().map(|column| column.text(row)).collect();
+        origin.offer(&Vec::from_iter(texts.iter().map(|text| &**text)), self.first_row + row as u64, each)
+    }
+
+    pub(super) fn feed(&self, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
+        let columns = &self.columns(origin)?;
+        for row in 0..self.batch.num_rows() {
+            if !taker.take_quickly(&Place { columns, row }) {
+                self.offer(columns, row, origin, &mut |record| taker.take(record))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Chunk for Batch {
+    fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
+        let columns = self.columns(origin)?;
+        (0..self.batch.num_rows()).try_for_each(|row| self.offer(&columns, row, origin, each))
+    }
+
+    fn quick(&self) -> Option<Quick<'_>> {
+        Some(Quick::Arrow(self))
+    }
+}

@@ -1,0 +1,76 @@
+//! Which pairs to measure.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use qoscast::plan;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::body::Body;
+use super::input::{Attributes, Pair, at_least_one, check_count, each, with_attributes};
+use super::{BasisSchema, Shared};
+use crate::limits;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"budget": 5}))]
+struct PlanRequest<'a> {
+    /// How many probes to plan.
+    #[schema(minimum = 1, maximum = 100_000)]
+    budget: usize,
+    /// The most probes for any one user.
+    #[schema(minimum = 1)]
+    per_user: Option<usize>,
+    /// Choose only among these pairs.
+    #[serde(borrow)]
+    candidates: Option<Vec<Pair<'a>>>,
+    /// Leave out pairs measured in so many of the last slices. The default is a quarter, at most 24.
+    recent: Option<u32>,
+    #[serde(borrow, default)]
+    users: Attributes<'a>,
+    #[serde(borrow, default)]
+    services: Attributes<'a>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Probe {
+    user: String,
+    service: String,
+    /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    gain: f32,
+    prediction: f32,
+    basis: BasisSchema,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PlanReply {
+    #[schema(value_type = Vec<Probe>)]
+    probes: Vec<plan::Probe>,
+    notices: Vec<String>,
+}
+
+/// List the pairs that are most worth measuring next
+#[utoipa::path(post, path = "/v1/plan", request_body = PlanRequest, responses(
+    (status = 200, description = "The probes, best first", body = PlanReply),
+))]
+pub async fn plan(State(app): Shared, body: Body) -> Response {
+    let work = app.decisions.run(&app, move |job| {
+        let (request, served): (PlanRequest, _) = (body.parse()?, job.app.live.served());
+        check_count(request.budget, limits::BATCH, "budget")?;
+        let candidates = request.candidates.as_ref().map(|pairs| {
+            each(pairs, "candidates", |pair| pair.ids().map(|(user, service)| (user.into(), service.into())))
+        });
+        let checked = plan::Request {
+            budget: at_least_one(request.budget, "budget")?,
+            per_user: request.per_user.map(|most| at_least_one(most, "per_user")).transpose()?,
+            candidates: candidates.transpose()?,
+            recent: request.recent,
+        };
+        let probes =
+            with_attributes(&served.model, &request.users, &request.services)?.plan(&checked, &job.run)?;
+        Ok(Json(PlanReply { probes, notices: job.notices() }))
+    });
+    work.await
+}

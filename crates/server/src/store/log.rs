@@ -1,0 +1,178 @@
+//! Appending to the log, and reading it back.
+
+use std::borrow::Cow;
+
+use qoscast::core::TimeKind;
+use qoscast::{Entities, Moment, Result, Row, Side};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{Store, failed};
+
+/// How much of the log is meant: the numbers of its last measurement and its last attribute.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub rows: i64,
+    pub attributes: i64,
+}
+
+pub struct Measurement<'a> {
+    pub user: Cow<'a, str>,
+    pub service: Cow<'a, str>,
+    pub time: Moment,
+    /// [`Row::FAILED`] for a probe that failed.
+    pub value: f32,
+    /// How many equal measurements the model held when this one came.
+    pub copies: u32,
+}
+
+pub(super) struct Attribute {
+    /// How many measurements were stored before it.
+    pub after: i64,
+    pub side: Side,
+    pub id: String,
+    pub name: String,
+    pub value: String,
+}
+
+/// What is remembered of a batch, to answer its retry.
+pub struct Batch {
+    pub digest: String,
+    /// The number of the last measurement that was stored with it or before it.
+    pub last: i64,
+}
+
+impl Store {
+    pub fn end(&self) -> Result<Position> {
+        self.ask(end)
+    }
+
+    /// Ends the step that batches have been joining, so that it can be applied.
+    pub fn close_step(&mut self) -> Result<Position> {
+        self.step_open = false;
+        self.end()
+    }
+
+    pub fn batch(&self, key: &str) -> Result<Option<Batch>> {
+        self.ask(|db| {
+            let mut query = db.prepare_cached("SELECT digest, last FROM batches WHERE key = ?")?;
+            query.query_row([key], |row| Ok(Batch { digest: row.get(0)?, last: row.get(1)? })).optional()
+        })
+    }
+
+    /// `retry` is the batch's (idempotency key, digest). Gives the number of the last measurement.
+    pub fn append(
+        &mut self,
+        retry: Option<(&str, &str)>,
+        rows: &[Measurement],
+        attributes: &[Entities; 2],
+    ) -> Result<i64> {
+        let step_open = self.step_open;
+        let (before, after) = self.write(|db| {
+            let before = end(db)?;
+            let mut insert = db.prepare_cached(
+                "INSERT OR IGNORE INTO attributes (after, side, id, name, value) VALUES (?, ?, ?, ?, ?)",
+            )?;
+            for (side, entities) in Side::BOTH.into_iter().zip(attributes) {
+                for (entity, id) in (0..).zip(entities.ids.names()) {
+                    for column in &entities.columns {
+                        if let Some(value) = column.get(entity) {
+                            insert.execute(params![before.rows, side.noun(), id, column.name, value])?;
+                        }
+                    }
+                }
+            }
+            let mut insert = db.prepare_cached("INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+            for (number, row) in (before.rows + 1..).zip(rows) {
+                let (instant, value) =
+                    (row.time.kind == TimeKind::Instant, (row.value != Row::FAILED).then_some(row.value));
+                insert.execute(params![
+                    number,
+                    row.user,
+                    row.service,
+                    instant,
+                    row.time.at,
+                    value,
+                    row.copies
+                ])?;
+            }
+            let after = end(db)?;
+            if let Some((key, digest)) = retry {
+                let mut insert = db.prepare_cached("INSERT INTO batches VALUES (?, ?, ?)")?;
+                insert.execute(params![key, digest, after.rows])?;
+            }
+            if step_open {
+                let sql = "DELETE FROM steps WHERE measurements = ? AND attributes = ?";
+                db.prepare_cached(sql)?.execute([before.rows, before.attributes])?;
+            }
+            add_step(db, after).map(|()| (before, after))
+        })?;
+        self.step_open |= before != after;
+        Ok(after.rows)
+    }
+
+    /// Visits the measurements after number `after`, up to number `last`, each with its number.
+    pub(super) fn measurements(
+        &self,
+        after: i64,
+        last: i64,
+        mut visit: impl FnMut(i64, Measurement) -> Result<()>,
+    ) -> Result<()> {
+        fn read<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<(i64, Measurement<'a>)> {
+            let kind = if row.get(3)? { TimeKind::Instant } else { TimeKind::Slice };
+            let measurement = Measurement {
+                user: row.get_ref(1)?.as_str()?.into(),
+                service: row.get_ref(2)?.as_str()?.into(),
+                time: Moment { kind, at: row.get(4)? },
+                value: row.get::<_, Option<f32>>(5)?.unwrap_or(Row::FAILED),
+                copies: row.get(6)?,
+            };
+            Ok((row.get(0)?, measurement))
+        }
+        let failed = failed(&self.path);
+        let sql = "SELECT * FROM measurements WHERE number > ? AND number <= ? ORDER BY number";
+        let mut query = self.connection.prepare_cached(sql).map_err(&failed)?;
+        let mut rows = query.query([after, last]).map_err(&failed)?;
+        while let Some(row) = rows.next().map_err(&failed)? {
+            let (number, measurement) = read(row).map_err(&failed)?;
+            visit(number, measurement)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn attributes(&self, after: i64, last: i64) -> Result<Vec<Attribute>> {
+        self.ask(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT after, side = 'user', id, name, value FROM attributes
+                 WHERE number > ? AND number <= ? ORDER BY number",
+            )?;
+            let rows = query.query_map([after, last], |row| {
+                let (after, of_user, id, name, value) = row.try_into()?;
+                Ok(Attribute {
+                    after,
+                    side: if of_user { Side::User } else { Side::Service },
+                    id,
+                    name,
+                    value,
+                })
+            });
+            rows?.collect()
+        })
+    }
+}
+
+pub(super) fn end(db: &Connection) -> rusqlite::Result<Position> {
+    let mut query = db.prepare_cached(
+        "SELECT ifnull((SELECT max(number) FROM measurements), 0), ifnull((SELECT max(number) FROM attributes), 0)",
+    )?;
+    query.query_row([], position)
+}
+
+pub(super) fn position(row: &rusqlite::Row) -> rusqlite::Result<Position> {
+    Ok(Position { rows: row.get(0)?, attributes: row.get(1)? })
+}
+
+pub(super) fn add_step(db: &Connection, end: Position) -> rusqlite::Result<()> {
+    db.prepare_cached("INSERT OR IGNORE INTO steps VALUES (?, ?)")?
+        .execute([end.rows, end.attributes])
+        .map(drop)
+}
