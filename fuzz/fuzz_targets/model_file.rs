@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use qoscast::core::{Element, Store, Writer, model_file};
-use qoscast::{Cell, Model, Run, Side};
+use qoscast::recommend::{self, Audience};
+use qoscast::{Cell, Model, Run, Side, Simulation, plan};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
@@ -100,7 +101,6 @@ impl Array {
         let bits = match self.dtype {
             Dtype::F16 => half::f16::from_f64(number).to_bits().into(),
             Dtype::F32 => (number as f32).to_bits().into(),
-            Dtype::F64 => number.to_bits(),
             _ => number as i64 as u64,
         };
         if let Some(start) = (at * size).checked_rem(self.bytes.len()) {
@@ -140,13 +140,10 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
     let mut store = Store::default();
     for array in &arrays {
         let put = match array.dtype {
-            Dtype::U16 => Array::put::<u16>,
             Dtype::U32 => Array::put::<u32>,
             Dtype::U64 => Array::put::<u64>,
-            Dtype::I32 => Array::put::<i32>,
             Dtype::F16 => Array::put::<half::f16>,
             Dtype::F32 => Array::put::<f32>,
-            Dtype::F64 => Array::put::<f64>,
             _ => Array::put::<u8>,
         };
         put(array, &mut store.writer());
@@ -161,20 +158,36 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
     file
 }
 
-fuzz_target!(|input: (u8, Edit, Option<Edit>)| {
+fn ask(model: &Model, run: &Run) {
+    model.describe();
+    let some = |side| (0..model.entities(side).len() as u32).take(6).chain([Cell::UNKNOWN]);
+    let times = [0, model.slice(None).unwrap()];
+    let pairs = some(Side::User).flat_map(|user| some(Side::Service).map(move |service| (user, service)));
+    let cells: Vec<Cell> =
+        pairs.flat_map(|(user, service)| times.map(|time| Cell { user, service, time })).collect();
+    if let Ok(answers) = model.predict(&cells, &[0.1, 0.9], run) {
+        let all = answers.prediction.iter().chain(&answers.mean).chain(answers.quantiles.iter().flatten());
+        let all = all.chain(answers.failure_rate.iter().flatten());
+        all.for_each(|value| assert!(value.is_finite(), "{} predicted {value}", model.spec().name()));
+    }
+}
+
+fn prepare() {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+}
+
+fuzz_target!(init: prepare(), |input: (u8, Edit, Option<Edit>)| {
     let (model, first, second) = input;
     let edits: Vec<Edit> = [first].into_iter().chain(second).collect();
     let Ok(model) = Model::from_bytes(altered(&MODELS[usize::from(model) % MODELS.len()], &edits)) else {
         return;
     };
-    model.describe();
-    let some = |side| (0..model.entities(side).len() as u32).take(4).chain([Cell::UNKNOWN]);
-    let times = [0, model.slice(None).unwrap()];
-    let pairs = some(Side::User).flat_map(|user| some(Side::Service).map(move |service| (user, service)));
-    let cells: Vec<Cell> =
-        pairs.flat_map(|(user, service)| times.map(|time| Cell { user, service, time })).collect();
-    if let Ok(answers) = model.predict(&cells, &[0.1, 0.9], &Run::default()) {
-        let all = answers.prediction.iter().chain(&answers.mean).chain(answers.quantiles.iter().flatten());
-        all.for_each(|value| assert!(value.is_finite(), "{} predicted {value}", model.spec().name()));
+    let run = &Run::default();
+    ask(&model, run);
+    let _ = model.recommend(&recommend::Request::new(Audience::GroupBy("user_region".into())), run);
+    let _ = model.plan(&plan::Request { budget: 3, ..Default::default() }, run);
+    let news = Simulation { users: 7, services: 9, rows: 12, ..Simulation::default() }.dataset(run).unwrap();
+    if let Ok((updated, _)) = model.update(&news, run) {
+        ask(&updated, run);
     }
 });

@@ -20,6 +20,12 @@ fn prepare() {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
 }
 
+/// With its rows repeated, since short files never reach the short cut for plain text.
+fn lengthened(bytes: &[u8]) -> Vec<u8> {
+    let (header, rows) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
+    [header, &rows.repeat(1 + 9000 / rows.len())].concat()
+}
+
 fn read(path: &Path, bytes: &[u8]) -> Result<()> {
     let (source, run) = (path.to_string_lossy().into_owned(), Run::default());
     // The length picks the reader, so that a corpus can hold ordinary files.
@@ -51,7 +57,7 @@ fuzz_target!(init: prepare(), |bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     let last = text.rsplit([',', '\n']).next().unwrap_or_default();
     let _ = (parse_moment(last, None), parse_value(last, Some("ms")));
-    std::fs::write(FILE.path(), bytes).unwrap();
+    std::fs::write(FILE.path(), if bytes.len() % 20 == 4 { lengthened(bytes) } else { bytes.to_vec() }).unwrap();
     if let Err(error) = read(FILE.path(), bytes) {
         assert!(!error.to_string().contains('\n'), "{error}");
     }
