@@ -60,8 +60,7 @@ impl History {
             sizes[row.user as usize] += 1;
         }
         let mut lists: Vec<Vec<Sample>> = sizes.into_iter().map(Vec::with_capacity).collect();
-        let mut history =
-            Self { counts: [vec![0; users], vec![0; services]], window: MAX_WINDOW, ..Self::default() };
+        let mut history = Self { counts: [vec![0; users], vec![0; services]], ..Self::default() };
         for row in rows {
             lists[row.user as usize].push(history.admit(row));
         }
@@ -70,6 +69,7 @@ impl History {
             list.into()
         };
         history.lists = lists.into_par_iter().map(finish).collect();
+        history.window = history.affordable_window();
         history
     }
 
@@ -81,8 +81,12 @@ impl History {
         Sample { service: row.service, time: row.time, arrival: self.arrivals, value: row.value }
     }
 
-    /// The most samples of one pair that the budget allows.
-    pub fn affordable_window(&self) -> usize {
+    /// The most samples of one pair that a trimmed history keeps.
+    pub fn window(&self) -> usize {
+        self.window
+    }
+
+    fn affordable_window(&self) -> usize {
         let mut pairs_of_size = vec![0_usize; MAX_WINDOW + 1];
         for pair in self.lists.iter().flat_map(|list| pairs(list)) {
             pairs_of_size[pair.len().min(MAX_WINDOW)] += 1;
@@ -97,8 +101,7 @@ impl History {
     /// Cuts each pair to as many samples as the budget allows: the latest, or an even spread
     /// where there is no time, since a file's order may follow its values.
     pub fn trim(&mut self, timed: bool) {
-        let window = self.affordable_window();
-        self.window = window;
+        let window = self.window;
         self.lists.par_iter_mut().for_each(|list| {
             if pairs(list).any(|pair| pair.len() > window) {
                 *list = cut(list, window, timed);

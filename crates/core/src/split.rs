@@ -3,6 +3,8 @@
 //! A random split gives each cell a seeded lottery number. Repeats of a cell, and both directions
 //! of a pair of machines, draw the same number, so they always land on the same side.
 
+use std::borrow::Borrow;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -137,10 +139,10 @@ fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) 
 }
 
 /// The slices that hold a value, rising.
-pub fn occupied_slices(rows: &[Row], slices: u32) -> Vec<u32> {
+pub fn occupied_slices(rows: impl IntoIterator<Item = impl Borrow<Row>>, slices: u32) -> Vec<u32> {
     let mut occupied = vec![false; slices.max(1) as usize];
-    for row in rows.iter().filter(|row| !row.failed()) {
-        occupied[row.time as usize] = true;
+    for row in rows {
+        occupied[row.borrow().time as usize] |= !row.borrow().failed();
     }
     (0..).zip(occupied).filter(|&(_, full)| full).map(|(slice, _)| slice).collect()
 }

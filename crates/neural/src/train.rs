@@ -15,6 +15,8 @@ use crate::weights::{Plan, Weights};
 
 /// Small data gets smaller batches, or several passes, so that an epoch has this many steps.
 const FEWEST_STEPS: usize = 16;
+/// A handful of rows is learnt by heart in fewer.
+const ROWS_PER_EXTRA_STEP: usize = 8;
 const SMALLEST_BATCH: usize = 16;
 /// The share of the learning rates with which a refit starts.
 const REFIT_PACE: f32 = 0.3;
@@ -148,7 +150,12 @@ struct Batches {
 impl Batches {
     fn new(rows: usize, largest: usize) -> Self {
         let per_pass = rows.div_ceil(largest.min(rows.div_ceil(FEWEST_STEPS).max(SMALLEST_BATCH)));
-        Self { order: (0..rows as u32).collect(), per_pass, per_epoch: per_pass.max(FEWEST_STEPS), dealt: 0 }
+        Self {
+            order: (0..rows as u32).collect(),
+            per_pass,
+            per_epoch: per_pass.max(FEWEST_STEPS.min(rows / ROWS_PER_EXTRA_STEP)),
+            dealt: 0,
+        }
     }
 
     fn next(&mut self, rng: &mut Rng) -> &[u32] {
@@ -171,7 +178,7 @@ mod tests {
         for (rows, largest) in [(1, 256), (5, 2), (300, 256), (10_000, 256)] {
             let (mut batches, mut rng, mut seen) =
                 (Batches::new(rows, largest), Run::new(0).rng(0), vec![false; rows]);
-            assert!(batches.per_epoch >= FEWEST_STEPS);
+            assert!(batches.per_epoch >= FEWEST_STEPS || rows < 100);
             for _ in 0..batches.per_epoch {
                 let batch = batches.next(&mut rng);
                 assert!((1..=largest).contains(&batch.len()));

@@ -13,6 +13,10 @@ pub(super) enum Derivation {
     /// The /24 of an IPv4 address, or the /48 of an IPv6 one.
     Subnet,
     Host,
+    /// The top-level domain of a URL.
+    Domain,
+    /// The last part of a URL's path, which hosts that run the same software share.
+    Endpoint,
     /// `AS3356` of `AS3356 Level 3`, since one network goes by several names.
     AsNumber,
     /// The range that a number falls in, between these edges.
@@ -26,6 +30,12 @@ pub(super) fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|x: &f64| x.is_finite())
 }
 
+/// The host and the path.
+fn split_url(text: &str) -> Option<(&str, &str)> {
+    let address = text.split_once("://")?.1.split(['?', '#']).next()?;
+    Some(address.split_once('/').unwrap_or((address, "")))
+}
+
 impl Derivation {
     pub(super) fn apply<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
         match self {
@@ -34,9 +44,13 @@ impl Derivation {
                 IpAddr::V4(address) => format!("{:?}", &address.octets()[..3]).into(),
                 IpAddr::V6(address) => format!("{:x?}", &address.segments()[..3]).into(),
             }),
-            Self::Host => {
-                let (_, rest) = text.split_once("://")?;
-                Some(rest.split(['/', '?', '#']).next()?.to_lowercase().into())
+            Self::Host => Some(split_url(text)?.0.to_lowercase().into()),
+            Self::Domain => {
+                let (_, domain) = split_url(text)?.0.split(':').next()?.rsplit_once('.')?;
+                domain.starts_with(char::is_alphabetic).then(|| domain.to_lowercase().into())
+            }
+            Self::Endpoint => {
+                Some(split_url(text)?.1.rsplit('/').find(|part| !part.is_empty())?.to_lowercase().into())
             }
             Self::AsNumber => {
                 let word = text.split_whitespace().next()?;
@@ -65,6 +79,25 @@ impl Derivation {
             numbers.sort_by(f64::total_cmp);
             return vec![Self::Band((1..BANDS).map(|i| numbers[i * numbers.len() / BANDS]).collect())];
         }
-        [Self::Whole, Self::Subnet, Self::Host].into_iter().filter(suits).collect()
+        [Self::Whole, Self::Subnet, Self::Host, Self::Domain, Self::Endpoint]
+            .into_iter()
+            .filter(suits)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Derivation::{Domain, Endpoint, Host};
+
+    #[test]
+    fn a_url_gives_its_host_domain_and_endpoint() {
+        let parts =
+            |url| [Host, Domain, Endpoint].map(|part| part.apply(url).unwrap_or("-".into()).into_owned());
+        assert_eq!(
+            parts("https://API.example.de:8443/v1/Health/?to=a/b"),
+            ["api.example.de:8443", "de", "health"]
+        );
+        assert_eq!(parts("http://10.0.0.1?x"), ["10.0.0.1", "-", "-"]);
     }
 }

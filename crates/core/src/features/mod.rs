@@ -20,7 +20,7 @@ pub enum Role {
     /// An autonomous system or ISP.
     Network,
     Provider,
-    /// An IP address, its subnet or a host name.
+    /// An IP address or a URL, or a part of one.
     Address,
     Other,
 }
@@ -30,7 +30,7 @@ fn role_of(name: &str, derivation: &Derivation) -> Role {
         ["country", "province", "state", "city", "region", "zone", "continent", "location", "site", "metro"];
     match derivation {
         Derivation::AsNumber => Role::Network,
-        Derivation::Subnet | Derivation::Host => Role::Address,
+        Derivation::Subnet | Derivation::Host | Derivation::Domain | Derivation::Endpoint => Role::Address,
         Derivation::Band(_) => Role::Other,
         Derivation::Whole if mentions(name, &PLACES) => Role::Place,
         Derivation::Whole if mentions(name, &["as", "asn", "isp", "network", "carrier"]) => Role::Network,

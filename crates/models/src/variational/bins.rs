@@ -4,7 +4,7 @@ use qoscast_core::stats::mean_and_deviation;
 use serde::{Deserialize, Serialize};
 
 /// The blur of a training value, in logarithms, for values that vary by a factor of e or more.
-const BLUR: f32 = 0.08;
+const BLUR: f32 = 0.06;
 /// The bins that resolve the tail end here; a few wide ones hold the outliers above.
 const BULK: f64 = 0.999;
 /// The last bin reaches this far past the largest value, as a share of the values' range.

@@ -7,7 +7,7 @@ use half::slice::HalfFloatSliceExt;
 use qoscast_core::{Cell, Error, Reader, Result, World, Writer};
 
 use super::layout::{ABSENT, Key, Layout, UNSEEN};
-use super::network::{Flow, Parts};
+use super::network::{Flow, LEAST_CHANCE, Parts};
 use crate::simd::{WIDEST, vectorised};
 
 /// The means of one table, for all members.
@@ -59,46 +59,37 @@ pub(super) struct Ensemble {
     pub networks: Arc<Vec<Vec<f32>>>,
 }
 
-/// The members' summed probabilities for a batch.
+/// For each bin and row of a batch, the members' summed chances of a value above the bin.
 pub(super) struct Histograms {
-    values: Vec<f32>,
+    above: Vec<f32>,
     stride: usize,
+    members: f32,
 }
 
 impl Histograms {
-    pub fn add(&mut self, other: &[f32]) {
-        vectorised!(|lanes| for at in lanes.starts(other.len()) {
-            lanes.load(other, at).add_to(&mut self.values, at);
-        });
-    }
-
-    /// Turns the sums into cumulative probabilities.
-    pub fn cumulative(mut self) -> Cumulative {
-        vectorised!(|lanes| for at in lanes.starts(self.stride) {
-            let mut total = lanes.splat(0.0);
-            for bin in self.values.chunks_exact_mut(self.stride) {
-                total = total + lanes.load(bin, at);
-                total.store(bin, at);
-            }
-            for bin in self.values.chunks_exact_mut(self.stride) {
-                (lanes.load(bin, at) / total).store(bin, at);
+    fn add(&mut self, flow: &Flow) {
+        self.members += 1.0;
+        vectorised!(|lanes| for at in lanes.starts(flow.rows.next_multiple_of(WIDEST)) {
+            let mut above = lanes.splat(1.0);
+            for (passes, sum) in
+                flow.output.chunks_exact(self.stride).zip(self.above.chunks_exact_mut(self.stride))
+            {
+                above = (above * lanes.load(passes, at)).max(lanes.splat(LEAST_CHANCE));
+                above.add_to(sum, at);
             }
         });
-        Cumulative(self)
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        self.add(&other.values);
-        self
+        self.above.iter_mut().zip(other.above).for_each(|(sum, other)| *sum += other);
+        Self { members: self.members + other.members, ..self }
     }
-}
 
-pub(super) struct Cumulative(Histograms);
-
-impl Cumulative {
     /// For each bin, the chance that the row's value lies in it or below.
-    pub fn of(&self, row: usize) -> impl Iterator<Item = f32> {
-        self.0.values[row..].iter().step_by(self.0.stride).copied()
+    pub fn cumulative(&self, row: usize) -> impl Iterator<Item = f32> {
+        let (share, last) = (1.0 / self.members.max(1.0), self.above.len() - self.stride);
+        let inner = self.above[..last].iter().skip(row).step_by(self.stride);
+        inner.map(move |above| (1.0 - above * share).max(0.0)).chain([1.0])
     }
 }
 
@@ -112,9 +103,8 @@ impl Ensemble {
     ) -> Histograms {
         let layout = &self.layout;
         let mut flow = Flow::new(layout, cells.len());
-        let flat = if self.networks.is_empty() { 1.0 } else { 0.0 };
         let mut histograms =
-            Histograms { values: vec![flat; flow.output.len()], stride: flow.output_stride() };
+            Histograms { above: vec![0.0; flow.output.len()], stride: flow.output_stride(), members: 0.0 };
         for (row, cell) in cells.iter().enumerate() {
             describe(row, flow.locate(layout, world, row, cell).1);
         }
@@ -130,7 +120,7 @@ impl Ensemble {
                 }
             }
             flow.forward(layout, &parts, parameters);
-            histograms.add(&flow.output);
+            histograms.add(&flow);
         }
         histograms
     }
@@ -176,7 +166,7 @@ impl Ensemble {
             return Err(Error::damaged("its network has an impossible shape"));
         }
         let total = Parts::of(&layout).total;
-        let networks: Vec<f32> = saved.get_shaped("networks", &[members, total])?;
+        let networks = saved.get_finite("networks", &[members, total])?;
         let mut tables = Vec::new();
         for (index, key) in layout.tables.iter().enumerate() {
             let (saved, width) = (saved.scope(index), layout.span(key.vector()).1);
@@ -185,7 +175,7 @@ impl Ensemble {
             tables.push(Arc::new(Means {
                 values,
                 learnt,
-                log_priors: saved.get_shaped("log_priors", &[members, width])?,
+                log_priors: saved.get_finite("log_priors", &[members, width])?,
             }));
         }
         Ok(Self { layout, tables, networks: Arc::new(networks.chunks(total).map(<[f32]>::to_vec).collect()) })

@@ -1,5 +1,5 @@
 //! The default model: Gaussian vectors for users, services and their attributes feed a small
-//! network that gives a histogram of the value.
+//! network that gives the chance of exceeding each value bin.
 //!
 //! `learn` fits and updates it, and `answer` turns the histograms into calibrated distributions.
 

@@ -1,4 +1,4 @@
-//! One member's dense part: the maps of position, two hidden layers and the softmax.
+//! One member's dense part: the maps of position, two hidden layers and the output.
 
 use std::ops::Range;
 
@@ -12,6 +12,9 @@ use crate::simd::{WIDEST, vectorised};
 
 /// The three coordinates and a constant.
 pub(super) const POSITION_INPUTS: usize = 4;
+
+/// Keeps a product of chances out of the slow subnormal range.
+pub(super) const LEAST_CHANCE: f32 = 1e-15;
 
 /// Where each part lies in the flat list of parameters. Weights are [input][output].
 #[derive(Clone, Debug)]
@@ -39,7 +42,7 @@ impl Parts {
         Self { places, weights, biases, sizes, total }
     }
 
-    /// Random weights, under an output that starts at the log `shares` of the bins.
+    /// Random weights, under an output that starts at the `shares` of the bins.
     pub fn initial(&self, shares: &[f32], rng: &mut Rng) -> Vec<f32> {
         let mut parameters = vec![0.0; self.total];
         let layers =
@@ -48,8 +51,10 @@ impl Parts {
             let bound = 1.0 / (inputs as f32).sqrt();
             parameters[range.clone()].fill_with(|| rng.random_range(-bound..bound));
         }
-        for (bias, share) in parameters[self.biases[2].clone()].iter_mut().zip(shares) {
-            *bias = share.ln();
+        let mut above = 0.01;
+        for (bias, share) in parameters[self.biases[2].clone()].iter_mut().zip(shares).rev() {
+            *bias = (share / above).ln();
+            above += share;
         }
         parameters
     }
@@ -71,7 +76,8 @@ pub(super) struct Flow {
     pub positions: [Vec<[f32; POSITION_INPUTS]>; 2],
     /// [row][unit].
     pub hidden: [Vec<f32>; 2],
-    /// [bin][row], with rows of [`Self::output_stride`], so that sums over bins are vector sums.
+    /// The chance that a value which reaches a bin also passes it. [bin][row], with rows of
+    /// [`Self::output_stride`], so that products over bins are vector products.
     pub output: Vec<f32>,
 }
 
@@ -125,7 +131,7 @@ impl Flow {
         (vectors, &mut rest[1..])
     }
 
-    /// From the sums of the tables in the input to the bins' probabilities in the output.
+    /// From the sums of the tables in the input to the output.
     pub fn forward(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
         self.combine(layout, parts, parameters);
         for layer in 0..2 {
@@ -146,7 +152,12 @@ impl Flow {
             parts.weights(parameters, 2).transpose(),
             hidden.transpose(),
         );
-        self.softmax(&parameters[parts.biases[2].clone()]);
+        let (biases, stride) = (&parameters[parts.biases[2].clone()], self.output_stride());
+        vectorised!(|lanes| for (logits, &bias) in self.output.chunks_exact_mut(stride).zip(biases) {
+            for at in lanes.starts(self.rows.next_multiple_of(WIDEST)) {
+                (lanes.splat(1.0) / ((lanes.load(logits, at) + bias).exp() + 1.0)).store(logits, at);
+            }
+        });
     }
 
     fn combine(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
@@ -165,25 +176,6 @@ impl Flow {
                     both = both * vector;
                 }
                 both.store(input, product + at);
-            }
-        });
-    }
-
-    fn softmax(&mut self, biases: &[f32]) {
-        let stride = self.output_stride();
-        vectorised!(|lanes| for at in lanes.starts(self.rows.next_multiple_of(WIDEST)) {
-            let (mut highest, mut total) = (lanes.splat(f32::MIN), lanes.splat(0.0));
-            for (logits, &bias) in self.output.chunks_exact(stride).zip(biases) {
-                highest = highest.max(lanes.load(logits, at) + bias);
-            }
-            for (logits, &bias) in self.output.chunks_exact_mut(stride).zip(biases) {
-                let odds = (lanes.load(logits, at) + bias - highest).exp();
-                odds.store(logits, at);
-                total = total + odds;
-            }
-            let share = lanes.splat(1.0) / total;
-            for odds in self.output.chunks_exact_mut(stride) {
-                (lanes.load(odds, at) * share).store(odds, at);
             }
         });
     }

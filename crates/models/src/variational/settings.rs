@@ -49,7 +49,6 @@ impl Settings for Variational {
             members: Some(2),
             steps: 2000,
             passes: 0.5,
-
             hidden: Some(64),
             bins: 32,
             table_rate: 0.05,
@@ -97,8 +96,8 @@ pub(super) struct Effort {
 impl Variational {
     pub(super) fn effort(&self, rows: usize) -> Effort {
         let (members, batch, hidden, score_weight) = match rows {
-            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 64, 3.0),
-            _ => (2, 1024, 128, 8.0),
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 64, 1.5),
+            _ => (2, 1024, 128, 3.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
         let visits = self.passes * rows.min(VERY_LARGE).max(rows / 4) as f64;

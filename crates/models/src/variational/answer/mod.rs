@@ -7,11 +7,13 @@ mod drift;
 
 use std::sync::Arc;
 
-use qoscast_core::{Cell, Distribution, Error, Forecaster, Reader, Result, Row, Run, Side, World, Writer};
+use qoscast_core::{
+    Cell, Distribution, Error, Forecaster, Reader, Result, Row, Run, Sample, Side, World, Writer,
+};
 use rayon::prelude::*;
 
 use super::bins::Bins;
-use super::ensemble::{Cumulative, Ensemble, Histograms};
+use super::ensemble::{Ensemble, Histograms};
 use super::layout::Question;
 use super::learn::relearn;
 use super::recent;
@@ -71,21 +73,22 @@ impl Fitted {
             learnt_from: Arc::new(Side::BOTH.map(counts)),
         };
         if let Some(histograms) = histograms {
-            model.calibrate(world, checks, &histograms.cumulative());
+            model.calibrate(world, checks, &histograms);
         }
         model
     }
 
-    fn calibrate(&mut self, world: &World, checks: &[Check], histograms: &Cumulative) {
+    fn calibrate(&mut self, world: &World, checks: &[Check], histograms: &Histograms) {
         let ground = |check: &Check| {
+            let pair = world.history.of_pair(check.question.cell.user, check.question.cell.service);
             let record =
-                check.sees_pair && self.describe(world, &check.question, &mut [0.0; recent::FEATURES]);
+                check.sees_pair && self.describe(pair, &check.question, &mut [0.0; recent::FEATURES]);
             Ground::of(check.newcomer, check.question.forecast, record)
         };
         let grounds: Vec<Ground> = checks.iter().map(ground).collect();
         let distribution = |calibration: &Calibration, index: usize| {
             let mut out = Distribution::default();
-            calibration.apply(grounds[index], &self.bins, histograms.of(index), &mut out);
+            calibration.apply(grounds[index], &self.bins, histograms.cumulative(index), &mut out);
             out
         };
         let raw = (0..checks.len())
@@ -124,19 +127,10 @@ impl Fitted {
     }
 
     /// Fills the inputs that tell of the question's pair, and says whether it has a record.
-    pub(super) fn describe(&self, world: &World, question: &Question, out: &mut [f32]) -> bool {
-        let Cell { user, service, .. } = question.cell;
-        self.ensemble.layout.is_timed() && {
-            let pair = world.history.of_pair(user, service);
-            recent::describe(
-                pair,
-                question,
-                self.ensemble.layout.nearest,
-                |sample| self.drift.original(user, sample),
-                &self.bins,
-                out,
-            )
-        }
+    pub(super) fn describe(&self, pair: &[Sample], question: &Question, out: &mut [f32]) -> bool {
+        let (layout, value_of) =
+            (&self.ensemble.layout, |sample: &Sample| self.drift.original(question.cell.user, sample));
+        layout.is_timed() && recent::describe(pair, question, layout.nearest, value_of, &self.bins, out)
     }
 
     fn learnt_from(&self, side: Side, entity: u32) -> u32 {
@@ -152,11 +146,12 @@ impl Fitted {
         mut answer: impl FnMut(&Cell, &mut Distribution),
     ) {
         let questions: Vec<Question> = cells.iter().map(|&cell| self.question(world, cell)).collect();
+        let pairs: Vec<&[Sample]> =
+            cells.iter().map(|cell| world.history.of_pair(cell.user, cell.service)).collect();
         let mut records = vec![false; cells.len()];
         let histograms = self.ensemble.histograms(world, cells, |index, out| {
-            records[index] = self.describe(world, &questions[index], out);
+            records[index] = self.describe(pairs[index], &questions[index], out);
         });
-        let histograms = histograms.cumulative();
         let (mut calibrated, mut mixed, mut samples) =
             (Distribution::default(), Distribution::default(), Vec::new());
         for (index, (cell, question)) in cells.iter().zip(&questions).enumerate() {
@@ -164,8 +159,8 @@ impl Fitted {
                 .into_iter()
                 .find(|&side| self.learnt_from(side, cell.entity(side)) == 0);
             let ground = Ground::of(newcomer, question.forecast, records[index]);
-            self.calibration.apply(ground, &self.bins, histograms.of(index), &mut calibrated);
-            let pair = if own { world.history.of_pair(cell.user, cell.service) } else { &[] };
+            self.calibration.apply(ground, &self.bins, histograms.cumulative(index), &mut calibrated);
+            let pair = if own { pairs[index] } else { &[] };
             let blend = self.blends[usize::from(question.forecast)];
             // A question about a slice of the data also sees what was measured in that slice.
             let same_slice = cell.time < world.slices.max(1) || !self.ensemble.layout.is_timed();

@@ -65,11 +65,16 @@ impl<'a> Examples<'a> {
         (0..history.users()).flat_map(of_user).filter(|row| !row.failed())
     }
 
-    fn at(&self, index: usize) -> Example<'a> {
+    fn user_of(&self, index: usize) -> u32 {
         let mut user = self.marks[index / ROWS_PER_MARK];
         while self.ends[user as usize] <= index {
             user += 1;
         }
+        user
+    }
+
+    #[inline]
+    fn at(&self, index: usize, user: u32) -> Example<'a> {
         let samples = self.history.of_user(user);
         let index = index + samples.len() - self.ends[user as usize];
         Example { row: samples[index].row(user), samples, index }
@@ -93,9 +98,11 @@ impl<'a> Examples<'a> {
             if walk.next == self.len() {
                 *walk = self.walk(rng);
             }
-            // Rows are fetched before they are looked at, so that their cache misses overlap.
+            // Rows are found, fetched and looked at in turn, so that their cache misses overlap.
             let (kept, end) = (batch.len(), self.len().min(walk.next + (size - batch.len()) as u64));
-            batch.extend((walk.next..end).map(|index| self.at(walk.order.at(index) as usize)));
+            let places = (walk.next..end).map(|index| walk.order.at(index) as usize);
+            let places: Vec<(usize, u32)> = places.map(|index| (index, self.user_of(index))).collect();
+            batch.extend(places.into_iter().map(|(index, user)| self.at(index, user)));
             batch.extract_if(kept.., |Example { row, .. }| row.failed() || !wanted(row)).for_each(drop);
             walk.next = end;
         }

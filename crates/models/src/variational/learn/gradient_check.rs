@@ -7,8 +7,10 @@ use rand::RngExt;
 use super::super::bins::{Bins, Targets};
 use super::super::layout::{ABSENT, Key, Layout};
 use super::super::network::Parts;
+use super::priors::Priors;
 use super::table::Table;
-use super::trainer::{Pace, Trainer};
+use super::trainer::{KL_WEIGHT, Pace, Trainer};
+use super::twins::Twins;
 
 const ROWS: usize = 16;
 const KEYS: usize = 3;
@@ -28,6 +30,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     /// `all` is the network's parameters and then, per table, its Gaussians and its log prior.
+    /// The last key of the first table has a twin in the second.
     fn loss(&self, all: &[f64]) -> f64 {
         (0..ROWS).map(|row| self.loss_of(all, row)).sum()
     }
@@ -46,10 +49,16 @@ impl Case<'_> {
                     [2 * pick as usize, 2 * pick as usize + 1, 2 * KEYS].map(|i| table[i * WIDTH]);
                 mean += own;
                 variance += (2.0 * log_sd).exp();
-                let kl = log_prior - log_sd
-                    + ((2.0 * log_sd).exp() + own * own) / (2.0 * (2.0 * log_prior).exp())
-                    - 0.5;
-                loss += if pick == 0 { 0.0 } else { kl / f64::from(COUNTS[pick as usize]) };
+                let twin =
+                    if (index, pick) == (0, 2) { (2.0 * table[(4 * KEYS + 1) * WIDTH]).exp() } else { 0.0 };
+                let square = (2.0 * log_prior).exp() + twin;
+                let kl = 0.5 * square.ln() - log_sd
+                    + 2.0 * (((2.0 * log_sd).exp() + own * own) / (3.0 * square)).ln_1p();
+                loss += if pick == 0 {
+                    0.0
+                } else {
+                    f64::from(KL_WEIGHT) * kl / f64::from(COUNTS[pick as usize])
+                };
             }
             for axis in (0..4).filter(|_| vector < 2) {
                 let weight = all[self.parts.places[vector].start + axis * WIDTH + dimension];
@@ -69,7 +78,6 @@ impl Case<'_> {
             };
             input = (0..outputs).map(unit).collect();
         }
-        let total: f64 = input.iter().map(|logit| logit.exp()).sum();
         let ((log, single), mut predicted, mut reached) = (self.truths[row], 0.0, 0.0);
         for (bin, logit) in input.iter().enumerate() {
             let t =
@@ -79,8 +87,9 @@ impl Case<'_> {
             } else {
                 3.0 * t * t - 2.0 * t * t * t
             };
-            predicted += logit.exp() / total;
-            loss += (target - reached) * (total.ln() - logit);
+            let chance = (1.0 - predicted) / (1.0 + (-logit).exp());
+            predicted += chance;
+            loss -= (target - reached) * chance.ln();
             loss += f64::from(self.targets.weights[bin]) * (predicted - target).powi(2);
             reached = target;
         }
@@ -105,23 +114,32 @@ fn every_gradient_matches_finite_differences() {
     };
     let (targets, parts) = (bins.targets(layout.score_weight), Parts::of(&layout));
     let mut all = parts.initial(&vec![1.0; bins.len()], &mut rng);
+    let logs: Vec<f32> = (0..layout.tables.len() * WIDTH).map(|_| rng.random_range(-1.0..0.0)).collect();
+    let groups = [Twins::alone(layout.tables.len()), vec![vec![0, 1]]].concat();
     let tables = (0..layout.tables.len()).map(|index| {
-        let mut table = Table::new(KEYS, (0..WIDTH).map(|_| rng.random_range(-1.0..0.0)).collect(), ROWS);
+        let own = index as u16;
+        let mut table = Table::new(vec![own, own, if index == 0 { 4 } else { own }], WIDTH, ROWS);
         for key in 0..KEYS {
             let (mean, log_deviation) = table.gaussian(key);
             mean.fill_with(|| rng.random_range(-1.0..1.0));
             log_deviation.fill_with(|| rng.random_range(-2.0..0.0));
             all.extend(mean.iter().chain(log_deviation.iter()));
         }
-        all.extend(&table.log_prior);
+        all.extend(&logs[index * WIDTH..][..WIDTH]);
         table.picks.fill_with(|| rng.random_range(0..KEYS as u32));
         table.picks[0] = if index == 1 { ABSENT } else { 1 };
         table
     });
     let tables: Vec<Table> = tables.collect();
     let picks = tables.iter().map(|table| table.picks.clone()).collect();
-    let mut trainer =
-        Trainer::new(&layout, &targets, all[..parts.total].to_vec(), tables, Run::new(5).rng(1));
+    let mut trainer = Trainer::new(
+        &layout,
+        &targets,
+        all[..parts.total].to_vec(),
+        tables,
+        Priors::new(logs, WIDTH, &groups),
+        Run::new(5).rng(1),
+    );
     for row in 0..ROWS {
         trainer.truths.set(row, if row < 2 { 0.0 } else { rng.random_range(0.0..100.0) }, &bins);
         trainer.flow.input[row * layout.stride()..][layout.learnt_inputs()..layout.inputs()]
@@ -139,7 +157,7 @@ fn every_gradient_matches_finite_differences() {
         .collect();
     for vector in 0..3 {
         let (mut means, mut variances) = (vec![0.0; ROWS * WIDTH], vec![0.0; ROWS * WIDTH]);
-        let tables = layout.tables.iter().zip(&trainer.tables).filter(|(key, _)| key.vector() == vector);
+        let tables = layout.tables.iter().zip(&mut trainer.tables).filter(|(key, _)| key.vector() == vector);
         tables.for_each(|(_, table)| table.gather(&mut means, WIDTH, &mut variances));
         for (i, (ratio, variance)) in trainer.spreads[vector].iter().zip(variances).enumerate() {
             given[i / WIDTH][vector * WIDTH + i % WIDTH] = (ratio * variance.sqrt()).into();
@@ -151,12 +169,14 @@ fn every_gradient_matches_finite_differences() {
 
     trainer.learn_from_sample(
         &vec![COUNTS.to_vec(); layout.tables.len()],
-        Pace { table_rate: 0.0, rate: Some(0.0), kl_weight: 1.0 },
+        Pace { table_rate: 0.01, rate: Some(0.0), kl_weight: 1.0 },
     );
     let mut derived = trainer.gradients.clone();
-    for table in &trainer.tables {
-        derived.extend((0..KEYS).flat_map(|key| table.first_moments(key)).map(|moment| 10.0 * moment));
-        derived.extend(&table.by_log_prior);
+    for (table, by_log) in trainer.tables.iter().zip(trainer.priors.by_logs.chunks(WIDTH)) {
+        for key in 0..KEYS {
+            derived.extend(table.first_gradients(key, &all[derived.len()..]));
+        }
+        derived.extend(by_log);
     }
     let mut all: Vec<f64> = all.into_iter().map(f64::from).collect();
     assert_eq!(derived.len(), all.len());

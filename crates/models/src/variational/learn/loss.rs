@@ -1,6 +1,7 @@
 //! Cross-entropy against the blurred true bin, plus the ranked probability score.
 
 use super::super::bins::{Bins, Targets};
+use super::super::network::LEAST_CHANCE;
 use crate::simd::{WIDEST, vectorised};
 
 /// The true values of a batch.
@@ -21,38 +22,36 @@ impl Truths {
     }
 }
 
-/// Turns the probabilities in `output`, [bin][row], into the gradient of the loss by the logits,
-/// and sums that over the rows into `by_bias`.
+/// Turns the chances of passing in `output`, [bin][row], into the gradient of the loss by the
+/// logits, and sums that over the rows into `by_bias`.
 pub(super) fn differentiate(output: &mut [f32], truths: &Truths, targets: &Targets, by_bias: &mut [f32]) {
     let bins = targets.weights.len();
     let stride = output.len() / bins;
-    let [mut misses, mut shares, mut sums] = [(); 3].map(|()| vec![0.0; bins * WIDEST]);
+    let [mut by_entropy, mut misses, mut sums] = [(); 3].map(|()| vec![[0.0; WIDEST]; bins]);
     vectorised!(|lanes| for at in lanes.starts(truths.logs.len()) {
         let (log, single) = (lanes.load(&truths.logs, at), lanes.load(&truths.singles, at));
-        let [mut predicted, mut reached, mut expected] = [lanes.splat(0.0); 3];
-        for bin in 0..bins {
-            let inside =
-                ((lanes.splat(targets.log_ends[bin]) - log) * targets.sharpness + 0.5).clamp(0.0, 1.0);
-            let blurred = inside * inside * (inside * -2.0 + 3.0);
-            let exact = (lanes.splat(bin as f32 + 2.0) - single).clamp(0.0, 1.0);
-            let target = single.if_positive(exact, blurred);
-            predicted = predicted + lanes.load(output, bin * stride + at);
-            let miss = (predicted - target) * (2.0 * targets.weights[bin]);
-            miss.store(&mut misses, bin * WIDEST);
-            (target - reached).store(&mut shares, bin * WIDEST);
-            expected = miss.mul_add(predicted, expected);
-            reached = target;
+        let [mut above, mut reaches] = [lanes.splat(1.0); 2];
+        for (bin, (&end, &weight)) in targets.log_ends.iter().zip(&targets.weights).enumerate() {
+            let past = ((log - end) * targets.sharpness + 0.5).clamp(0.0, 1.0);
+            let exact = (single - (bin as f32 + 1.0)).clamp(0.0, 1.0);
+            let truly_above = single.if_positive(exact, past * past * (past * -2.0 + 3.0));
+            let passes = lanes.load(output, bin * stride + at);
+            above = (above * passes).max(lanes.splat(LEAST_CHANCE));
+            (truly_above - passes * reaches).store(&mut by_entropy[bin], 0);
+            ((above - truly_above) * above * (2.0 * weight)).store(&mut misses[bin], 0);
+            reaches = truly_above;
         }
-        // A bin's probability counts in the cumulative one of every bin from it up.
-        let mut later = lanes.splat(1.0) - expected;
+        // A bin's chance is a factor in that of exceeding every bin from it up.
+        let mut later = lanes.splat(0.0);
         for bin in (0..bins).rev() {
-            later = later + lanes.load(&misses, bin * WIDEST);
-            let gradient = lanes.load(output, bin * stride + at) * later - lanes.load(&shares, bin * WIDEST);
+            later = later + lanes.load(&misses[bin], 0);
+            let passes = lanes.load(output, bin * stride + at);
+            let gradient = (passes - 1.0).mul_add(later, lanes.load(&by_entropy[bin], 0));
             gradient.store(output, bin * stride + at);
-            gradient.add_to(&mut sums, bin * WIDEST);
+            gradient.add_to(&mut sums[bin], 0);
         }
     });
-    for (bias, sums) in by_bias.iter_mut().zip(sums.as_chunks::<WIDEST>().0) {
+    for (bias, sums) in by_bias.iter_mut().zip(sums) {
         *bias = sums.iter().sum();
     }
 }

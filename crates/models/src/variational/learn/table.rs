@@ -1,13 +1,13 @@
-//! A table of Gaussians in training, under a zero-mean prior with a learnt scale.
-
-use pulp::Simd;
+//! A table of Gaussians in training.
 
 use super::super::layout::ABSENT;
-use super::adam::{self, Adam};
-use crate::simd::{Lanes, Vector, vectorised};
+use super::adam::typical_size;
+use super::priors::{DEGREES_OF_FREEDOM, Priors};
+use crate::simd::vectorised;
 
-/// A row holds so many vectors: the mean and the log deviation, and two moments of each.
-const PARTS: usize = 6;
+/// A row holds so many vectors: the mean and the log deviation, and the second moment of each.
+/// There is no momentum, since a row's last gradient is stale by the time it comes up again.
+const PARTS: usize = 4;
 
 /// The gradients of the loss by one vector of each row of a batch.
 pub(super) struct Upstream<'a> {
@@ -20,31 +20,30 @@ pub(super) struct Upstream<'a> {
 
 pub(super) struct Table {
     pub width: usize,
-    pub state: Vec<f32>,
-    pub log_prior: Vec<f32>,
-    pub by_log_prior: Vec<f32>,
-    prior_moments: Adam,
+    state: Vec<f32>,
+    /// Per row, its group among the priors.
+    groups: Vec<u16>,
     /// The table's row for each row of the batch, or [`ABSENT`].
     pub picks: Vec<u32>,
-    /// Links the rows of the batch that share a key: per key its last one, per row the one before.
-    last_pick: Vec<u32>,
-    earlier_pick: Vec<u32>,
-    touched: Vec<u32>,
+    /// (row of the batch, row of the table) of the picks that are not absent.
+    present: Vec<(u32, u32)>,
+    /// The distinct picks with their counts, each row's place among them, and their summed gradients.
+    touched: Vec<(u32, f32)>,
+    places: Vec<u32>,
+    sums: Vec<f32>,
 }
 
 impl Table {
-    pub fn new(rows: usize, log_prior: Vec<f32>, batch: usize) -> Self {
-        let width = log_prior.len();
+    pub fn new(groups: Vec<u16>, width: usize, batch: usize) -> Self {
         Self {
             width,
-            state: vec![0.0; rows * PARTS * width],
-            log_prior,
-            by_log_prior: vec![0.0; width],
-            prior_moments: Adam::new(width),
+            state: vec![0.0; groups.len() * PARTS * width],
+            places: vec![ABSENT; groups.len()],
+            groups,
             picks: vec![ABSENT; batch],
-            last_pick: vec![ABSENT; rows],
-            earlier_pick: vec![ABSENT; batch],
-            touched: Vec::with_capacity(batch),
+            present: Vec::new(),
+            touched: vec![(0, 0.0); batch],
+            sums: vec![0.0; 2 * batch * width],
         }
     }
 
@@ -58,88 +57,95 @@ impl Table {
     }
 
     /// Adds the picked Gaussians to `means`, in rows of `stride`, and to `variances`.
-    pub fn gather(&self, means: &mut [f32], stride: usize, variances: &mut [f32]) {
-        let width = self.width;
-        let rows = self.picks.iter().zip(means.chunks_mut(stride).zip(variances.chunks_exact_mut(width)));
-        vectorised!(|lanes| for (&pick, (mean, variance)) in rows {
-            if pick != ABSENT {
-                let row = &self.state[pick as usize * PARTS * width..][..2 * width];
-                for at in lanes.starts(width) {
-                    lanes.load(row, at).add_to(mean, at);
-                    (lanes.load(row, width + at) * 2.0).exp().add_to(variance, at);
-                }
-            }
-        });
-    }
-
-    /// Moves the picked rows. `counts` is how often each key comes up in a pass, so that its KL
-    /// term counts `kl_weight` a pass; a key with a count of 0 has none.
-    pub fn learn(&mut self, upstream: &Upstream, counts: &[u32], kl_weight: f32, rate: f32) {
-        self.touched.clear();
-        for (index, &pick) in (0..).zip(&self.picks).filter(|&(_, &pick)| pick != ABSENT) {
-            let earlier = std::mem::replace(&mut self.last_pick[pick as usize], index);
-            self.earlier_pick[index as usize] = earlier;
-            if earlier == ABSENT {
-                self.touched.push(pick);
-            }
+    pub fn gather(&mut self, means: &mut [f32], stride: usize, variances: &mut [f32]) {
+        // Which picks are absent cannot be foreseen, so they are sorted out without a branch.
+        self.present.resize(self.picks.len(), (0, 0));
+        let mut count = 0;
+        for (index, &pick) in (0..).zip(&self.picks) {
+            self.present[count] = (index, pick);
+            count += usize::from(pick != ABSENT);
         }
-        let width = self.width;
-        let precision: Vec<f32> = self.log_prior.iter().map(|log| (-2.0 * log).exp()).collect();
-        self.by_log_prior.fill(0.0);
-        vectorised!(|lanes| for &key in &self.touched {
-            let last = std::mem::replace(&mut self.last_pick[key as usize], ABSENT);
-            let per_pick =
-                if counts[key as usize] > 0 { kl_weight / counts[key as usize] as f32 } else { 0.0 };
-            let (gaussian, moments) =
-                self.state[key as usize * PARTS * width..][..PARTS * width].split_at_mut(2 * width);
-            let (first, second) = moments.split_at_mut(2 * width);
+        self.present.truncate(count);
+        let (width, state) = (self.width, &self.state[..]);
+        vectorised!(|lanes| for &(index, pick) in &self.present {
+            let (index, row) = (index as usize, &state[pick as usize * PARTS * width..][..2 * width]);
             for at in lanes.starts(width) {
-                let (by_mean, by_variance, picks) = upstream.sum(lanes, &self.earlier_pick, last, width, at);
-                let (mean, log_deviation) = (lanes.load(gaussian, at), lanes.load(gaussian, width + at));
-                let (variance, kl_share) = ((log_deviation * 2.0).exp(), picks * per_pick);
-                let pull = lanes.load(&precision, at) * kl_share;
-                (lanes.splat(kl_share) - mean.mul_add(mean, variance) * pull)
-                    .add_to(&mut self.by_log_prior, at);
-                let toward = adam::direction(lanes, mean.mul_add(pull, by_mean), first, second, at);
-                (mean - toward * rate).store(gaussian, at);
-                let by_log_deviation = (by_variance + pull) * variance - kl_share;
-                let toward = adam::direction(lanes, by_log_deviation, first, second, width + at);
-                (log_deviation - toward * rate).clamp(-8.0, 3.0).store(gaussian, width + at);
+                lanes.load(row, at).add_to(means, index * stride + at);
+                (lanes.load(row, width + at) * 2.0).exp().add_to(variances, index * width + at);
             }
         });
     }
 
-    /// Moves the prior by the gradient that [`Self::learn`] left.
-    pub fn learn_prior(&mut self, rate: f32) {
-        self.prior_moments.step(&mut self.log_prior, &self.by_log_prior, rate, 1.0);
-        self.log_prior.iter_mut().for_each(|log| *log = log.clamp(-7.0, 3.0));
+    /// Keeps these rows of the batch from teaching the table.
+    pub fn ignore(&mut self, ignored: &[bool]) {
+        self.present.retain(|&(index, _)| !ignored[index as usize]);
     }
 
-    /// A tenth of a row's first gradient by its mean and log deviation, after one step.
+    /// Sums the gradients of each picked row, and gives the number of such rows.
+    fn sum(&mut self, upstream: &Upstream) -> usize {
+        let (width, mut count) = (self.width, 0);
+        let (places, touched, sums) = (&mut self.places[..], &mut self.touched[..], &mut self.sums[..]);
+        vectorised!(|lanes| for &(index, pick) in &self.present {
+            let place = places[pick as usize].min(count);
+            (places[pick as usize], count) = (place, count.max(place + 1));
+            let (index, place) = (index as usize, place as usize);
+            touched[place] = (pick, touched[place].1 + 1.0);
+            for at in lanes.starts(width) {
+                lanes
+                    .load(upstream.by_mean, index * upstream.stride + at)
+                    .add_to(sums, 2 * place * width + at);
+                lanes
+                    .load(upstream.by_variance, index * width + at)
+                    .add_to(sums, (2 * place + 1) * width + at);
+            }
+        });
+        count as usize
+    }
+
+    /// Moves the gathered rows. `counts` is how often each key comes up in a pass, so that its KL
+    /// term counts `kl_weight` a pass; a key with a count of 0 has none.
+    pub fn learn(
+        &mut self,
+        upstream: &Upstream,
+        priors: &mut Priors,
+        counts: &[u32],
+        kl_weight: f32,
+        rate: f32,
+    ) {
+        let (count, width) = (self.sum(upstream), self.width);
+        let (state, squares, by_groups) =
+            (&mut self.state[..], &priors.group_squares[..], &mut priors.by_groups[..]);
+        let rows = self.touched[..count].iter_mut().zip(self.sums.chunks_exact_mut(2 * width));
+        vectorised!(|lanes| for (touched, sums) in rows {
+            let (key, picks) = (touched.0 as usize, std::mem::take(&mut touched.1));
+            self.places[key] = ABSENT;
+            let kl_share = if counts[key] > 0 { kl_weight * picks / counts[key] as f32 } else { 0.0 };
+            let prior = usize::from(self.groups[key]) * priors.width;
+            let (gaussian, moments) = state[key * PARTS * width..][..PARTS * width].split_at_mut(2 * width);
+            for at in lanes.starts(width) {
+                let (mean, log_deviation) = (lanes.load(gaussian, at), lanes.load(gaussian, width + at));
+                let variance = (log_deviation * 2.0).exp();
+                let square = mean.mul_add(mean, variance);
+                let pull = lanes.splat(kl_share * (DEGREES_OF_FREEDOM + 1.0))
+                    / (lanes.load(squares, prior + at) * DEGREES_OF_FREEDOM + square);
+                (lanes.splat(kl_share) - square * pull).add_to(by_groups, prior + at);
+                let by_mean = mean.mul_add(pull, lanes.load(sums, at));
+                (mean - by_mean * rate / typical_size(lanes, by_mean, moments, at)).store(gaussian, at);
+                let by_log = (lanes.load(sums, width + at) + pull) * variance - kl_share;
+                let step = by_log * rate / typical_size(lanes, by_log, moments, width + at);
+                (log_deviation - step).clamp(-8.0, 3.0).store(gaussian, width + at);
+                lanes.splat(0.0).store(sums, at);
+                lanes.splat(0.0).store(sums, width + at);
+            }
+        });
+    }
+
+    /// The gradients of the first step, from the moments that it left and from where it went.
     #[cfg(test)]
-    pub fn first_moments(&self, row: usize) -> &[f32] {
-        &self.state[(row * PARTS + 2) * self.width..][..2 * self.width]
-    }
-}
-
-impl Upstream<'_> {
-    /// The sums over the linked rows that end with `pick`, and their number.
-    #[inline(always)]
-    fn sum<S: Simd>(
-        &self,
-        lanes: Lanes<S>,
-        earlier: &[u32],
-        mut pick: u32,
-        width: usize,
-        at: usize,
-    ) -> (Vector<S>, Vector<S>, f32) {
-        let (mut by_mean, mut by_variance, mut count) = (lanes.splat(0.0), lanes.splat(0.0), 0.0);
-        while pick != ABSENT {
-            by_mean = by_mean + lanes.load(self.by_mean, pick as usize * self.stride + at);
-            by_variance = by_variance + lanes.load(self.by_variance, pick as usize * width + at);
-            count += 1.0;
-            pick = earlier[pick as usize];
-        }
-        (by_mean, by_variance, count)
+    pub fn first_gradients(&self, row: usize, before: &[f32]) -> impl Iterator<Item = f32> {
+        let (after, moments) =
+            self.state[row * PARTS * self.width..][..PARTS * self.width].split_at(2 * self.width);
+        let signs = before.iter().zip(after).map(|(before, after)| (before - after).signum());
+        signs.zip(moments).map(|(sign, moment)| sign * (1000.0 * moment).sqrt())
     }
 }

@@ -6,16 +6,19 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::super::bins::Targets;
-use super::super::layout::{ABSENT, Layout, TIME};
+use super::super::layout::{Layout, TIME};
 use super::super::network::{Flow, Parts, multiply, rows_of};
 use super::adam::Adam;
 use super::loss::{self, Truths};
+use super::priors::Priors;
 use super::table::{Table, Upstream};
 use crate::simd::vectorised;
 
 /// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
 const NOISE_POOL: usize = 1 << 13;
-const WEIGHT_DECAY: f32 = 0.04;
+const WEIGHT_DECAY: f32 = 0.02;
+/// Below 1, since independent Gaussians pay more for a narrow sum than a joint one would.
+pub(super) const KL_WEIGHT: f32 = 0.75;
 /// How fast the time tables learn beside the other tables, and the priors beside the network.
 const TIME_SPEED: f32 = 0.3;
 const PRIOR_SPEED: f32 = 5.0;
@@ -25,6 +28,7 @@ pub(super) struct Pace {
     pub table_rate: f32,
     /// Of the network and the priors, which stay as they are without it.
     pub rate: Option<f32>,
+    /// The share of the KL term that counts so far.
     pub kl_weight: f32,
 }
 
@@ -37,6 +41,7 @@ pub(super) struct Trainer<'a> {
     pub gradients: Vec<f32>,
     moments: Adam,
     pub tables: Vec<Table>,
+    pub priors: Priors<'a>,
     /// Its input begins as the part of the vectors that is not being learnt.
     pub flow: Flow,
     pub truths: Truths,
@@ -56,6 +61,7 @@ impl<'a> Trainer<'a> {
         targets: &'a Targets,
         parameters: Vec<f32>,
         tables: Vec<Table>,
+        priors: Priors<'a>,
         mut rng: Rng,
     ) -> Self {
         let rows = tables[0].picks.len();
@@ -70,6 +76,7 @@ impl<'a> Trainer<'a> {
             moments: Adam::new(parameters.len()),
             parameters,
             tables,
+            priors,
             flow: Flow::new(layout, rows),
             truths: Truths::new(rows),
             forecasts: vec![false; rows],
@@ -94,7 +101,7 @@ impl<'a> Trainer<'a> {
             let input = &mut self.flow.input[start..];
             spreads.fill(1e-12);
             for (_, table) in
-                self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.vector() == vector)
+                self.layout.tables.iter().zip(&mut self.tables).filter(|(key, _)| key.vector() == vector)
             {
                 table.gather(input, stride, spreads);
             }
@@ -122,8 +129,7 @@ impl<'a> Trainer<'a> {
 
         for ((key, table), counts) in self.layout.tables.iter().zip(&mut self.tables).zip(counts) {
             if key.vector() == TIME {
-                let picks = table.picks.iter_mut().zip(&self.forecasts);
-                picks.filter(|&(_, &forecast)| forecast).for_each(|(pick, _)| *pick = ABSENT);
+                table.ignore(&self.forecasts);
             }
             let upstream = Upstream {
                 by_mean: &self.by_input[self.layout.span(key.vector()).0..],
@@ -131,12 +137,10 @@ impl<'a> Trainer<'a> {
                 by_variance: &self.spreads[key.vector()],
             };
             let speed = if key.vector() == TIME { TIME_SPEED } else { 1.0 };
-            table.learn(&upstream, counts, kl_weight, speed * table_rate);
-            if let Some(rate) = rate {
-                table.learn_prior(PRIOR_SPEED * rate);
-            }
+            table.learn(&upstream, &mut self.priors, counts, KL_WEIGHT * kl_weight, speed * table_rate);
         }
         if let Some(rate) = rate {
+            self.priors.learn(PRIOR_SPEED * rate);
             self.moments.step(&mut self.parameters, &self.gradients, rate, 1.0 - rate * WEIGHT_DECAY);
         }
     }

@@ -12,9 +12,11 @@ use rayon::prelude::*;
 use super::super::answer::Fitted;
 use super::super::ensemble::{Ensemble, add_halves};
 use super::super::layout::{ABSENT, Key, Question};
-use super::adam::{correction, schedule};
+use super::adam::schedule;
+use super::priors::Priors;
 use super::table::Table;
 use super::trainer::{Pace, Trainer};
+use super::twins::Twins;
 use crate::simd::WIDEST;
 
 /// An entity is learnt from about so many of its samples at most.
@@ -127,24 +129,29 @@ fn examples(model: &Fitted, world: &World, chosen: &[Vec<bool>; 2]) -> Vec<Row> 
 impl Lesson<'_> {
     fn teach(&self, member: usize, run: &Run, task: &Task) -> Result<Vec<Table>> {
         let Ensemble { layout, tables, networks } = &self.model.ensemble;
-        let tables = layout.tables.iter().zip(tables).zip(&self.open).map(|((key, means), open)| {
-            let width = layout.span(key.vector()).1;
-            let log_prior = &means.log_priors[member * width..][..width];
-            let mut table = Table::new(open.rows.len(), log_prior.to_vec(), self.batch);
-            for (place, &row) in open.rows.iter().enumerate() {
-                let (mean, log_deviation) = table.gaussian(place);
-                if means.is_learnt(row) {
-                    add_halves(&means.of(row)[member * width..][..width], log_deviation, mean);
+        let (groups, mut logs) = (Twins::alone(tables.len()), vec![0.0; tables.len() * layout.width]);
+        let tables = (0..).zip(&layout.tables).zip(tables.iter().zip(&self.open)).map(
+            |((index, key), (means, open))| {
+                let width = layout.span(key.vector()).1;
+                let log_prior = &means.log_priors[member * width..][..width];
+                logs[usize::from(index) * layout.width..][..width].copy_from_slice(log_prior);
+                let mut table = Table::new(vec![index; open.rows.len()], width, self.batch);
+                for (place, &row) in open.rows.iter().enumerate() {
+                    let (mean, log_deviation) = table.gaussian(place);
+                    if means.is_learnt(row) {
+                        add_halves(&means.of(row)[member * width..][..width], log_deviation, mean);
+                    }
+                    log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
                 }
-                log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
-            }
-            table
-        });
+                table
+            },
+        );
         let (targets, rng) = (
             self.model.bins.targets(layout.score_weight),
             run.rng(u64::from(self.world.history.arrivals()) << 8 | member as u64),
         );
-        let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables.collect(), rng);
+        let (tables, priors) = (tables.collect(), Priors::new(logs, layout.width, &groups));
+        let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables, priors, rng);
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
         let (size, seed) = (self.examples.len(), trainer.rng.random::<u64>());
         let mut wide = vec![0.0; layout.width];
@@ -160,7 +167,7 @@ impl Lesson<'_> {
                     &mut wide,
                 );
             }
-            let table_rate = RATE * schedule(step, self.steps) * correction(step);
+            let table_rate = RATE * schedule(step, self.steps);
             trainer.step(&counts, Pace { table_rate, rate: None, kl_weight: 1.0 });
             task.advance(1)?;
         }
@@ -175,7 +182,9 @@ impl Lesson<'_> {
             question.forecast = true;
         }
         let (vectors, record) = trainer.flow.locate(layout, self.world, index, &question.cell);
-        self.model.describe(self.world, &question, record);
+        if layout.is_timed() {
+            self.model.describe(self.world.history.of_pair(example.user, example.service), &question, record);
+        }
         vectors.fill(0.0);
         let cell = layout.within_fit(question.cell);
         for (((key, means), open), table) in
