@@ -28,14 +28,14 @@ impl Default for Variational {
     fn default() -> Self {
         Self {
             members: None,
-            steps: 10_000,
+            steps: 9_500,
             passes: 4.0,
             batch: None,
             width: 16,
             hidden: None,
             bins: 48,
             rate: 0.01,
-            table_rate: 0.03,
+            table_rate: 0.02,
         }
     }
 }
@@ -96,7 +96,7 @@ pub(super) struct Effort {
 impl Variational {
     pub(super) fn effort(&self, rows: usize) -> Effort {
         let (members, batch, hidden, score_weight) = match rows {
-            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 64, 1.5),
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 80, 1.5),
             _ => (2, 1024, 128, 3.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);

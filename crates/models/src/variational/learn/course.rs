@@ -21,7 +21,7 @@ use super::trainer::{Pace, Trainer};
 use super::twins::Twins;
 
 /// A checked member leaves out the held-out rows for this share of its steps.
-const FIRST_PART: f64 = 0.6;
+const FIRST_PART: f64 = 0.7;
 /// The KL term grows over this share of the steps. At full weight from the start, it can silence
 /// the tables before the network has found their use.
 const KL_WARM_UP: f32 = 0.1;
