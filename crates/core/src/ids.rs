@@ -1,4 +1,5 @@
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::fast::RandomState;
@@ -16,9 +17,9 @@ pub struct Ids {
     index: OnceLock<HashTable<u32>>,
 }
 
-fn slice<'a>(text: &'a str, ends: &[u64], index: u32) -> &'a str {
-    let start = index.checked_sub(1).map_or(0, |i| ends[i as usize]);
-    &text[start as usize..ends[index as usize] as usize]
+#[inline]
+fn span(ends: &[u64], index: u32) -> Range<usize> {
+    index.checked_sub(1).map_or(0, |i| ends[i as usize]) as usize..ends[index as usize] as usize
 }
 
 impl Ids {
@@ -32,7 +33,7 @@ impl Ids {
 
     #[inline]
     pub fn name(&self, index: u32) -> &str {
-        slice(&self.text, &self.ends, index)
+        &self.text[span(&self.ends, index)]
     }
 
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
@@ -48,7 +49,8 @@ impl Ids {
             }
             table
         });
-        table.find(self.hasher.hash_one(name), |&index| self.name(index) == name).copied()
+        let same = |&index: &u32| &self.text.as_bytes()[span(&self.ends, index)] == name.as_bytes();
+        table.find(self.hasher.hash_one(name), same).copied()
     }
 
     /// The number of `name`, which is added if it is new.
@@ -59,7 +61,7 @@ impl Ids {
         let index = self.len() as u32;
         self.text.push_str(name);
         self.ends.push(self.text.len() as u64);
-        let hash = |index: &u32| self.hasher.hash_one(slice(&self.text, &self.ends, *index));
+        let hash = |index: &u32| self.hasher.hash_one(&self.text[span(&self.ends, *index)]);
         if let Some(table) = self.index.get_mut() {
             table.insert_unique(hash(&index), index, hash);
         }

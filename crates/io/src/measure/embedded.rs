@@ -1,15 +1,15 @@
 //! Attributes that sit in the measurement rows: the columns that never vary within a user, or
 //! never within a service.
 
-use std::borrow::Cow;
-
 use qoscast_core::{Entities, Error, Ids, Result, Side};
 
 use crate::cell::{attribute, is_missing};
-use crate::table::{listed, quoted};
+use crate::table::{Cells, listed, quoted};
 use crate::{Conventions, LeftOut, Texts, names};
 
 const NO_TEXT: u32 = u32::MAX;
+/// An arbitrary number, which no small one is mistaken for.
+const NO_FINGERPRINT: u64 = 0x9e37_79b9_7f4a_7c15;
 const METRIC_COLUMNS: [&str; 3] = ["metric", "metricname", "field"];
 
 /// One text for each entity of a side.
@@ -17,6 +17,8 @@ const METRIC_COLUMNS: [&str; 3] = ["metric", "metricname", "field"];
 struct Assignment {
     texts: Ids,
     codes: Vec<u32>,
+    /// Of the cell in which each entity was last seen to have its text.
+    fingerprints: Vec<u64>,
 }
 
 impl Assignment {
@@ -44,9 +46,10 @@ struct Candidate {
     examples: Ids,
 }
 
-/// What a chunk saw of one column that was not yet known, for each side.
+/// What a chunk saw of one column that was not yet known: for each side, the entities with the
+/// cells' fingerprints, and the texts.
 #[derive(Default)]
-pub(super) struct Sightings([(Vec<u32>, Texts); 2]);
+pub(super) struct Sightings([(Vec<(u32, u64)>, Texts); 2]);
 
 #[derive(Default)]
 pub(super) struct Embedded(Vec<Candidate>);
@@ -76,23 +79,24 @@ impl Embedded {
         })
     }
 
-    #[inline]
-    pub fn see<'a>(
+    #[inline(always)]
+    pub fn see(
         &self,
         candidate: usize,
         entities: [u32; 2],
-        text: impl Fn() -> Cow<'a, str>,
+        cells: &impl Cells,
+        column: usize,
         sightings: &mut Sightings,
     ) {
         for (side, assignment) in self.0[candidate].sides.iter().enumerate() {
             let Some(assignment) = assignment else { continue };
-            let (entity, text) = (entities[side], &*text());
-            if assignment.get(entity) != Some(text) && !is_missing(text) {
-                let (seen, texts) = &mut sightings.0[side];
-                if seen.last() != Some(&entity) || texts.get(seen.len() - 1) != text {
-                    seen.push(entity);
-                    texts.push(text);
-                }
+            let (sighting, (seen, texts)) =
+                ((entities[side], cells.fingerprint(column)), &mut sightings.0[side]);
+            if assignment.fingerprints.get(sighting.0 as usize) != Some(&sighting.1)
+                && seen.last() != Some(&sighting)
+            {
+                seen.push(sighting);
+                texts.push(&cells.text(column));
             }
         }
     }
@@ -102,11 +106,14 @@ impl Embedded {
         let Candidate { name, sides, examples } = &mut self.0[candidate];
         for (side, (entities, texts)) in Side::BOTH.into_iter().zip(&sightings.0) {
             sides[side as usize].take_if(|assignment| {
-                !entities.iter().zip(texts.iter()).all(|(&entity, text)| {
-                    if examples.len() < 3 {
+                !entities.iter().zip(texts.iter()).all(|(&(entity, fingerprint), text)| {
+                    if examples.len() < 3 && !is_missing(text) {
                         examples.intern(text);
                     }
-                    attribute(name, text).is_none_or(|text| assignment.set(place(side, entity), &text))
+                    let (entity, known) = (place(side, entity), &mut assignment.fingerprints);
+                    known.resize(known.len().max(entity as usize + 1), NO_FINGERPRINT);
+                    known[entity as usize] = fingerprint;
+                    attribute(name, text).is_none_or(|text| assignment.set(entity, &text))
                 })
             });
         }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Known;
 use super::builder::{Builder, MANY_ROWS, reserve};
 use super::embedded::{Embedded, Sightings};
-use super::numberer::{Last, Numberer};
+use super::numberer::{Keys, Last, Numberer};
 use super::tally::{Meaning, Skip, Tally};
 use crate::ReadOptions;
 use crate::cell::{TimeReader, Unit, Value, ValueReader};
@@ -45,7 +45,7 @@ struct Parser<'a> {
 
 struct Piece {
     rows: Vec<Row>,
-    fresh: [Ids; 2],
+    fresh: [(Ids, Keys); 2],
     sightings: Vec<Sightings>,
     tally: Tally,
 }
@@ -119,7 +119,7 @@ impl Parser<'_> {
         let service = known[1].map_or_else(|| self.numberers[1].learn(keys[1], &cells.text(services)), Ok)?;
         self.rows.push(Row { user, service, time, value });
         for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
-            self.embedded.see(candidate, [user, service], || cells.text(column), sightings);
+            self.embedded.see(candidate, [user, service], cells, column, sightings);
         }
         Ok(None)
     }
@@ -204,13 +204,14 @@ impl Plan {
         &self,
         chunk: &(dyn Chunk + 'static),
         known: &[Ids; 2],
+        keys: &[Keys; 2],
         embedded: &Embedded,
         rows: Vec<Row>,
     ) -> Result<Piece> {
         let mut parser = Parser {
             plan: self,
             embedded,
-            numberers: known.each_ref().map(Numberer::new),
+            numberers: [0, 1].map(|side| Numberer::new(&known[side], &keys[side])),
             last_time: Last::default(),
             rows,
             sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
@@ -218,13 +219,25 @@ impl Plan {
         };
         chunk.feed(self.header.len(), &self.origin, &mut parser)?;
         let Parser { rows, numberers, sightings, tally, .. } = parser;
-        Ok(Piece { rows, fresh: numberers.map(|numberer| numberer.fresh), sightings, tally })
+        Ok(Piece {
+            rows,
+            fresh: numberers.map(|numberer| (numberer.fresh, numberer.fresh_keys)),
+            sightings,
+            tally,
+        })
     }
 
     /// Gives the piece's new ids their final numbers. `known` counts the ids that it was parsed with.
-    fn take_in(&self, mut piece: Piece, known: [u32; 2], builder: &mut Builder) -> Vec<Row> {
-        let places = [0, 1]
-            .map(|side| piece.fresh[side].names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>());
+    fn take_in(
+        &self,
+        mut piece: Piece,
+        known: [u32; 2],
+        keys: &mut [Keys; 2],
+        builder: &mut Builder,
+    ) -> Vec<Row> {
+        let places = [0, 1].map(|side| {
+            piece.fresh[side].0.names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>()
+        });
         let place = |side: Side, entity: u32| {
             entity
                 .checked_sub(known[side as usize])
@@ -238,6 +251,9 @@ impl Plan {
             for row in &mut piece.rows {
                 (row.user, row.service) = (place(Side::User, row.user), place(Side::Service, row.service));
             }
+        }
+        for (side, (_, fresh)) in Side::BOTH.into_iter().zip(piece.fresh) {
+            keys[side as usize].extend(fresh.into_iter().map(|(key, entity)| (key, place(side, entity))));
         }
         for (&(_, candidate), sightings) in self.candidates.iter().zip(&piece.sightings) {
             builder.embedded.take_in(candidate, sightings, place);
@@ -255,7 +271,7 @@ fn next_chunks(table: &mut Table) -> Result<Vec<Box<dyn Chunk>>> {
 pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Result<()> {
     let plan = Plan::new(builder, &table, known)?;
     let (progress, run) = (table.progress.clone(), builder.run);
-    let mut task = None;
+    let (mut task, mut keys) = (None, <[Keys; 2]>::default());
     let mut chunks = next_chunks(&mut table)?;
     let (earlier_rows, mut done) = (builder.rows.len(), 0);
     // The rows of one round are appended while the next is parsed, and their buffers used again.
@@ -267,12 +283,13 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
         spare.resize_with(chunks.len(), Vec::new);
         let work = chunks.into_par_iter().zip(spare).with_max_len(1);
         let append = || parsed.iter_mut().for_each(|piece| rows.append(piece));
-        let parse =
-            || work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, embedded, buffer)).collect::<Vec<_>>();
+        let parse = || {
+            work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, &keys, embedded, buffer)).collect::<Vec<_>>()
+        };
         let (_, (next, pieces)) = rayon::join(append, || rayon::join(|| next_chunks(&mut table), parse));
         spare = std::mem::take(&mut parsed);
         for piece in pieces {
-            parsed.push(plan.take_in(piece?, known, builder));
+            parsed.push(plan.take_in(piece?, known, &mut keys, builder));
         }
         builder.check_ids()?;
         chunks = next?;

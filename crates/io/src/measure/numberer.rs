@@ -1,8 +1,10 @@
+use foldhash::HashMap;
 use qoscast_core::{Ids, Result};
 
 use crate::cell::checked_id;
 
-const RECENT_BITS: u32 = 12;
+/// The number of the id in a cell with each [`key`](crate::table::Cells::key).
+pub(super) type Keys = HashMap<u64, u32>;
 
 /// The last text seen in a column and its number: sorted files repeat it many times.
 #[derive(Default)]
@@ -33,33 +35,32 @@ impl Last {
 /// Numbers the ids of one side within a chunk. New ones follow the known ones.
 pub(super) struct Numberer<'a> {
     known: &'a Ids,
+    known_keys: &'a Keys,
     pub fresh: Ids,
+    pub fresh_keys: Keys,
     last: Last,
-    /// Short ids that were met lately, each as a word beside its number. No id is the word 0.
-    recent: Vec<(u64, u32)>,
+    last_key: Option<(u64, u32)>,
 }
 
 impl<'a> Numberer<'a> {
-    pub fn new(known: &'a Ids) -> Self {
-        Self { known, fresh: Ids::default(), last: Last::default(), recent: vec![(0, 0); 1 << RECENT_BITS] }
+    pub fn new(known: &'a Ids, known_keys: &'a Keys) -> Self {
+        let (fresh, fresh_keys, last, last_key) = Default::default();
+        Self { known, known_keys, fresh, fresh_keys, last, last_key }
     }
 
-    fn slot(word: u64) -> usize {
-        ((word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize
-    }
-
-    #[inline]
-    pub fn recall(&self, word: Option<u64>) -> Option<u32> {
-        let (known, number) = self.recent[Self::slot(word?)];
-        (Some(known) == word && known != 0).then_some(number)
-    }
-
-    /// Numbers an id, and remembers it by its word if it is short enough to have one.
-    pub fn learn(&mut self, word: Option<u64>, text: &str) -> Result<u32> {
-        let number = self.number(text)?;
-        if let Some(word) = word {
-            self.recent[Self::slot(word)] = (word, number);
+    #[inline(always)]
+    pub fn recall(&mut self, key: Option<u64>) -> Option<u32> {
+        let key = key?;
+        if self.last_key.is_none_or(|(last, _)| last != key) {
+            self.last_key = Some((key, *self.known_keys.get(&key).or_else(|| self.fresh_keys.get(&key))?));
         }
+        self.last_key.map(|(_, number)| number)
+    }
+
+    /// Numbers an id, and remembers it by its key if it has one.
+    pub fn learn(&mut self, key: Option<u64>, text: &str) -> Result<u32> {
+        let number = self.number(text)?;
+        self.fresh_keys.extend(key.map(|key| (key, number)));
         Ok(number)
     }
 

@@ -118,6 +118,10 @@ impl Cells for Place<'_> {
     fn key(&self, column: usize) -> Option<u64> {
         match &self.columns[column] {
             Column::Whole(numbers) if numbers.is_valid(self.row) => Some(!numbers.value(self.row) as u64),
+            Column::Single(numbers) if numbers.is_valid(self.row) => {
+                Some((!numbers.value(self.row).to_bits()).into())
+            }
+            Column::Double(numbers) if numbers.is_valid(self.row) => Some(!numbers.value(self.row).to_bits()),
             // A view is four bytes of length, and then a short text padded with zeros.
             Column::Text(texts) if texts.is_valid(self.row) => {
                 let view = texts.views()[self.row];

@@ -1,7 +1,9 @@
 //! One row, read cell by cell, with short cuts for the cells that need no cleaning.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use qoscast_core::{Moment, Result, TimeKind};
 
 use super::Record;
@@ -11,9 +13,15 @@ pub(crate) trait Cells {
     /// Trimmed.
     fn text(&self, column: usize) -> Cow<'_, str>;
 
-    /// A number that, within one column of one chunk, only equal texts share.
+    /// A number that, within one column of one table, only equal texts share.
     fn key(&self, _column: usize) -> Option<u64> {
         None
+    }
+
+    /// Like [`Self::key`], for any cell: other texts have the same one only by a rare chance.
+    #[inline(always)]
+    fn fingerprint(&self, column: usize) -> u64 {
+        self.key(column).unwrap_or_else(|| FixedState::default().hash_one(self.text(column).as_bytes()))
     }
 
     /// A plain number that is not negative.

@@ -9,6 +9,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use qoscast_core::{Error, Result};
 
 use super::blocks::{Block, Blocks};
+use super::marks::Quoting;
 use super::plain::Plain;
 use super::record::Quick;
 use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
@@ -67,8 +68,9 @@ impl Dialect {
     }
 
     fn last_record_end(self, bytes: &[u8]) -> Option<usize> {
-        if memchr(b'"', bytes).is_none() {
-            return memrchr(self.newline, bytes);
+        let last_line_end = memrchr(self.newline, bytes)?;
+        if self.quoting(&bytes[..=last_line_end]) != Quoting::Full {
+            return Some(last_line_end);
         }
         let (mut start, mut last) = (0, None);
         while start < bytes.len()
@@ -133,23 +135,6 @@ impl Dialect {
         Ok(())
     }
 
-    /// One bit for each byte that ends a field, found eight bytes at a time.
-    #[inline]
-    pub fn field_ends(self, bytes: &[u8; 64]) -> u64 {
-        const ONES: u64 = 0x0101_0101_0101_0101;
-        const LOW: u64 = 0x7f * ONES;
-        const GATHER: u64 = 0x0102_0408_1020_4080;
-        let differs = |word: u64, byte: u8| {
-            let difference = word ^ (u64::from(byte) * ONES);
-            ((difference & LOW) + LOW) | difference
-        };
-        bytes.as_chunks::<8>().0.iter().enumerate().fold(0, |bits, (index, word)| {
-            let word = u64::from_le_bytes(*word);
-            let found = !(differs(word, self.separator) & differs(word, self.newline)) & !LOW;
-            bits | ((found >> 7).wrapping_mul(GATHER) >> 56) << (8 * index)
-        })
-    }
-
     fn split_unquoted(self, text: &str, mut line: u64, origin: &Origin, each: &mut Visitor) -> Result<()> {
         let (whole, rest) = text.as_bytes().as_chunks::<64>();
         let mut last = [0; 64];
@@ -188,8 +173,13 @@ impl Chunk for Text {
 
     fn quick(&self) -> Option<Quick<'_>> {
         let Self(Block { text, first_line }, dialect) = self;
-        let plain = Plain { text, first_line: *first_line, dialect: *dialect };
-        memchr(b'"', text.as_bytes()).is_none().then_some(Quick::Text(plain))
+        let quoting = dialect.quoting(text.as_bytes());
+        (quoting != Quoting::Full).then_some(Quick::Text(Plain {
+            text,
+            first_line: *first_line,
+            dialect: *dialect,
+            quoting,
+        }))
     }
 }
 

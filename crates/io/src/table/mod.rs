@@ -7,6 +7,7 @@ mod cells;
 mod delimited;
 mod input;
 mod json;
+mod marks;
 mod plain;
 mod record;
 mod sniff;

@@ -1,4 +1,4 @@
-//! A short cut through text with no quotes, for rows that need no cleaning.
+//! A short cut through text whose every separator ends a field, for rows that need no cleaning.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use qoscast_core::{Moment, Result};
 
 use super::cells::slice;
 use super::delimited::Dialect;
+use super::marks::Quoting;
 use super::{Cells, Origin, RowTaker};
 use crate::cell::{decimal_in_word, digits_in_word};
 
@@ -18,19 +19,28 @@ pub(crate) struct Plain<'a> {
     pub(super) text: &'a str,
     pub(super) first_line: u64,
     pub(super) dialect: Dialect,
+    pub(super) quoting: Quoting,
 }
 
 /// The cells of one line, as they stand.
-struct Line<'a> {
+struct Line<'a, const QUOTED: bool> {
     text: &'a str,
     /// Where each cell begins, and where the next line does.
     starts: &'a [u32],
 }
 
-impl Line<'_> {
+impl<const QUOTED: bool> Line<'_, QUOTED> {
     #[inline(always)]
     fn range(&self, column: usize) -> Range<usize> {
-        self.starts[column] as usize..self.starts[column + 1] as usize - 1
+        let (start, end) = (self.starts[column] as usize, self.starts[column + 1] as usize - 1);
+        if !QUOTED {
+            return start..end;
+        }
+        match self.text.as_bytes()[start..end] {
+            [b'"', .., b'"'] => start + 1..end - 1,
+            [b'"', .., b'"', b'\r'] => start + 1..end - 2,
+            _ => start..end,
+        }
     }
 
     /// A cell of one to eight bytes as a word, whose last byte is the highest and which has zeros
@@ -45,7 +55,7 @@ impl Line<'_> {
     }
 }
 
-impl Cells for Line<'_> {
+impl<const QUOTED: bool> Cells for Line<'_, QUOTED> {
     #[inline(always)]
     fn text(&self, column: usize) -> Cow<'_, str> {
         super::trim(&self.text[self.range(column)]).into()
@@ -69,6 +79,18 @@ impl Cells for Line<'_> {
 
 impl Plain<'_> {
     pub fn visit(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
+        match self.quoting {
+            Quoting::None => self.walk::<false>(width, origin, taker),
+            _ => self.walk::<true>(width, origin, taker),
+        }
+    }
+
+    fn walk<const QUOTED: bool>(
+        &self,
+        width: usize,
+        origin: &Origin,
+        taker: &mut impl RowTaker,
+    ) -> Result<()> {
         let Self { text, dialect, .. } = *self;
         let (bytes, mut line) = (text.as_bytes(), self.first_line);
         let (mut starts, mut from) = (Vec::new(), 0);
@@ -92,7 +114,8 @@ impl Plain<'_> {
             while from < to {
                 let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
                 let fields = 1 + rest[1..].iter().position(ends_line).unwrap_or(0);
-                let (cells, next) = (Line { text, starts: &rest[..=fields] }, rest[fields] as usize);
+                let (cells, next) =
+                    (Line::<QUOTED> { text, starts: &rest[..=fields] }, rest[fields] as usize);
                 if fields != width || !taker.take_quickly(&cells) {
                     dialect.split(&text[from..next], line, origin, &mut |record| taker.take(record))?;
                 }

@@ -113,9 +113,13 @@ fn the_short_cut_for_plain_text_changes_nothing() {
             ["", "\n", "a,b\n"][draw(6, 40).saturating_sub(37)]
         );
     }
-    // One quote sends the whole block the slow way.
-    let read = |first| read(format!("user,service,time,rtt\n{first},b,1,0.5\n{rows}"), r#""max_value": 20"#);
-    let ((quick, quick_report), (slow, slow_report)) = (read("a"), read("\"a\""));
+    // One quote that is needed sends the whole block the slow way.
+    let read = |first, rows: &str| {
+        read(format!("user,service,time,rtt\n{first},b,1,0.5\n{rows}"), r#""max_value": 20"#)
+    };
+    let ((quick, quick_report), (slow, slow_report)) = (read("a", &rows), read(" \"a\"", &rows));
+    let quoted: String = rows.lines().map(|line| format!("\"{}\"\r\n", line.replace(',', "\",\""))).collect();
+    assert_eq!(read("a", &quoted).0.fingerprint(), slow.fingerprint());
     assert!(rows.len() < 1 << 19 && quick.rows.len() > 10_000);
     assert_eq!((quick.fingerprint(), quick_report.one_line()), (slow.fingerprint(), slow_report.one_line()));
 }
