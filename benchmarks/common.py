@@ -80,10 +80,12 @@ def listening(model: Path, *options: str) -> Iterator[tuple[str, int]]:
             server.terminate()
 
 
-def post(url: str, body: object) -> None:
+def post(url: str, body: object) -> float:
+    """Gives the seconds that the server says its library call took, or 0."""
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     with urllib.request.urlopen(request) as answer:
         answer.read()
+        return float(answer.headers.get("Server-Timing", "dur=0").split("dur=")[1]) / 1000
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

@@ -1,6 +1,8 @@
 """The default model on simulated logs of the EEL data's shape and of a million users.
 
 scale.py [mesh] [wide] [--shares 0.1,1]; the full mesh needs 12 GB of disk.
+All sizes of a case are scored on the rows that follow the largest log: one sample of such
+heavy-tailed values differs from another by more than the models do.
 """
 
 import argparse
@@ -41,7 +43,7 @@ def serve(model: Path, user: str, service: str) -> None:
     print(f"  serve: first answer after {seconds:.2f} s, {peak:.0f} MB with an update", flush=True)
 
 
-def measure(folder: Path, case: str, share: float) -> None:
+def measure(folder: Path, case: str, share: float, test: Path) -> None:
     full, shape, user = CASES[case]
     rows = int(full * share)
     print(f"{case}, {rows} rows", flush=True)
@@ -55,12 +57,15 @@ def measure(folder: Path, case: str, share: float) -> None:
         header = file.readline()
     last = subprocess.run(["tail", "-n", str(FRESH_ROWS), log], capture_output=True, check=True).stdout
     fresh.write_bytes(header + last)
+    if not test.exists():
+        test.write_bytes(header + last)
     os.truncate(log, log.stat().st_size - len(last))
 
-    show("inspect", qoscast("inspect", log, *tables))
+    os.sync()
+    show("inspect", min((qoscast("inspect", log, *tables) for _ in range(2)), key=lambda done: done.seconds))
     show("fit", qoscast("fit", log, *tables, "-o", model))
-    show("predict 100,000 later rows", qoscast("predict", model, fresh, "-o", out))
-    truth = pd.read_csv(fresh)
+    show("predict 100,000 later rows", qoscast("predict", model, test, "-o", out))
+    truth = pd.read_csv(test)
     error = (pd.read_csv(out)["prediction"] - truth["latency_ms"]).abs().mean()
     print(f"  their MAE is {error:.3f} ms; the model file has {model.stat().st_size / 1e6:.0f} MB")
     show("recommend", qoscast("recommend", model, "--user", user))
@@ -75,9 +80,10 @@ def main() -> None:
     parser.add_argument("--shares", default="0.1,1")
     options = parser.parse_args()
     for case in options.cases:
-        for share in options.shares.split(","):
-            with tempfile.TemporaryDirectory() as folder:
-                measure(Path(folder), case, float(share))
+        with tempfile.TemporaryDirectory() as shared:
+            for share in sorted(map(float, options.shares.split(",")), reverse=True):
+                with tempfile.TemporaryDirectory() as folder:
+                    measure(Path(folder), case, share, Path(shared, "test.csv"))
 
 
 if __name__ == "__main__":

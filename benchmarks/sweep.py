@@ -6,6 +6,7 @@ sweep.py [MODEL]...
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -29,7 +30,9 @@ def ask(model: Path, pairs: pd.DataFrame) -> dict[str, float]:
         "Python": min(timed(lambda: loaded.predict(pairs))[0] for _ in range(2)),
     }
     with listening(model) as (address, _):
-        times["HTTP"] = min(timed(lambda: post(address + "/v1/predict", body))[0] for _ in range(2))
+        times["HTTP"], times["library"] = min(
+            timed(lambda: post(address + "/v1/predict", body)) for _ in range(2)
+        )
     return times
 
 
@@ -44,20 +47,23 @@ def measure(folder: Path, rows: int, names: list[str]) -> None:
     qoscast("simulate", "--users", users, "--services", services, "--rows", rows, "--seed", 99, "-o", folder)
     log = folder / "probes.csv"
     source = [log, "--users", folder / "users.csv", "--services", folder / "services.csv"]
-    pairs = pd.read_csv(log)[["user", "service"]].sample(PAIRS, replace=True, random_state=0)
+    table = pd.read_csv(log)
+    pairs = table[["user", "service"]].sample(PAIRS, replace=True, random_state=0)
     for name in names:
         model = folder / f"{name}.qos"
         fit = qoscast("fit", *source, "--model", name, "-o", model)
-        show(f"{rows} rows, {name}", {"fit": fit.seconds, **ask(model, pairs)})
+        in_python, _ = timed(partial(package.fit, table, model=name, users=source[2], services=source[4]))
+        show(f"{rows} rows, {name}", {"fit": fit.seconds, "fit in Python": in_python, **ask(model, pairs)})
     model = folder / f"{names[0]}.qos"
     commands: dict[str, list[object]] = {
         "inspect": [*source],
         "recommend": [model, "--all-users"],
         "plan": [model, "--budget", 100],
+        "evaluate": [*source, "--model", names[0]],
     }
     if names[0] == "variational":
         commands["update"] = [model, folder / "new.csv", "-o", folder / "updated.qos"]
-        pd.read_csv(log)[: rows // 10].to_csv(folder / "new.csv", index=False)
+        table[: rows // 10].to_csv(folder / "new.csv", index=False)
     show(f"{rows} rows", {command: qoscast(command, *rest).seconds for command, rest in commands.items()})
 
 

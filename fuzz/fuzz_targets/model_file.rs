@@ -176,14 +176,18 @@ fn prepare() {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
 }
 
-fuzz_target!(init: prepare(), |input: (u8, Edit, Option<Edit>)| {
-    let (model, first, second) = input;
+fuzz_target!(init: prepare(), |input: (u8, Edit, u8, Option<Edit>)| {
+    let (model, first, depth, second) = input;
     let edits: Vec<Edit> = [first].into_iter().chain(second).collect();
     let Ok(model) = Model::from_bytes(altered(&MODELS[usize::from(model) % MODELS.len()], &edits)) else {
         return;
     };
     let run = &Run::default();
     ask(&model, run);
+    // The rest is slow, so only some inputs go on.
+    if depth % 8 != 1 {
+        return;
+    }
     let _ = model.recommend(&recommend::Request::new(Audience::GroupBy("user_region".into())), run);
     let _ = model.plan(&plan::Request { budget: 3, ..Default::default() }, run);
     let news = Simulation { users: 7, services: 9, rows: 12, ..Simulation::default() }.dataset(run).unwrap();

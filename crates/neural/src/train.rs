@@ -153,7 +153,7 @@ impl Batches {
         Self {
             order: (0..rows as u32).collect(),
             per_pass,
-            per_epoch: per_pass.max(FEWEST_STEPS.min(rows / ROWS_PER_EXTRA_STEP)),
+            per_epoch: per_pass.max((rows / ROWS_PER_EXTRA_STEP).clamp(FEWEST_STEPS / 4, FEWEST_STEPS)),
             dealt: 0,
         }
     }

@@ -128,10 +128,10 @@ fn the_guide_runs_as_written() {
 fn the_default_model_on_real_measurements() {
     let scratch = Scratch::with_real_data();
     for (split, options, most) in [
-        ("wsdream1/rt-5", LISTS.to_owned(), 0.310),
-        ("wsdream1/rt-2.5", LISTS.to_owned(), 0.348),
-        ("wsdream1/tp-2.5", LISTS.to_owned(), 13.0),
-        ("wsdream1/rt-5", format!("{LISTS} --preset fast"), 0.335),
+        ("wsdream1/rt-5", LISTS.to_owned(), 0.300),
+        ("wsdream1/rt-2.5", LISTS.to_owned(), 0.334),
+        ("wsdream1/tp-2.5", LISTS.to_owned(), 12.1),
+        ("wsdream1/rt-5", format!("{LISTS} --preset fast"), 0.320),
         ("planetlab/rtt-5", String::new(), 16.0),
     ] {
         let result = &scratch

@@ -184,7 +184,7 @@ impl Features {
     }
 
     pub fn load(saved: &Reader, entities: usize) -> Result<Self> {
-        let positions: Vec<f32> = saved.get_shaped("positions", &[entities, 3])?;
+        let positions = saved.get_finite("positions", &[entities, 3])?;
         let mut tables = Vec::new();
         for (index, recipe) in saved.get_json::<Vec<Recipe>>("recipes")?.into_iter().enumerate() {
             let saved = saved.scope(index);

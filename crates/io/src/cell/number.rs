@@ -157,17 +157,20 @@ pub(crate) fn digits_in_word(word: u64, length: usize) -> Option<u32> {
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
 }
 
-/// Like [`digits_in_word`], with one point among the digits.
+/// Like [`digits_in_word`], with at most one point among the digits.
 #[inline]
 pub(crate) fn decimal_in_word(word: u64, length: usize) -> Option<f32> {
-    const POWERS: [f64; 8] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0];
+    const POWERS: [f32; 9] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0];
     let other = word ^ u64::from_le_bytes([b'.'; 8]);
     let points = other.wrapping_sub(0x0101_0101_0101_0101) & !other & 0x8080_8080_8080_8080;
-    if points == 0 || length == 1 {
-        return digits_in_word(word, length).map(|number| number as f32);
-    }
-    let place = points.trailing_zeros() as usize / 8;
-    let before = (1 << (8 * place)) - 1;
-    let closed_up = (word & before) << 8 | word & (!before << 8);
-    Some((f64::from(digits_in_word(closed_up, length - 1)?) / POWERS[place]) as f32)
+    let place = points.trailing_zeros() / 8;
+    let after = u64::MAX.unbounded_shl(8 * place);
+    // Whole numbers come among the others at random, so a branch would often be mispredicted.
+    let (digits, length) = std::hint::select_unpredictable(
+        (points == 0) | (length == 1),
+        (word, length),
+        ((word & !after) << 8 | word & (after << 8), length - 1),
+    );
+    // Seven digits and each power are exact, so the quotient is rounded just once.
+    Some(digits_in_word(digits, length)? as f32 / POWERS[place as usize])
 }

@@ -29,6 +29,8 @@ struct Plan {
     values: ValueReader,
     times: Option<TimeReader>,
     meaning: Meaning,
+    /// A plain number above 0 and below this is the value as it stands.
+    plain_below: f32,
     /// Each other column, and its number among the candidates for attributes.
     candidates: Vec<(usize, usize)>,
 }
@@ -77,18 +79,13 @@ impl Parser<'_> {
         ))
     }
 
-    #[inline(always)]
-    fn value(&self, cells: &impl Cells) -> Result<Value> {
-        let Plan { roles, values, .. } = self.plan;
-        if self.failed(cells)? {
-            return Ok(Value::Failed);
-        }
-        match cells.number(roles.value).filter(|_| values.is_direct() && roles.unit.is_none()) {
-            Some(number) => Ok(Value::Number(number)),
-            None => {
-                values.read(&cells.text(roles.value), &roles.unit.map_or("".into(), |unit| cells.text(unit)))
-            }
-        }
+    /// The value of a row that is not a plain success.
+    #[inline(never)]
+    fn unusual_value(&mut self, cells: &impl Cells, failed: bool) -> Result<std::result::Result<f32, Skip>> {
+        let Plan { roles, values, meaning, .. } = self.plan;
+        let unit = roles.unit.map_or("".into(), |unit| cells.text(unit));
+        let value = if failed { Value::Failed } else { values.read(&cells.text(roles.value), &unit)? };
+        Ok(meaning.of(value, &mut self.tally))
     }
 
     #[inline(always)]
@@ -111,9 +108,13 @@ impl Parser<'_> {
         let Some(time) = self.time(cells)? else {
             return Ok(Some(Skip::MissingTime));
         };
-        let value = match self.plan.meaning.of(self.value(cells)?, &mut self.tally) {
-            Ok(value) => value,
-            Err(reason) => return Ok(Some(reason)),
+        let (plan, failed) = (self.plan, self.failed(cells)?);
+        let value = match cells.number(plan.roles.value) {
+            Some(number) if !failed && number > 0.0 && number < plan.plain_below => number,
+            _ => match self.unusual_value(cells, failed)? {
+                Ok(value) => value,
+                Err(reason) => return Ok(Some(reason)),
+            },
         };
         let user = known[0].map_or_else(|| self.numberers[0].learn(keys[0], &cells.text(users)), Ok)?;
         let service = known[1].map_or_else(|| self.numberers[1].learn(keys[1], &cells.text(services)), Ok)?;
@@ -185,14 +186,15 @@ impl Plan {
         }
         let needed =
             roles.pair.ids.into_iter().chain([roles.value]).chain(roles.pair.time.map(|time| time.main));
-        let others = roles.pair.others.iter();
+        let (others, meaning) = (roles.pair.others.iter(), builder.meaning(value, known.zero_is_missing));
         Ok(Self {
             origin: table.origin.clone(),
             header: table.header.clone(),
             needed_width: needed.max().unwrap_or(0) + 1,
             values,
             times,
-            meaning: builder.meaning(value, known.zero_is_missing),
+            meaning,
+            plain_below: if values.is_direct() && roles.unit.is_none() { meaning.max_value } else { 0.0 },
             candidates: others
                 .map(|&column| (column, builder.embedded.candidate(&table.header[column])))
                 .collect(),

@@ -14,6 +14,7 @@ use crate::{limits, names};
 
 /// How deep objects inside a record become columns, named like `client.id`.
 const DEPTH: usize = 3;
+const USUAL_KEYS: usize = 16;
 const RECORDS_PER_CHUNK: usize = 8192;
 
 #[derive(Deserialize)]
@@ -33,9 +34,11 @@ impl<'de> Deserialize<'de> for Object<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose())
-                    .collect::<std::result::Result<_, _>>()
-                    .map(Object)
+                let mut entries = Vec::with_capacity(USUAL_KEYS);
+                while let Some(entry) = map.next_entry()? {
+                    entries.push(entry);
+                }
+                Ok(Object(entries))
             }
         }
         deserializer.deserialize_map(Entries)
@@ -54,6 +57,9 @@ fn flatten<'a>(
         let key = prefix.map(|prefix| format!("{prefix}.{key}").into()).unwrap_or(key);
         match value.get() {
             "null" => out.push((key, "".into())),
+            value if value.starts_with('"') && !value.contains('\\') => {
+                out.push((key, value[1..value.len() - 1].into()))
+            }
             value if value.starts_with('"') => out.push((key, serde_json::from_str::<Text>(value)?.0)),
             value if value.starts_with('{') && depth < DEPTH && key.len() < 200 => {
                 flatten(value, Some(&key), depth + 1, out)?;
@@ -88,7 +94,7 @@ fn quote_constants(line: &str) -> String {
 }
 
 fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
-    let mut entries = Vec::new();
+    let mut entries = Vec::with_capacity(USUAL_KEYS);
     let Err(cause) = flatten(line, None, 1, &mut entries) else {
         return Ok(entries);
     };
@@ -120,8 +126,10 @@ impl Chunk for Lines {
         for (line, text) in records(block) {
             let entries = entries(text).map_err(|error| origin.locate(line, error))?;
             let mut fields = vec![""; keys.len()];
-            for (key, value) in &entries {
-                match keys.find(key) {
+            for (place, (key, value)) in (0..).zip(&entries) {
+                // Most records have their keys in one order.
+                let in_place = (place as usize) < keys.len() && keys.name(place) == key;
+                match in_place.then_some(place).or_else(|| keys.find(key)) {
                     Some(column) => fields[column as usize] = value,
                     None if names::outcome(key).is_some() && !value.is_empty() => {
                         let message = format!(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::memchr;
+use memchr::{memchr, memchr_iter};
 use qoscast_core::{Moment, Result};
 
 use super::cells::slice;
@@ -110,10 +110,16 @@ impl Plain<'_> {
                     start
                 }));
             }
+            let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
+            // Where every line has its columns, as is usual, their ends need no search.
+            let (lines, fields) = (memchr_iter(dialect.newline, &bytes[from..to]).count(), &starts[1..]);
+            let is_regular = width > 0
+                && fields.get(lines * width - 1) == Some(&(to as u32))
+                && fields.chunks_exact(width).take(lines).all(|line| ends_line(&line[width - 1]));
             let mut rest = &starts[..];
             while from < to {
-                let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
-                let fields = 1 + rest[1..].iter().position(ends_line).unwrap_or(0);
+                let fields =
+                    if is_regular { width } else { 1 + rest[1..].iter().position(ends_line).unwrap_or(0) };
                 let (cells, next) =
                     (Line::<QUOTED> { text, starts: &rest[..=fields] }, rest[fields] as usize);
                 if fields != width || !taker.take_quickly(&cells) {

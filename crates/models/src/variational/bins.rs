@@ -1,5 +1,6 @@
 //! The value bins of the histogram.
 
+use qoscast_core::Row;
 use qoscast_core::stats::mean_and_deviation;
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +64,12 @@ impl Bins {
 
     pub fn is_valid(&self) -> bool {
         let ends = self.ends.iter().flat_map(|&(low, high)| [low, high]);
-        self.ends.first().is_some_and(|first| first.0 >= 0.0) && ends.is_sorted() && self.offset > 0.0
+        let sizes = [self.offset, self.log_spread, self.spread];
+        !self.ends.is_empty()
+            && ends.clone().is_sorted()
+            && ends.clone().all(|end| (0.0..=2.0 * Row::MAX_VALUE).contains(&end))
+            && sizes.iter().all(|size| (f32::MIN_POSITIVE..=Row::MAX_VALUE).contains(size))
+            && self.log_centre.is_finite()
     }
 
     pub fn log(&self, value: f32) -> f32 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use qoscast_core::{Cell, Error, Reader, Result, World, Writer};
+use qoscast_core::{Cell, Error, Reader, Result, Side, World, Writer};
 
 use super::layout::{ABSENT, Key, Layout, UNSEEN};
 use super::network::{Flow, LEAST_CHANCE, Parts};
@@ -35,7 +35,10 @@ impl Means {
     /// Stores one member's mean for `row`.
     pub fn set(&mut self, row: u32, member: usize, mean: &[f32]) {
         let start = row as usize * self.log_priors.len() + member * mean.len();
-        self.values[start..][..mean.len()].convert_from_f32_slice(mean);
+        let stored = &mut self.values[start..][..mean.len()];
+        stored.convert_from_f32_slice(mean);
+        // Subnormal numbers are slow to multiply.
+        stored.iter_mut().filter(|value| !value.is_normal()).for_each(|value| *value = f16::ZERO);
     }
 
     pub fn grow(&mut self, rows: usize) {
@@ -44,10 +47,15 @@ impl Means {
     }
 }
 
-/// Adds `values` to `sum`; `wide` is scratch space that is at least as long.
-pub(super) fn add_halves(values: &[f16], wide: &mut [f32], sum: &mut [f32]) {
-    values.convert_to_f32_slice(&mut wide[..values.len()]);
-    sum.iter_mut().zip(&wide[..values.len()]).for_each(|(sum, value)| *sum += value);
+/// Adds `values` to `sum`. Unlike the library's conversion, this one vectorises with its caller, and
+/// gives a finite number for any bits.
+#[inline(always)]
+pub(super) fn add_halves(values: &[f16], sum: &mut [f32]) {
+    const EXPONENT_GAP: f32 = (1_u128 << 112) as f32;
+    for (sum, value) in sum.iter_mut().zip(values) {
+        let spread = (i32::from(value.to_bits() as i16) << 13) as u32;
+        *sum += f32::from_bits(spread & 0x8fff_ffff) * EXPONENT_GAP;
+    }
 }
 
 #[derive(Clone)]
@@ -128,16 +136,25 @@ impl Ensemble {
     /// [cell][member][dimension] of one vector.
     fn sums(&self, world: &World, cells: &[Cell], vector: usize) -> Vec<f32> {
         let length = self.layout.span(vector).1 * self.networks.len();
-        let (mut sums, mut wide) = (vec![0.0; cells.len() * length], vec![0.0; length]);
+        let mut sums = vec![0.0; cells.len() * length];
         let tables = self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.vector() == vector);
-        for (key, means) in tables {
-            for (cell, sum) in cells.iter().zip(sums.chunks_exact_mut(length)) {
-                let row = key.row(world, &self.layout.within_fit(*cell));
+        let tables: Vec<_> = tables.collect();
+        let same =
+            |a: &Cell, b: &Cell| Side::BOTH.get(vector).is_some_and(|&side| a.entity(side) == b.entity(side));
+        let mut start = 0;
+        vectorised!(|_lanes| for run in cells.chunk_by(same) {
+            let cell = self.layout.within_fit(run[0]);
+            for (key, means) in &tables {
+                let row = key.row(world, &cell);
                 if row != ABSENT {
-                    add_halves(means.of(row), &mut wide, sum);
+                    add_halves(means.of(row), &mut sums[start..]);
                 }
             }
-        }
+            for copy in 1..run.len() {
+                sums.copy_within(start..start + length, start + copy * length);
+            }
+            start += run.len() * length;
+        });
         sums
     }
 
@@ -179,5 +196,20 @@ impl Ensemble {
             }));
         }
         Ok(Self { layout, tables, networks: Arc::new(networks.chunks(total).map(<[f32]>::to_vec).collect()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_half_converts_as_in_the_library_or_to_a_finite_number() {
+        let halves: Vec<f16> = (0..=u16::MAX).map(f16::from_bits).collect();
+        let mut sums = vec![0.0; halves.len()];
+        add_halves(&halves, &mut sums);
+        for (half, sum) in halves.into_iter().zip(sums) {
+            assert!(if half.is_finite() { sum == half.to_f32() } else { sum.is_finite() }, "{half}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use qoscast::core::split::{Denominator, Split};
-use qoscast::{Dataset, Error, Model};
+use qoscast::{Dataset, Error, Model, Run, Simulation};
 
 use crate::support::*;
 
@@ -85,5 +85,48 @@ fn a_file_with_a_sound_checksum_and_an_impossible_mean_is_refused() {
         let mut altered = Vec::new();
         model_file::write(&manifest, &store, &mut altered).unwrap();
         assert_eq!(Model::from_bytes(altered).is_ok(), loads, "{mean}");
+    }
+}
+
+#[test]
+fn a_default_model_with_any_one_wild_number_is_refused_or_answers_soundly() {
+    use qoscast::core::model_file;
+    use serde_json::Value;
+
+    fn pointers(json: &Value, path: String) -> Vec<String> {
+        match json {
+            Value::Array(items) => {
+                (0..).zip(items).flat_map(|(i, item)| pointers(item, format!("{path}/{i}"))).collect()
+            }
+            Value::Object(map) => {
+                map.iter().flat_map(|(key, item)| pointers(item, format!("{path}/{key}"))).collect()
+            }
+            _ => vec![path],
+        }
+    }
+    let plan = Simulation { users: 6, services: 8, rows: 90, slices: 3, ..Simulation::default() };
+    let data = plan.dataset(&Run::new(0)).unwrap();
+    let slower = map_values(&data, |row| 9.0 * row.value);
+    let model = fit("variational", &data).update(&slower, &Run::new(0)).unwrap().0;
+    let (sound, asked) = (model.to_bytes(), cells(&model, &data));
+    let is_refused = |alter: &dyn Fn(&mut qoscast::core::Writer)| {
+        let (manifest, mut store): (Value, _) = model_file::read(sound.clone()).unwrap();
+        alter(&mut store.writer().scope("model"));
+        let mut altered = Vec::new();
+        model_file::write(&manifest, &store, &mut altered).unwrap();
+        Model::from_bytes(altered).map(|model| ask(&model, &asked)).is_err()
+    };
+    let (_, store): (Value, _) = model_file::read(sound.clone()).unwrap();
+    let answer: Value = store.reader().scope("model").get_json("answer").unwrap();
+    for pointer in pointers(&answer, String::new()) {
+        for wild in [-1.0, 0.0, 1e18, 3e38] {
+            let mut json = answer.clone();
+            *json.pointer_mut(&pointer).unwrap() = wild.into();
+            is_refused(&|out| out.put_json("answer", &json));
+        }
+    }
+    assert!(!is_refused(&|_| ()));
+    for level in [f32::NAN, 3e38] {
+        assert!(is_refused(&|out| out.put("drift.service.changes", &[0, 0, 0, level.to_bits()])));
     }
 }

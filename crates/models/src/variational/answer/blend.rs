@@ -31,6 +31,10 @@ impl Default for Blend {
 }
 
 impl Blend {
+    pub fn is_valid(&self) -> bool {
+        (0.0..=1.0).contains(&self.weight) && self.half_life > 0.0
+    }
+
     /// Fills `out` with (value, weight), sorted by value. With `same_slice`, the question's own
     /// slice is what is asked about; without, it counts only as the past of a forecast.
     pub fn weigh(

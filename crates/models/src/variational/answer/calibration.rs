@@ -51,6 +51,10 @@ impl Default for Calibration {
 }
 
 impl Calibration {
+    pub fn is_valid(&self) -> bool {
+        self.0.as_flattened().iter().all(|share| (0.0..=1.0).contains(share))
+    }
+
     /// Each case has the uncalibrated distribution for its check.
     pub fn fit<'a>(cases: impl Iterator<Item = (Ground, &'a Check, Distribution)>) -> Self {
         let mut below = [[0.0_f32; LEVELS.len()]; 6];

@@ -211,6 +211,13 @@ impl Drift {
             drift.windows[side as usize] =
                 lists(saved.get("windows")?, |s: &Surprise| s.entities[side as usize])?;
         }
-        Ok(drift)
+        let mut changes = drift.changes.iter().flat_map(BTreeMap::values).flat_map(|list| list.iter());
+        let mut surprises = drift.windows.iter().flat_map(BTreeMap::values).flat_map(|list| list.iter());
+        match changes.all(|change| change.log_level.abs() <= LARGEST_LOG_LEVEL)
+            && surprises.all(|surprise| surprise.log_ratio.is_finite() && surprise.scale >= SMALLEST_SCALE)
+        {
+            true => Ok(drift),
+            false => Err(Error::damaged("a level is out of range")),
+        }
     }
 }

@@ -104,10 +104,13 @@ impl Fitted {
     }
 
     pub fn load(saved: &Reader, world: &World) -> Result<Self> {
-        let (bins, calibration, blends): (Bins, _, _) = saved.get_json("answer")?;
+        let (bins, calibration, blends): (Bins, Calibration, [Blend; 2]) = saved.get_json("answer")?;
         let ensemble = Ensemble::load(saved, world)?;
         if !bins.is_valid() || bins.len() != ensemble.layout.bins {
             return Err(Error::damaged("its bins are not valid"));
+        }
+        if !calibration.is_valid() || !blends.iter().all(Blend::is_valid) {
+            return Err(Error::damaged("its calibration is not valid"));
         }
         let learnt_from = Arc::new([saved.get("user_counts")?, saved.get("service_counts")?]);
         Ok(Self {

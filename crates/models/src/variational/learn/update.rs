@@ -139,7 +139,7 @@ impl Lesson<'_> {
                 for (place, &row) in open.rows.iter().enumerate() {
                     let (mean, log_deviation) = table.gaussian(place);
                     if means.is_learnt(row) {
-                        add_halves(&means.of(row)[member * width..][..width], log_deviation, mean);
+                        add_halves(&means.of(row)[member * width..][..width], mean);
                     }
                     log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
                 }
@@ -154,7 +154,6 @@ impl Lesson<'_> {
         let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables, priors, rng);
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
         let (size, seed) = (self.examples.len(), trainer.rng.random::<u64>());
-        let mut wide = vec![0.0; layout.width];
         for step in 0..self.steps {
             for index in 0..self.batch {
                 let visit = step * self.batch + index;
@@ -164,7 +163,6 @@ impl Lesson<'_> {
                     member,
                     index,
                     &self.examples[order.at((visit % size) as u64) as usize],
-                    &mut wide,
                 );
             }
             let table_rate = RATE * schedule(step, self.steps);
@@ -174,7 +172,7 @@ impl Lesson<'_> {
         Ok(trainer.tables)
     }
 
-    fn pose(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Row, wide: &mut [f32]) {
+    fn pose(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Row) {
         let Ensemble { layout, tables, .. } = &self.model.ensemble;
         let mut question = Question { cell: example.cell(), forecast: false };
         if layout.last_slice.is_some_and(|last| example.time > last) {
@@ -193,7 +191,7 @@ impl Lesson<'_> {
             let (row, (start, width)) = (key.row(self.world, &cell), layout.span(key.vector()));
             table.picks[index] = open.place(row);
             if row != ABSENT && table.picks[index] == ABSENT {
-                add_halves(&means.of(row)[member * width..][..width], wide, &mut vectors[start..]);
+                add_halves(&means.of(row)[member * width..][..width], &mut vectors[start..]);
             }
         }
         trainer.truths.set(index, example.value, &self.model.bins);
