@@ -25,6 +25,8 @@ pub(super) struct Parts {
     /// The widths of the input and of each layer.
     pub sizes: [usize; 4],
     pub total: usize,
+    /// The weights of the inputs that tell of the pair's record.
+    record: Range<usize>,
 }
 
 impl Parts {
@@ -39,7 +41,8 @@ impl Parts {
         let places = [0, 1].map(|_| take(POSITION_INPUTS * layout.width));
         let weights = [0, 1, 2].map(|layer| take(sizes[layer] * sizes[layer + 1]));
         let biases = [0, 1, 2].map(|layer| take(sizes[layer + 1]));
-        Self { places, weights, biases, sizes, total }
+        let record = weights[0].start + (layout.learnt_inputs() + 1) * layout.hidden..weights[0].end;
+        Self { record, places, weights, biases, sizes, total }
     }
 
     /// Random weights, under an output that starts at the `shares` of the bins.
@@ -51,6 +54,8 @@ impl Parts {
             let bound = 1.0 / (inputs as f32).sqrt();
             parameters[range.clone()].fill_with(|| rng.random_range(-bound..bound));
         }
+        // An input that is 0 throughout the fit, such as failures, must not count later.
+        parameters[self.record.clone()].fill(0.0);
         let mut above = 0.01;
         for (bias, share) in parameters[self.biases[2].clone()].iter_mut().zip(shares).rev() {
             *bias = (share / above).ln();

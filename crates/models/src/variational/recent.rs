@@ -5,7 +5,7 @@ use qoscast_core::Sample;
 use super::bins::Bins;
 use super::layout::Question;
 
-pub(super) const FEATURES: usize = 15;
+pub(super) const FEATURES: usize = 17;
 pub(super) const NEAREST: usize = 24;
 
 /// The samples before and after the question's slice. A forecast sees its own slice and no later
@@ -31,6 +31,16 @@ pub(super) fn describe(
 ) -> bool {
     let (before, after) = around(pair, question);
     let gap = |sample: &Sample| sample.time.abs_diff(question.cell.time);
+    let nearness =
+        |sample: Option<&Sample>| sample.map_or(0.0, |sample| 2.0 / (1.0 + gap(sample) as f32).sqrt());
+    // A pair that times out now and then is often slow in between.
+    let near = before.iter().rev().take(most / 2).chain(after.iter().take(most / 2));
+    let failing = near.clone().filter(|sample| sample.failed()).count() as f32 / (1 + near.count()) as f32;
+    let beside =
+        [before.last(), after.first()].map(|sample| nearness(sample.filter(|sample| sample.failed())));
+    out.fill(0.0);
+    out[..3].copy_from_slice(&[question.forecast.into(), 3.0 * failing, beside[0] + beside[1]]);
+
     let mut before = before.iter().rev().filter(|sample| !sample.failed()).peekable();
     let mut after = after.iter().filter(|sample| !sample.failed()).peekable();
     let (previous, second, next) = (before.peek().copied(), before.clone().nth(1), after.peek().copied());
@@ -42,8 +52,6 @@ pub(super) fn describe(
         values[count] = value_of(sample);
         count += 1;
     }
-    out.fill(0.0);
-    out[0] = question.forecast.into();
     if count == 0 {
         return false;
     }
@@ -57,9 +65,7 @@ pub(super) fn describe(
     let [lowest, low, high, highest] =
         [0, count / 4, count - 1 - count / 4, count - 1].map(|rank| bins.standardised(values[rank]));
     let level = |sample: Option<&Sample>| sample.map_or(median, |sample| bins.standardised(value_of(sample)));
-    let nearness =
-        |sample: Option<&Sample>| sample.map_or(0.0, |sample| 2.0 / (1.0 + gap(sample) as f32).sqrt());
-    out[1..].copy_from_slice(&[
+    out[3..].copy_from_slice(&[
         1.0,
         (count as f32).sqrt() / 3.0,
         median,

@@ -173,3 +173,16 @@ fn a_question_without_time_leans_on_the_latest_slices() {
     let [now, much_later] = [None, later].map(|time| ask(&model, &[model.cell("u1", "s2", time).unwrap()]));
     assert_eq!(now, much_later);
 }
+
+#[test]
+fn failures_that_the_fit_never_saw_leave_the_values_alone() {
+    let plan =
+        Simulation { users: 10, services: 10, rows: 1000, repeats: 10, slices: 10, ..Simulation::default() };
+    let data = plan.dataset(&Run::new(3)).unwrap();
+    let (model, last) = (fit(NAME, &data), data.rows[999]);
+    let failed = data.with_rows(vec![Row { value: Row::FAILED, ..last }; 3]);
+    let updated = model.update(&failed, &Run::new(0)).unwrap().0;
+    let [before, after] =
+        [model, updated].map(|model| ask(&model, &[qoscast::Cell { time: u32::MAX, ..last.cell() }]));
+    assert!((after.mean[0] / before.mean[0] - 1.0).abs() < 1e-3 && after.failure_rate.unwrap()[0] > 0.1);
+}

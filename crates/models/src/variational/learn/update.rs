@@ -153,17 +153,14 @@ impl Lesson<'_> {
         let (tables, priors) = (tables.collect(), Priors::new(logs, layout.width, &groups));
         let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables, priors, rng);
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
-        let (size, seed) = (self.examples.len(), trainer.rng.random::<u64>());
+        let (size, seed) = (self.examples.len() as u64, trainer.rng.random::<u64>());
+        let orders = (0..).map(|pass| Shuffle::new(size, seed ^ pass));
+        let mut visits =
+            orders.flat_map(|order| (0..size).map(move |index| self.examples[order.at(index) as usize]));
         for step in 0..self.steps {
-            for index in 0..self.batch {
-                let visit = step * self.batch + index;
-                let order = Shuffle::new(size as u64, seed ^ (visit / size) as u64);
-                self.pose(
-                    &mut trainer,
-                    member,
-                    index,
-                    &self.examples[order.at((visit % size) as u64) as usize],
-                );
+            let batch: Vec<Row> = visits.by_ref().take(self.batch).collect();
+            for (index, example) in batch.iter().enumerate() {
+                self.pose(&mut trainer, member, index, example);
             }
             let table_rate = RATE * schedule(step, self.steps);
             trainer.step(&counts, Pace { table_rate, rate: None, kl_weight: 1.0 });
