@@ -131,15 +131,8 @@ pub(crate) fn read(
             run.notice(format!("{}: {} rows from here on {what}", table.origin.place(first), lines.len()));
         }
     }
-    for column in entities.columns.iter().filter(|column| names::is_coordinate(&column.name)) {
-        if let Some(text) = column.values().names().find(|text| !text.parse().is_ok_and(f64::is_finite)) {
-            run.notice(format!(
-                "{}: {} in the column {} is not used; write degrees as in -12.5",
-                table.name(),
-                quoted(text),
-                quoted(&column.name)
-            ));
-        }
+    for column in &entities.columns {
+        check_coordinates(table.name(), &column.name, column.values(), run);
     }
     if entities.is_empty() {
         return Err(Error::Data(format!(
@@ -149,6 +142,19 @@ pub(crate) fn read(
         )));
     }
     Ok(entities)
+}
+
+/// Tells of a latitude or longitude among `values` that is no number.
+pub(crate) fn check_coordinates(source: &str, column: &str, values: &Ids, run: &Run) {
+    if names::is_coordinate(column)
+        && let Some(text) = values.names().find(|text| !text.parse().is_ok_and(f64::is_finite))
+    {
+        run.notice(format!(
+            "{source}: {} in the column {} is not used; write degrees as in -12.5",
+            quoted(text),
+            quoted(column)
+        ));
+    }
 }
 
 /// Reads a table with one row for each user or service. A repeated id keeps its first row.

@@ -93,3 +93,15 @@ fn published_files_read_as_they_are() {
     let report = scratch.json("inspect data/planetlab/PlanetLabData_1.gz");
     assert_eq!([&report["users"], &report["services"], &report["measurements"]], [490, 490, 490 * 489]);
 }
+
+#[test]
+fn a_fit_says_which_attributes_in_the_rows_it_cannot_use() {
+    let scratch = Scratch::new();
+    let rows = "a,x,1,Oslo,59.9\na,y,2,oslo?,59.9\nb,x,3,Lima,(12.0)\nb,y,4,Lima,(12.0)\n";
+    scratch.write("log.csv", format!("user,service,rtt,user_city,user_lat\n{rows}"));
+    let said = scratch.run("fit log.csv --model umean -o m.qos").stderr;
+    assert!(
+        said.contains("\"user_city\" is not used") && said.contains("\"(12.0)\" in the column"),
+        "{said}"
+    );
+}

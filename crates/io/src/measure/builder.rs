@@ -175,7 +175,7 @@ impl<'a> Builder<'a> {
                 ));
             }
         }
-        let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref())?;
+        let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref(), self.run)?;
         // A matrix's labels count as being in its rows, whether or not they have a value.
         let mut counts = measured;
         for side in Side::BOTH {

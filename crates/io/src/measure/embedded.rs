@@ -1,8 +1,9 @@
 //! Attributes that sit in the measurement rows: the columns that never vary within a user, or
 //! never within a service.
 
-use qoscast_core::{Entities, Error, Ids, Result, Side};
+use qoscast_core::{Entities, Error, Ids, Result, Run, Side};
 
+use crate::attributes::check_coordinates;
 use crate::cell::{attribute, is_missing};
 use crate::table::{Cells, listed, quoted};
 use crate::{Conventions, LeftOut, Texts, names};
@@ -126,6 +127,7 @@ impl Embedded {
         entities: &mut [Entities; 2],
         measured: [usize; 2],
         like: Option<&Conventions>,
+        run: &Run,
     ) -> Result<Vec<LeftOut>> {
         let mut left_out = Vec::new();
         for Candidate { name, sides, examples } in self.0 {
@@ -140,6 +142,13 @@ impl Embedded {
                 )));
             }
             let holds = |side: Side| sides[side as usize].is_some();
+            if let Some((side, _)) = side_by_name(&name, like).filter(|_| sides.iter().all(Option::is_none)) {
+                run.notice(format!(
+                    "the column {} is not used as an attribute, since one {} has several values in it",
+                    quoted(&name),
+                    side.noun()
+                ));
+            }
             let chosen = match side_by_name(&name, like).filter(|&(side, _)| holds(side)) {
                 _ if examples.is_empty() => Err("is empty"),
                 _ if !holds(Side::User) && !holds(Side::Service) => Err("varies within a user and a service"),
@@ -156,6 +165,9 @@ impl Embedded {
             };
             match chosen {
                 Ok((side, name)) => {
+                    sides[side as usize]
+                        .iter()
+                        .for_each(|own| check_coordinates("the measurements", &name, &own.texts, run));
                     // `user_region` fills the gaps in the `region` of --users.
                     let listed = names::side_prefix(&name)
                         .filter(|(of, rest)| *of == side && entities[side as usize].column(rest).is_some());
