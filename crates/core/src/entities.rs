@@ -1,3 +1,4 @@
+use crate::names::same;
 use crate::{Error, Ids, Reader, Result, Writer};
 
 const MISSING: u32 = u32::MAX;
@@ -43,14 +44,6 @@ pub struct Entities {
     pub columns: Vec<Column>,
 }
 
-/// Column names match whatever their letter case, spaces and punctuation.
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
-    }
-    letters(a).eq(letters(b))
-}
-
 impl Entities {
     pub fn len(&self) -> usize {
         self.ids.len()
@@ -61,12 +54,12 @@ impl Entities {
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|c| same_name(&c.name, name))
+        self.columns.iter().find(|c| same(&c.name, name))
     }
 
     /// The column of that name, which is added if it is new.
     pub fn column_mut(&mut self, name: &str) -> &mut Column {
-        let found = self.columns.iter().position(|c| same_name(&c.name, name));
+        let found = self.columns.iter().position(|c| same(&c.name, name));
         let index = found.unwrap_or_else(|| {
             self.columns.push(Column { name: name.to_owned(), values: Ids::default(), codes: Vec::new() });
             self.columns.len() - 1

@@ -5,6 +5,20 @@ use serde::{Deserialize, Serialize};
 pub(crate) const LATITUDE: [&str; 2] = ["latitude", "lat"];
 pub(crate) const LONGITUDE: [&str; 4] = ["longitude", "lon", "lng", "long"];
 
+fn letters_of(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+/// The name's letters and digits in lower case.
+pub fn letters(name: &str) -> String {
+    letters_of(name).collect()
+}
+
+/// Names match whatever their letter case, spaces and punctuation, unless they have nothing else.
+pub fn same(a: &str, b: &str) -> bool {
+    a == b || letters_of(a).next().is_some() && letters_of(a).eq(letters_of(b))
+}
+
 /// The words of `response_time`, `Response Time` or `responseTime`, in lower case.
 pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
@@ -68,7 +82,12 @@ impl Better {
 
 #[cfg(test)]
 mod tests {
-    use super::Better;
+    use super::{Better, same};
+
+    #[test]
+    fn names_of_punctuation_alone_are_kept_apart() {
+        assert!(same("User ID", "user_id") && same("%", "%") && !same("%", "#"));
+    }
 
     #[test]
     fn direction_comes_only_from_plain_names() {

@@ -1,6 +1,6 @@
 //! What a column's name says of its role. A lower rank is a plainer name.
 
-pub(crate) use qoscast_core::names::{is_coordinate, words};
+pub(crate) use qoscast_core::names::{is_coordinate, letters, same, words};
 use qoscast_core::{Better, Side};
 
 use crate::cell::Unit;
@@ -69,16 +69,6 @@ const TIME_WORDS: [&str; 16] = [
     "timestep",
     "unix",
 ];
-
-/// The name's letters and digits in lower case.
-pub(crate) fn letters(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-pub(crate) fn same(a: &str, b: &str) -> bool {
-    let key = letters(a);
-    a == b || !key.is_empty() && key == letters(b)
-}
 
 /// The side that a name such as `src_city` begins with, and the rest of the name.
 pub fn side_prefix(name: &str) -> Option<(Side, String)> {
