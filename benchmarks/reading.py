@@ -61,7 +61,9 @@ def measure(path: Path) -> None:
     runs = [qoscast("inspect", path, "--json", "--threads", THREADS) for _ in range(ROUNDS)]
     report = json.loads(runs[0].stdout)
     rows = report["measurements"] + report["skipped"]
-    print(f"{path.name}, {rows} rows: {max(done.peak_megabytes for done in runs) * 1e6 / rows:.1f} bytes a row")
+    print(
+        f"{path.name}, {rows} rows: {max(done.peak_megabytes for done in runs) * 1e6 / rows:.1f} bytes a row"
+    )
     for name, call in zip(("pandas", "pyarrow"), CALLS[path.suffix], strict=True):
         answers = [run(sys.executable, "-c", PEER.format(call), path, THREADS).stdout.split() for _ in runs]
         if any(int(count) != rows for _, count in answers):

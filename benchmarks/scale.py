@@ -62,7 +62,8 @@ def measure(folder: Path, case: str, share: float, test: Path) -> None:
     os.truncate(log, log.stat().st_size - len(last))
 
     os.sync()
-    show("inspect", min((qoscast("inspect", log, *tables) for _ in range(2)), key=lambda done: done.seconds))
+    # A log of 11 GB takes several readings to settle in the page cache.
+    show("inspect", min((qoscast("inspect", log, *tables) for _ in range(4)), key=lambda done: done.seconds))
     show("fit", qoscast("fit", log, *tables, "-o", model))
     show("predict 100,000 later rows", qoscast("predict", model, test, "-o", out))
     truth = pd.read_csv(test)
