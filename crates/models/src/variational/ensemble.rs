@@ -160,7 +160,7 @@ impl Ensemble {
 
     pub fn save(&self, out: &mut Writer) {
         out.put_json("layout", &(&self.layout, self.networks.len()));
-        out.put("networks", &self.networks.concat());
+        out.put("hazard_networks", &self.networks.concat());
         for (index, means) in self.tables.iter().enumerate() {
             let mut out = out.scope(index);
             out.put("means", &means.values);
@@ -183,7 +183,7 @@ impl Ensemble {
             return Err(Error::damaged("its network has an impossible shape"));
         }
         let total = Parts::of(&layout).total;
-        let networks = saved.get_finite("networks", &[members, total])?;
+        let networks = saved.get_finite("hazard_networks", &[members, total])?;
         let mut tables = Vec::new();
         for (index, key) in layout.tables.iter().enumerate() {
             let (saved, width) = (saved.scope(index), layout.span(key.vector()).1);
