@@ -13,6 +13,9 @@ ENDLESS = {"epochs": 100_000, "patience": 100_000}
 
 
 def interrupt_when(started):
+    # A shell starts background jobs with Ctrl-C ignored, and the fit would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def wait_and_send():
         started.wait()
         os.kill(os.getpid(), signal.SIGINT)
