@@ -49,7 +49,9 @@ def measure(folder: Path, case: str, share: float, test: Path) -> None:
     print(f"{case}, {rows} rows", flush=True)
     log, fresh, model, out = (folder / name for name in ("probes.csv", "fresh.csv", "model.qos", "out.csv"))
     # The mesh has its attributes in the rows, as EEL does; the wide case has them in tables.
-    qoscast("simulate", *shape, "--rows", rows + FRESH_ROWS, "-o", log if case == "mesh" else folder)
+    qoscast(
+        "simulate", "--force", *shape, "--rows", rows + FRESH_ROWS, "-o", log if case == "mesh" else folder
+    )
     tables = (
         [] if case == "mesh" else ["--users", folder / "users.csv", "--services", folder / "services.csv"]
     )

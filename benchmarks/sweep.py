@@ -44,7 +44,20 @@ def show(what: str, times: dict[str, float]) -> None:
 
 def measure(folder: Path, rows: int, names: list[str]) -> None:
     users, services = SIZES[rows]
-    qoscast("simulate", "--users", users, "--services", services, "--rows", rows, "--seed", 99, "-o", folder)
+    qoscast(
+        "simulate",
+        "--force",
+        "--users",
+        users,
+        "--services",
+        services,
+        "--rows",
+        rows,
+        "--seed",
+        99,
+        "-o",
+        folder,
+    )
     log = folder / "probes.csv"
     source = [log, "--users", folder / "users.csv", "--services", folder / "services.csv"]
     table = pd.read_csv(log)

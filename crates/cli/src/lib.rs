@@ -2,8 +2,10 @@
 
 mod commands;
 mod data_options;
+mod destination;
 mod model_options;
 mod output;
+mod signals;
 mod terminal;
 
 use std::ffi::OsString;
@@ -16,7 +18,6 @@ use commands::Command;
 use terminal::Terminal;
 
 const USAGE_ERROR: u8 = 2;
-const INTERRUPTED: i32 = 130;
 
 /// Predict latency and throughput from few measurements, with calibrated intervals.
 #[derive(Parser)]
@@ -41,17 +42,29 @@ struct Cli {
 
 /// Runs the command line, which begins with the program's name, and gives the exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    let arguments = Vec::from_iter(arguments);
+    let terminal = Arc::new(Terminal::default());
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
+        // The message may repeat an argument, such as a file's name, which clap does not escape.
+        Err(message)
+            if message.use_stderr()
+                && arguments.iter().any(|a| a.to_string_lossy().contains(char::is_control)) =>
+        {
+            message.to_string().lines().for_each(|line| terminal.line(line));
+            return USAGE_ERROR;
+        }
         Err(message) => {
             let _ = message.print();
             return if message.use_stderr() { USAGE_ERROR } else { 0 };
         }
     };
-    let terminal = Arc::new(Terminal::default());
     let mut run = Run::new(cli.seed);
     run.observer = Some(terminal.clone());
-    match prepare(&cli).and_then(|()| cli.command.run(&run)) {
+    let outcome = prepare(&cli).and_then(|()| cli.command.run(&run));
+    // A server that was told to stop may still be writing a snapshot.
+    drop(qoscast::core::discard_unfinished_files());
+    match outcome {
         Ok(()) => 0,
         Err(error) if error.is_broken_pipe() => 0,
         Err(error) => {
@@ -68,11 +81,7 @@ fn prepare(cli: &Cli) -> Result<()> {
         pool.map_err(|cause| failed("cannot start the threads", std::io::Error::other(cause)))?;
     }
     if !cli.command.handles_signals() {
-        let handler = ctrlc::set_handler(|| {
-            let _no_new_files = qoscast::core::discard_unfinished_files();
-            std::process::exit(INTERRUPTED);
-        });
-        handler.map_err(|cause| failed("cannot watch for Ctrl-C", std::io::Error::other(cause)))?;
+        signals::exit_on_signals().map_err(|cause| failed("cannot watch for signals", cause))?;
     }
     Ok(())
 }

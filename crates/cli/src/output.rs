@@ -1,23 +1,14 @@
 //! Text for people, and JSON, on stdout.
 
-use std::borrow::Cow;
 use std::io::Write;
 
+use qoscast::core::{printable, printable_lines};
 use qoscast::{Error, Result};
 use serde::Serialize;
 
-/// `text` with control characters spelt out, so that an id cannot steer the terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
-        return text.into();
-    }
-    let spelt = text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() });
-    spelt.collect::<String>().into()
-}
-
 pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    let written = out.write_all(printable_lines(text).as_bytes()).and_then(|()| out.flush());
     written.map_err(|source| Error::Io { context: "cannot write to standard output".into(), source })
 }
 

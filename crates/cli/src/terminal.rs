@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use qoscast::core::{Meter, Observer};
+use qoscast::core::{Meter, Observer, printable};
 
 /// Work that ends sooner shows no bar.
 const QUIET_FOR: Duration = Duration::from_millis(300);
@@ -16,7 +16,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn line(&self, text: &str) {
-        let text = crate::output::printable(text);
+        let text = printable(text);
         self.bars.suspend(|| {
             let _ = writeln!(std::io::stderr(), "{text}");
         });
@@ -44,7 +44,7 @@ impl Observer for Terminal {
         let style = ProgressStyle::with_template("{msg} {bar:30} {percent:>3}% {eta} left");
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_style(style.expect("the template is valid"))
-            .with_message(crate::output::printable(name).into_owned())
+            .with_message(printable(name).into_owned())
             .with_finish(ProgressFinish::AndClear);
         Box::new(Bar { bar, bars: self.bars.clone(), started: Instant::now(), shown: std::sync::Once::new() })
     }

@@ -1,11 +1,11 @@
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempPath;
 
-use crate::{Error, Result};
+use crate::{Error, Result, access, overwrite};
 
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -41,10 +41,30 @@ pub struct AtomicFile {
 
 impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self> {
-        Self::open(path).map_err(Error::io("write", path))
+        Self::open(path, None).map_err(Error::io("write", path))
     }
 
-    fn open(path: &Path) -> std::io::Result<Self> {
+    /// A file for measurements, which is no more readable than the files or folders that they came
+    /// from. If there are none, or one is something else, a new file is for its owner alone.
+    pub fn create_from(path: &Path, sources: &[PathBuf]) -> Result<Self> {
+        Self::open(path, Some(sources)).map_err(Error::io("write", path))
+    }
+
+    /// Like [`Self::create_from`], for a model, which replaces only a model.
+    pub fn create_model(path: &Path, sources: &[PathBuf]) -> Result<Self> {
+        overwrite::check_model(path)?;
+        let file = Self::create_from(path, sources)?;
+        match file.is_terminal() {
+            true => Err(Error::Usage(format!("{} is a terminal; write the model to a file", path.display()))),
+            false => Ok(file),
+        }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.file.get_ref().is_terminal()
+    }
+
+    fn open(path: &Path, sources: Option<&[PathBuf]>) -> std::io::Result<Self> {
         let existing = path.metadata().ok();
         // Following a link replaces the file that it points to, not the link.
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -55,11 +75,10 @@ impl AtomicFile {
             let mut paths = unfinished();
             let (file, temporary) = tempfile::Builder::new()
                 .prefix(".qoscast-")
-                .make_in(folder.unwrap_or(Path::new(".")), |name| File::create_new(name))?
+                .make_in(folder.unwrap_or(Path::new(".")), |name| {
+                    access::create(name, existing.as_ref(), sources)
+                })?
                 .into_parts();
-            if let Some(existing) = existing {
-                file.set_permissions(existing.permissions())?;
-            }
             paths.push(temporary.to_path_buf());
             (file, Some(Temporary(temporary)))
         };

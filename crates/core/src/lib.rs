@@ -1,6 +1,7 @@
 //! The data model of qoscast, the traits that its models implement, splits, metrics and the
 //! model file.
 
+mod access;
 mod atomic;
 mod dataset;
 mod distribution;
@@ -14,6 +15,8 @@ pub mod metrics;
 mod model;
 pub mod model_file;
 pub mod names;
+pub mod overwrite;
+mod printable;
 mod run;
 pub mod settings;
 pub mod split;
@@ -21,6 +24,7 @@ pub mod stats;
 mod store;
 mod time;
 
+pub use access::open_private;
 pub use atomic::{AtomicFile, discard_unfinished_files};
 pub use dataset::{Cell, ColumnNames, Dataset, Row, Side};
 pub use distribution::Distribution;
@@ -32,6 +36,7 @@ pub use history::{History, Sample};
 pub use ids::Ids;
 pub use model::{Config, Forecaster, Input, Predictor, Shape, Training, World};
 pub use names::Better;
+pub use printable::{printable, printable_lines};
 pub use run::{Meter, Observer, Rng, Run, Task};
 pub use settings::Settings;
 pub use store::{Element, Reader, Store, Writer};

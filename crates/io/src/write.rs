@@ -1,6 +1,6 @@
 //! Writes result tables as CSV, TSV, JSON Lines or Parquet.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use qoscast_core::{AtomicFile, Error, Result};
+use qoscast_core::{AtomicFile, Error, Result, overwrite, printable_lines};
 use rayon::prelude::*;
 
 use crate::Texts;
@@ -78,11 +78,25 @@ pub struct TableWriter {
     format: Format,
     header: Vec<String>,
     name: PathBuf,
+    to_terminal: bool,
 }
 
 impl TableWriter {
     /// CSV on standard output for `None` or `-`; otherwise the extension gives the format.
     pub fn create(path: Option<&Path>, header: &[String]) -> Result<Self> {
+        Self::open(path, header, AtomicFile::create)
+    }
+
+    /// Like [`Self::create`], for measurements: the file is no more readable than `sources`.
+    pub fn create_from(path: Option<&Path>, header: &[String], sources: &[PathBuf]) -> Result<Self> {
+        Self::open(path, header, |path| AtomicFile::create_from(path, sources))
+    }
+
+    fn open(
+        path: Option<&Path>,
+        header: &[String],
+        create: impl Fn(&Path) -> Result<AtomicFile>,
+    ) -> Result<Self> {
         let path = path.filter(|path| *path != Path::new("-"));
         let name = path.map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
         let plain = name.strip_suffix(".gz").unwrap_or(&name);
@@ -97,13 +111,15 @@ impl TableWriter {
             }
             _ => Format::Delimited(b','),
         };
-        let sink = match path.map(AtomicFile::create).transpose()? {
+        let file = path.map(|path| overwrite::check_table(path).and_then(|()| create(path))).transpose()?;
+        let to_terminal = file.as_ref().map_or_else(|| io::stdout().is_terminal(), AtomicFile::is_terminal);
+        let sink = match file {
             None => Sink::Stdout(io::stdout()),
             Some(file) if plain == name => Sink::File(file),
             Some(file) => Sink::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(3)))),
         };
         let name = path.unwrap_or(Path::new("standard output")).to_owned();
-        let mut writer = Self { sink, format, header: header.to_vec(), name };
+        let mut writer = Self { sink, format, header: header.to_vec(), name, to_terminal };
         if let Format::Delimited(_) = writer.format {
             let names: Vec<Texts> = header.iter().map(|name| Texts::from_iter([name])).collect();
             writer.write(&names.iter().map(Field::Text).collect::<Vec<_>>())?;
@@ -127,7 +143,12 @@ impl TableWriter {
             }
         };
         let out = self.sink.writer();
-        pieces.iter().try_for_each(|piece| out.write_all(piece)).map_err(Error::io("write", &self.name))
+        let mut pieces = pieces.iter();
+        let written = pieces.try_for_each(|piece| match self.to_terminal {
+            true => out.write_all(printable_lines(&String::from_utf8_lossy(piece)).as_bytes()),
+            false => out.write_all(piece),
+        });
+        written.map_err(Error::io("write", &self.name))
     }
 
     pub fn finish(mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use qoscast::core::overwrite;
 use qoscast::experiment::outside::{Outside, PredictionFiles};
 use qoscast::experiment::{self, Options, Suite};
 use qoscast::{Error, Result, Run};
@@ -49,6 +50,10 @@ impl Experiment {
         let mut suite = Suite::open(&self.suite, self.reduced)?;
         if !self.model.is_empty() {
             suite.keep_models(&self.model)?;
+        }
+        // A report's Markdown is written first, so a table without it is someone else's.
+        if !self.output.join("tables.md").exists() {
+            overwrite::check_new(&self.output.join("tables.csv"), "write the report to another folder")?;
         }
         let files = |name: &String| Arc::new(PredictionFiles::new(name, &self.output)) as Arc<dyn Outside>;
         let outside = self.outside.iter().map(files).collect();

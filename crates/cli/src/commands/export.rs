@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use qoscast::{Result, Run};
 
-use super::check_output;
+use crate::destination;
 
 /// Write the measurements that `qoscast serve` has stored, for a refit
 #[derive(clap::Args)]
@@ -20,8 +20,10 @@ pub struct Export {
 impl Export {
     pub fn run(self, run: &Run) -> Result<()> {
         if let Some(output) = &self.output {
-            let model = self.store.with_extension("");
-            check_output(output, [self.store.as_path(), &model])?;
+            // The newest measurements are still in SQLite's log.
+            let mut log = self.store.clone().into_os_string();
+            log.push("-wal");
+            destination::check_table(output, [self.store.as_path(), log.as_ref()])?;
         }
         let count = qoscast_server::export(&self.store, self.output.as_deref(), run)?;
         run.notice(format!("exported {count} measurements"));

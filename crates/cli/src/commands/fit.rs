@@ -4,8 +4,8 @@ use std::time::Instant;
 use qoscast::registry::DEFAULT_MODEL;
 use qoscast::{Model, Result, Run};
 
-use super::check_output;
 use crate::data_options::DataOptions;
+use crate::destination;
 use crate::model_options::ModelOptions;
 
 /// Learn a model from measurements
@@ -31,13 +31,14 @@ pub struct Fit {
 impl Fit {
     pub fn run(self, run: &Run) -> Result<()> {
         let spec = self.settings.specs(&[self.model])?.remove(0);
-        check_output(&self.output, self.sources.iter().map(Path::new).chain(self.data.attribute_files()))?;
+        destination::check_model(&self.output)?;
         let data = self.data.read(&self.sources, None, run)?;
         let start = Instant::now();
         let model = Model::fit(&data, &spec, run)?;
         let seconds = start.elapsed().as_secs_f64();
         drop(data);
-        model.save(&self.output)?;
+        let read = self.sources.iter().map(Path::new).chain(self.data.attribute_files());
+        model.save_from(&self.output, &destination::inputs(read))?;
         run.notice(format!("fitted {} in {seconds:.2} s and wrote {}", spec.name(), self.output.display()));
         Ok(())
     }

@@ -13,10 +13,8 @@ mod serve;
 mod simulate;
 mod update;
 
-use std::path::Path;
-
 use clap::Subcommand;
-use qoscast::{Error, Result, Run};
+use qoscast::{Result, Run};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -58,21 +56,4 @@ impl Command {
     pub fn handles_signals(&self) -> bool {
         matches!(self, Self::Serve(_))
     }
-}
-
-/// Refuses, before any long work, an output that cannot be written or that would replace an input.
-fn check_output<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
-    if let Ok(target) = output.canonicalize() {
-        if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target)) {
-            return Err(Error::Usage(format!(
-                "{} is also an input; write to another file",
-                output.display()
-            )));
-        }
-        // Opening a pipe just to try it would end its reader's input.
-        if !target.is_file() && !target.is_dir() {
-            return Ok(());
-        }
-    }
-    qoscast::core::AtomicFile::create(output).map(drop)
 }

@@ -4,8 +4,8 @@ use qoscast::io::PairReader;
 use qoscast::plan::Request;
 use qoscast::{Result, Run};
 
-use super::check_output;
 use crate::data_options::DataOptions;
+use crate::destination;
 
 /// List the pairs that are most worth measuring next
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ impl Plan {
     pub fn run(self, run: &Run) -> Result<()> {
         if let Some(output) = &self.output {
             let inputs = self.candidates.iter().map(Path::new).chain([self.model.as_path()]);
-            check_output(output, inputs.chain(self.data.attribute_files()))?;
+            destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
         let mut model = self.data.load_model(&self.model, run)?;
         let mut request =

@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use qoscast::io::{Field, PairReader, TableWriter, Texts};
 use qoscast::{Predictions, Result, Run, check_levels};
 
-use super::check_output;
 use crate::data_options::DataOptions;
+use crate::destination;
 
 /// Predict the value of each pair in a table
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ impl Predict {
         check_levels(&self.quantiles)?;
         if let Some(output) = &self.output {
             let inputs = [&self.model, Path::new(&self.pairs)];
-            check_output(output, inputs.into_iter().chain(self.data.attribute_files()))?;
+            destination::check_table(output, inputs.into_iter().chain(self.data.attribute_files()))?;
         }
         let model = self.data.load_model(&self.model, run)?;
         let mut reader =

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use qoscast::core::overwrite;
 use qoscast::io::{Field, TableWriter, Texts};
 use qoscast::{Entities, Error, Network, Result, Row, Run, Side, Simulation};
 
@@ -17,6 +18,9 @@ pub struct Simulate {
     /// which gets probes.csv, users.csv and services.csv [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE|FOLDER")]
     output: Option<PathBuf>,
+    /// Replace files that exist
+    #[arg(long, requires = "output")]
+    force: bool,
     /// How many users
     #[arg(long, value_name = "N", default_value_t = Simulation::default().users)]
     users: usize,
@@ -55,20 +59,31 @@ impl Simulate {
         let network = Simulation { users, services, rows, repeats, slices, mesh, failures }.network(run)?;
         let Some(folder) = self.output.as_ref().filter(|path| path.is_dir() || path.extension().is_none())
         else {
+            self.output.iter().try_for_each(|path| self.check_output(path))?;
             return self.write_probes(&network, self.output.as_deref(), true, run);
         };
+        let [users, services, probes] =
+            ["users.csv", "services.csv", "probes.csv"].map(|name| folder.join(name));
+        [&probes, &users, &services].into_iter().try_for_each(|path| self.check_output(path))?;
         std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-        for side in Side::BOTH {
+        for (side, path) in Side::BOTH.into_iter().zip([users, services]) {
             let entities = network.frame.entities(side);
             let names = entities.columns.iter().map(|column| column.name.clone());
             let header: Vec<String> = std::iter::once(side.noun().into()).chain(names).collect();
-            let mut writer =
-                TableWriter::create(Some(&folder.join(format!("{}s.csv", side.noun()))), &header)?;
+            let mut writer = TableWriter::create(Some(&path), &header)?;
             let columns = describe(entities, &Vec::from_iter(0..entities.len() as u32), true);
             writer.write(&Vec::from_iter(columns.iter().map(Field::Text)))?;
             writer.finish()?;
         }
-        self.write_probes(&network, Some(&folder.join("probes.csv")), false, run)
+        self.write_probes(&network, Some(&probes), false, run)
+    }
+
+    fn check_output(&self, path: &Path) -> Result<()> {
+        if self.force {
+            Ok(())
+        } else {
+            overwrite::check_new(path, "write elsewhere, or replace it with --force")
+        }
     }
 
     fn write_probes(

@@ -2,8 +2,8 @@ use std::path::{Path, PathBuf};
 
 use qoscast::{Model, Result, Run};
 
-use super::check_output;
 use crate::data_options::DataOptions;
+use crate::destination;
 
 /// Fold new measurements, users and services into a model, without the old data
 #[derive(clap::Args)]
@@ -24,13 +24,14 @@ pub struct Update {
 
 impl Update {
     pub fn run(self, run: &Run) -> Result<()> {
-        check_output(&self.output, self.sources.iter().map(Path::new).chain(self.data.attribute_files()))?;
+        destination::check_model(&self.output)?;
         let model = Model::load(&self.model)?;
         model.check_can_update()?;
         let data = self.data.read(&self.sources, Some(model.conventions()), run)?;
         let (updated, report) = model.update(&data, run)?;
         drop(model);
-        updated.save(&self.output)?;
+        let read = self.sources.iter().map(Path::new).chain(self.data.attribute_files());
+        updated.save_from(&self.output, &destination::inputs(read.chain([self.model.as_path()])))?;
         run.notice(format!(
             "added {} measurements, {} new users and {} new services, and wrote {}",
             report.measurements,

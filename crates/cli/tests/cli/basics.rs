@@ -29,7 +29,7 @@ fn bad_input_gets_one_line_and_the_right_exit_code() {
     scratch.fails("fit empty.csv -o n --model imean", 1, &["empty.csv"]);
     scratch.fails("fit good.csv -o n --model nope", 2, &["nope", "imean"]);
     scratch.fails("fit good.csv -o n --model imean --set depth=3", 2, &["depth"]);
-    scratch.fails("fit good.csv -o good.csv --model imean", 2, &["also an input"]);
+    scratch.fails("fit good.csv -o good.csv --model imean", 2, &["good.csv", "not a qoscast model"]);
     scratch.fails("fit good.csv -o nowhere/n --model imean", 1, &["nowhere"]);
     scratch.fails("predict good.csv good.csv", 1, &["not a qoscast model"]);
     scratch.fails("predict m good.csv --quantiles 90", 2, &["between 0 and 1"]);

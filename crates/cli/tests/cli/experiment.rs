@@ -65,7 +65,7 @@ fn an_interrupted_suite_makes_only_the_runs_that_are_missing() {
     let after = records(&scratch, "out");
     assert!(after.len() == 12 && names[2..].iter().all(|&name| after[name] == before[name]));
 
-    scratch.ok("simulate --users 20 --services 30 --rows 500 --seed 9 -o probes.csv");
+    scratch.ok("simulate --users 20 --services 30 --rows 500 --seed 9 -o probes.csv --force");
     assert_eq!(scratch.ok("experiment suite.toml -o out --list").lines().count(), 12);
 }
 

@@ -6,6 +6,7 @@ mod fetch;
 mod input;
 mod loopback;
 mod main_job;
+mod overwriting;
 mod point_models;
 mod prometheus;
 mod serve;

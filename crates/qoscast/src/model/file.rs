@@ -1,7 +1,7 @@
 //! Saving and loading.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use qoscast_core::{AtomicFile, Entities, Error, Features, History, Result, Side, Store, World, model_file};
@@ -30,9 +30,16 @@ impl Model {
         bytes
     }
 
-    /// The file appears whole or not at all.
+    /// The file appears whole or not at all, and replaces only a model or an empty file. It holds
+    /// measurements, so a new one is for its owner alone.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let mut file = AtomicFile::create(path)?;
+        self.save_from(path, &[])
+    }
+
+    /// Like [`Self::save`], but the file is as readable as all of `sources`, the files and folders
+    /// that the model was made from, and no more.
+    pub fn save_from(&self, path: &Path, sources: &[PathBuf]) -> Result<()> {
+        let mut file = AtomicFile::create_model(path, sources)?;
         self.write(&mut file).map_err(Error::io("write", path))?;
         file.commit()
     }

@@ -30,7 +30,7 @@ pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
     let text_columns = header.len();
     header.push(names.value);
 
-    let mut writer = TableWriter::create(output, &header)?;
+    let mut writer = TableWriter::create_from(output, &header, &[path.to_owned()])?;
     for after in (0..end.rows).step_by(ROWS_PER_ROUND as usize) {
         let (mut columns, mut values) = (vec![Texts::default(); text_columns], Vec::new());
         store.measurements(after, end.rows.min(after + ROWS_PER_ROUND), |_, row| {

@@ -11,6 +11,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use qoscast::core::open_private;
 use qoscast::{Error, Result};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
@@ -39,14 +40,13 @@ pub fn claim(path: &Path) -> Result<File> {
     };
     // The store is made first, so that every link to it leads to one lock.
     if !path.exists() {
-        File::options().append(true).create(true).open(path).map_err(cannot)?;
+        open_private(path).map_err(cannot)?;
     }
     Store::connect(path)?;
-    let lock = File::options()
-        .append(true)
-        .create(true)
-        .open(path.canonicalize().map_err(cannot)?.with_added_extension("lock"));
-    let lock = lock.map_err(cannot)?;
+    // Only now is a file that was there known to be a store.
+    open_private(path).map_err(cannot)?;
+    let lock =
+        open_private(&path.canonicalize().map_err(cannot)?.with_added_extension("lock")).map_err(cannot)?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(source)) => Err(cannot(source)),

@@ -12,7 +12,7 @@ impl Store {
     }
 
     pub fn save_snapshot(&self, model: &Model) -> Result<()> {
-        model.save(&self.snapshot_path()?)
+        model.save_from(&self.snapshot_path()?, std::slice::from_ref(&self.path))
     }
 
     pub(super) fn discard_snapshot(&self) -> Result<()> {
