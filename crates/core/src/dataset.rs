@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Entities, Timeline};
+use crate::{Entities, LogPosition, Observation, Timeline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,7 +55,7 @@ impl Cell {
     }
 }
 
-/// One measurement.
+/// A value in one [`Cell`], as a point model learns it.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Row {
@@ -111,7 +111,8 @@ pub struct Dataset {
     pub users: Arc<Entities>,
     pub services: Arc<Entities>,
     /// In the order of the source. A cell may repeat.
-    pub rows: Vec<Row>,
+    pub rows: Vec<Observation>,
+    /// The kind of time, and how it is cut where slices are needed; `None` without time.
     pub timeline: Option<Timeline>,
     pub names: ColumnNames,
     /// The unit of the values, where the source states one, such as `ms`.
@@ -120,6 +121,8 @@ pub struct Dataset {
     pub max_value: Option<f32>,
     /// a→b also measures b→a. The rows are not mirrored here: fitting does that.
     pub symmetric: bool,
+    /// For each server whose export is among the rows, how much of its log they stand for.
+    pub positions: Vec<LogPosition>,
 }
 
 impl Dataset {
@@ -135,20 +138,28 @@ impl Dataset {
         self.timeline.map_or(0, |timeline| timeline.slices)
     }
 
+    /// The row's pair and slice.
+    #[inline]
+    pub fn cell(&self, row: &Observation) -> Cell {
+        let time = self.timeline.map_or(0, |timeline| timeline.slice_of(row.time));
+        Cell { user: row.user, service: row.service, time }
+    }
+
     /// The same entities and timeline with other rows.
-    pub fn with_rows(&self, rows: Vec<Row>) -> Self {
+    pub fn with_rows(&self, rows: Vec<Observation>) -> Self {
         Self {
             users: self.users.clone(),
             services: self.services.clone(),
             rows,
             names: self.names.clone(),
             unit: self.unit.clone(),
+            positions: self.positions.clone(),
             ..*self
         }
     }
 
     /// The rows that have a value.
-    pub fn successes(&self) -> impl Iterator<Item = &Row> {
+    pub fn successes(&self) -> impl Iterator<Item = &Observation> {
         self.rows.iter().filter(|row| !row.failed())
     }
 

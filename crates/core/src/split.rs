@@ -3,13 +3,11 @@
 //! A random split gives each cell a seeded lottery number. Repeats of a cell, and both directions
 //! of a pair of machines, draw the same number, so they always land on the same side.
 
-use std::borrow::Borrow;
-
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::stats::mix;
-use crate::{Dataset, Error, Result, Row, Side};
+use crate::{Cell, Dataset, Error, Result, Side};
 
 /// What a density is a share of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,23 +51,23 @@ impl Lottery {
 
     /// The two directions of a pair differ in the lowest bit only.
     #[inline]
-    pub fn number(&self, row: &Row) -> u64 {
-        let (a, b) = (u64::from(row.user), self.machine_of_service[row.service as usize]);
+    pub fn number(&self, cell: Cell) -> u64 {
+        let (a, b) = (u64::from(cell.user), self.machine_of_service[cell.service as usize]);
         let pair = mix(self.seed ^ (a.min(b) << 32 | a.max(b)));
-        mix(pair ^ u64::from(row.time)) & !1 | u64::from(a > b)
+        mix(pair ^ u64::from(cell.time)) & !1 | u64::from(a > b)
     }
 
     /// The number of each cell that has a value, rising.
     fn observed(&self, data: &Dataset) -> Vec<u64> {
         let mut numbers = Vec::with_capacity(data.rows.len());
-        numbers.extend(data.successes().map(|row| self.number(row)));
+        numbers.extend(data.successes().map(|row| self.number(data.cell(row))));
         numbers.par_sort_unstable();
         numbers.dedup();
         numbers
     }
 
     fn mark(&self, data: &Dataset, train: impl Fn(u64) -> bool + Sync) -> Vec<bool> {
-        data.rows.par_iter().map(|row| train(self.number(row) | 1)).collect()
+        data.rows.par_iter().map(|row| train(self.number(data.cell(row)) | 1)).collect()
     }
 }
 
@@ -102,7 +100,7 @@ impl Split {
             }
             Self::LastSlices(count) => {
                 let first = first_of_last_slices(data, count)?;
-                data.rows.iter().map(|row| row.time < first).collect()
+                data.rows.iter().map(|row| data.cell(row).time < first).collect()
             }
         };
         for (train, part) in [(true, "training"), (false, "test")] {
@@ -138,13 +136,16 @@ fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) 
     Ok(wanted)
 }
 
-/// The slices that hold a value, rising.
-pub fn occupied_slices(rows: impl IntoIterator<Item = impl Borrow<Row>>, slices: u32) -> Vec<u32> {
+/// The distinct ones of `times`, which are slices below `slices`, rising.
+pub fn occupied_slices(times: impl Iterator<Item = u32>, slices: u32) -> Vec<u32> {
     let mut occupied = vec![false; slices.max(1) as usize];
-    for row in rows {
-        occupied[row.borrow().time as usize] |= !row.borrow().failed();
-    }
+    times.for_each(|time| occupied[time as usize] = true);
     (0..).zip(occupied).filter(|&(_, full)| full).map(|(slice, _)| slice).collect()
+}
+
+/// The slices of `data` that hold a value, rising.
+pub fn slices_with_values(data: &Dataset) -> Vec<u32> {
+    occupied_slices(data.successes().map(|row| data.cell(row).time), data.slices())
 }
 
 fn first_of_last_slices(data: &Dataset, count: u32) -> Result<u32> {
@@ -153,7 +154,7 @@ fn first_of_last_slices(data: &Dataset, count: u32) -> Result<u32> {
             "--last-slices needs data with time; name its column with --time-column".into(),
         ));
     }
-    let occupied = occupied_slices(&data.rows, data.slices());
+    let occupied = slices_with_values(data);
     if count == 0 || count as usize >= occupied.len() {
         return Err(Error::Data(format!(
             "--last-slices {count} leaves one part empty, since the data has {} slices with values",

@@ -1,6 +1,15 @@
+use std::ops::RangeInclusive;
+
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Observation, Result, TimeRuns};
+
+const DAY: i64 = 86_400;
+/// The default lengths of a slice in seconds. Each divides the next.
+const LADDER: [i64; 12] =
+    [60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, DAY, 7 * DAY, 28 * DAY, 364 * DAY];
+const MOST_DEFAULT_SLICES: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +27,25 @@ pub struct Moment {
     pub at: i64,
 }
 
+impl Moment {
+    /// The clock's time.
+    pub fn now() -> Self {
+        Self { kind: TimeKind::Instant, at: jiff::Timestamp::now().as_millisecond() }
+    }
+
+    /// The time, for a model whose times are of this `kind`.
+    pub fn of_kind(self, kind: TimeKind) -> Result<i64> {
+        let wanted = match kind {
+            _ if kind == self.kind => return Ok(self.at),
+            TimeKind::Slice => "slice numbers",
+            TimeKind::Instant => "dates or Unix times",
+        };
+        Err(Error::Data(format!(
+            "the time {self} does not fit the model, whose times are {wanted}; give {wanted}"
+        )))
+    }
+}
+
 impl std::fmt::Display for Moment {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.kind, jiff::Timestamp::from_millisecond(self.at)) {
@@ -27,7 +55,7 @@ impl std::fmt::Display for Moment {
     }
 }
 
-/// How time is cut into slices `0..slices`.
+/// How time is cut into slices `0..slices`, for the models and the splits that need them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timeline {
     pub kind: TimeKind,
@@ -61,6 +89,16 @@ impl Timeline {
         })
     }
 
+    /// The slices that hold `rows`, strays aside. `step` is the length of one, for instants.
+    pub fn of(runs: &TimeRuns, rows: &[Observation], step: Option<i64>) -> Result<Self> {
+        let range = runs.range().unwrap_or(0..=0);
+        let step = match runs.kind {
+            TimeKind::Slice => 1,
+            TimeKind::Instant => step.unwrap_or_else(|| default_step(rows, &range)),
+        };
+        Self::covering(runs.kind, *range.start(), *range.end(), step)
+    }
+
     /// Slices numbered from 0.
     pub fn numbered(slices: u32) -> Self {
         Self { kind: TimeKind::Slice, origin: 0, step: 1, slices }
@@ -70,18 +108,38 @@ impl Timeline {
         Moment { kind: self.kind, at: self.origin.saturating_add(self.step.saturating_mul(slice.into())) }
     }
 
-    /// The slice of `moment`: 0 before the origin, and `slices` or more after the last slice.
-    pub fn locate(&self, moment: Moment) -> Result<u32> {
-        if moment.kind != self.kind {
-            let wanted = match self.kind {
-                TimeKind::Slice => "slice numbers",
-                TimeKind::Instant => "dates or Unix times",
-            };
-            return Err(Error::Data(format!(
-                "the time {moment} does not fit the model, whose times are {wanted}; give {wanted}"
-            )));
-        }
-        let slice = moment.at.saturating_sub(self.origin) / self.step;
-        Ok(slice.clamp(0, i64::from(u32::MAX - 1)) as u32)
+    /// The slice that holds `time`, or else the nearer end.
+    #[inline]
+    pub fn slice_of(&self, time: i64) -> u32 {
+        let since = time.saturating_sub(self.origin);
+        (if self.step == 1 { since } else { since / self.step }).clamp(0, i64::from(self.slices) - 1) as u32
     }
+}
+
+/// The shortest length that makes few enough slices, made longer while that merges hardly any:
+/// hourly probes get an hour, not four quarters of which three are empty.
+fn default_step(rows: &[Observation], range: &RangeInclusive<i64>) -> i64 {
+    let (first, last) = (*range.start(), *range.end());
+    let steps = LADDER.into_iter().map(|seconds| 1000 * seconds);
+    let mut steps = steps.skip_while(|step| last / step - first / step >= MOST_DEFAULT_SLICES as i64);
+    let Some(shortest) = steps.next() else { return 1000 * LADDER[LADDER.len() - 1] };
+    let none = || [false; MOST_DEFAULT_SLICES];
+    let mark = |rows: &[Observation]| {
+        let mut used = none();
+        for same in rows.chunk_by(|a, b| a.time == b.time).filter(|same| range.contains(&{ same[0].time })) {
+            used[(same[0].time / shortest - first / shortest) as usize] = true;
+        }
+        used
+    };
+    let used =
+        rows.par_chunks(1 << 16).map(mark).reduce(none, |a, b| std::array::from_fn(|at| a[at] || b[at]));
+    let count = |step: i64| {
+        let starts =
+            (first / shortest..).zip(used).filter(|&(_, used)| used).map(|(slice, _)| slice * shortest);
+        let mut slices: Vec<i64> = starts.map(|start| start / step).collect();
+        slices.dedup();
+        slices.len()
+    };
+    let most = count(shortest);
+    steps.take_while(|&step| most > 1 && 10 * count(step) > 9 * most).last().unwrap_or(shortest)
 }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use qoscast_core::{ColumnNames, Dataset, Entities, Side, Timeline};
+use qoscast_core::{ColumnNames, Dataset, Entities, LogPosition, Side, Timeline};
 use serde::{Deserialize, Serialize};
 
 /// What the user says about the data, beyond what the data says itself.
@@ -90,6 +90,8 @@ pub struct Conventions {
     pub max_value: Option<f32>,
     /// The names of the users' and of the services' attributes.
     pub attributes: [Vec<String>; 2],
+    /// The rows of servers' exports that the earlier data has, and that are left out.
+    pub positions: Vec<LogPosition>,
 }
 
 impl Conventions {
@@ -111,6 +113,7 @@ impl From<&Dataset> for Conventions {
             unit: data.unit.clone(),
             max_value: data.max_value,
             attributes: Self::attribute_names([&data.users, &data.services]),
+            positions: data.positions.clone(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use qoscast_core::{Better, ColumnNames, Dataset, Row, TimeKind};
+use qoscast_core::{Better, ColumnNames, Dataset, Observation, TimeKind};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -80,7 +80,7 @@ pub struct ReadReport {
 }
 
 /// How many different keys the rows have, each below `bound`.
-fn count_distinct(rows: &[Row], bound: u64, key: impl Fn(&Row) -> u64 + Sync + Send) -> u64 {
+fn count_distinct(rows: &[Observation], bound: u64, key: impl Fn(&Observation) -> u64 + Sync + Send) -> u64 {
     if bound / 64 > rows.len() as u64 {
         let mut keys: Vec<u64> = rows.par_iter().map(key).collect();
         keys.par_sort_unstable();
@@ -98,20 +98,21 @@ fn count_distinct(rows: &[Row], bound: u64, key: impl Fn(&Row) -> u64 + Sync + S
     seen.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
 }
 
-fn range(rows: &[Row]) -> Option<(f32, f32)> {
+fn range(rows: &[Observation]) -> Option<(f32, f32)> {
     // Values are never negative, so their bits sort as they do, and integers compare in vectors.
     let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));
-    let bits =
-        |row: &Row| (row.value.to_bits() as i32, if row.failed() { -1 } else { row.value.to_bits() as i32 });
-    let of_piece = |rows: &[Row]| rows.iter().map(bits).fold((i32::MAX, -1), widen);
+    let bits = |row: &Observation| {
+        (row.value.to_bits() as i32, if row.failed() { -1 } else { row.value.to_bits() as i32 })
+    };
+    let of_piece = |rows: &[Observation]| rows.iter().map(bits).fold((i32::MAX, -1), widen);
     let (min, max) = rows.par_chunks(ROWS_PER_PIECE).map(of_piece).reduce(|| (i32::MAX, -1), widen);
     (max >= 0).then(|| (f32::from_bits(min as u32), f32::from_bits(max as u32)))
 }
 
 /// There is one where the top hundredth of the range holds more than the quarter below it.
-fn pile_up(rows: &[Row], max: f32) -> Option<PileUp> {
+fn pile_up(rows: &[Observation], max: f32) -> Option<PileUp> {
     let floors = [max, 0.99 * max, 0.75 * max];
-    let count = |rows: &[Row]| {
+    let count = |rows: &[Observation]| {
         floors.map(|floor| {
             rows.iter().map(|row| u32::from((floor <= row.value) & (row.value <= max))).sum::<u32>() as usize
         })
@@ -138,14 +139,14 @@ impl ReadReport {
         let (range, better) = (range(rows), Better::from_name(&data.names.value));
         let [user_attributes, service_attributes] =
             Conventions::attribute_names([&data.users, &data.services]);
-        let slices = |count: u32| count_distinct(rows, count.into(), |row| row.time.into());
+        let slices = |count: u32| count_distinct(rows, count.into(), |row| data.cell(row).time.into());
         Self {
             users,
             services,
             time_slices: data.timeline.map_or(0, |timeline| slices(timeline.slices)),
             measurements: rows.len() as u64,
             pairs,
-            density: pairs as f64 / cells as f64,
+            density: pairs as f64 / cells.max(1) as f64,
             min: range.map(|range| range.0),
             max: range.map(|range| range.1),
             unit: data.unit.clone(),

@@ -97,7 +97,7 @@ pub(crate) struct Slices(Vec<u32>);
 
 impl Slices {
     pub fn new(data: &Training) -> Self {
-        Self(occupied_slices(data.rows, data.shape.slices as u32))
+        Self(occupied_slices(data.rows.iter().map(|row| row.time), data.shape.slices as u32))
     }
 
     pub fn len(&self) -> usize {

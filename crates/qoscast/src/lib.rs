@@ -26,7 +26,9 @@ pub mod table;
 
 pub use model::{Answer, Basis, Description, Model, Predictions, UpdateReport, check_levels};
 pub use qoscast_core::settings::Preset;
-pub use qoscast_core::{Better, Cell, Dataset, Entities, Error, Moment, Result, Row, Run, Side};
+pub use qoscast_core::{
+    Better, Cell, Dataset, Entities, Error, Moment, Observation, Query, Result, Row, Run, Side,
+};
 pub use registry::ModelSpec;
 pub use simulate::{Network, Simulation};
 use strangers::Strangers;

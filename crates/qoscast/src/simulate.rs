@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use qoscast_core::stats::{Shuffle, mix};
-use qoscast_core::{ColumnNames, Dataset, Entities, Error, Result, Row, Run, Side, TimeKind, Timeline};
+use qoscast_core::{
+    ColumnNames, Dataset, Entities, Error, Observation, Result, Run, Side, TimeKind, Timeline,
+};
 use rayon::prelude::*;
 
 const REGIONS: [(&str, f64, f64); 10] = [
@@ -176,14 +178,14 @@ impl Simulation {
 
 impl Network {
     /// A part of the log, which is in order of time.
-    pub fn rows(&self, range: Range<u64>) -> Vec<Row> {
+    pub fn rows(&self, range: Range<u64>) -> Vec<Observation> {
         (range.start as usize..range.end as usize)
             .into_par_iter()
             .map(|index| self.row(index as u64))
             .collect()
     }
 
-    fn row(&self, index: u64) -> Row {
+    fn row(&self, index: u64) -> Observation {
         let Simulation { users, services, rows, repeats, slices, mesh, .. } = self.plan;
         let targets = services as u64 - u64::from(mesh);
         let cells = users as u64 * targets;
@@ -195,7 +197,8 @@ impl Network {
         let service = service + u64::from(mesh && service >= user);
         let time = (u128::from(index) * u128::from(slices) / u128::from(rows)) as u64;
         let value = self.latency(user, service, time, probe);
-        Row { user: user as u32, service: service as u32, time: time as u32, value }
+        let time = self.frame.timeline.map_or(0, |timeline| timeline.start_of(time as u32).at);
+        Observation { user: user as u32, service: service as u32, time, value }
     }
 
     fn latency(&self, user: u64, service: u64, time: u64, probe: Dice) -> f32 {
@@ -203,7 +206,7 @@ impl Network {
         let health = self.dice.about("health").of(service);
         let flaky = health.uniform() < 0.1;
         if probe.about("fails").uniform() < self.plan.failures * if flaky { 8.2 } else { 0.2 } {
-            return Row::FAILED;
+            return Observation::FAILED;
         }
         let route = self.dice.about("route").of(from.network).of(to.region as u64).normal();
         let own = self.dice.about("pair").of(user).of(service).normal();

@@ -102,7 +102,7 @@ pub fn stored_time(given: Option<Moment>, timeline: Option<Timeline>, now: Momen
     };
     let present = Moment { kind: line.kind, at: present };
     let time = given.unwrap_or(present);
-    line.locate(time).map_err(Problem::of("time"))?;
+    time.of_kind(line.kind).map_err(Problem::of("time"))?;
     if time.at > present.at.saturating_add(leeway) {
         return Err(Problem::invalid("time", format!("{time} is too far after {present}; check the clock")));
     }

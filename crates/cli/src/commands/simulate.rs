@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use qoscast::core::overwrite;
 use qoscast::io::{Field, TableWriter, Texts};
-use qoscast::{Entities, Error, Network, Result, Row, Run, Side, Simulation};
+use qoscast::{Entities, Error, Network, Observation, Result, Run, Side, Simulation};
 
 const ROWS_PER_ROUND: u64 = 1 << 16;
 /// What a probe that timed out reports as its duration.
@@ -118,11 +118,11 @@ impl Simulate {
                 let picked: Vec<u32> = rows.iter().map(|row| row.entity(side)).collect();
                 columns.extend(describe(frame.entities(side), &picked, attributes));
             }
-            columns.extend(
-                (self.slices > 0)
-                    .then(|| Texts::from_iter(rows.iter().map(|row| &*times[row.time as usize]))),
-            );
-            let success = |row: &Row| if row.failed() { "0" } else { "1" };
+            columns
+                .extend((self.slices > 0).then(|| {
+                    Texts::from_iter(rows.iter().map(|row| &*times[frame.cell(row).time as usize]))
+                }));
+            let success = |row: &Observation| if row.failed() { "0" } else { "1" };
             columns.extend((self.failures > 0.0).then(|| Texts::from_iter(rows.iter().map(success))));
             let values: Vec<f32> =
                 rows.iter().map(|row| if row.failed() { TIMEOUT_MS } else { row.value }).collect();

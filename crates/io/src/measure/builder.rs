@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{ColumnNames, Dataset, Entities, Error, Ids, Result, Row, Run, Side, TimeKind};
+use qoscast_core::{
+    ColumnNames, Dataset, Entities, Error, Ids, Observation, Result, Run, Side, TimeKind,
+    describe_duplicates, remove_duplicates,
+};
 use unicode_normalization::UnicodeNormalization;
 
 use super::embedded::Embedded;
+use super::exports::Exported;
 use super::slices;
-use super::tally::{Meaning, Tally};
+use super::tally::{Meaning, Skip, Tally};
 use crate::cell::Unit;
 use crate::table::{Table, listed, quoted};
 use crate::{Conventions, ReadOptions, ReadReport, SourceReport, limits};
@@ -19,8 +23,8 @@ pub(super) struct Builder<'a> {
     pub options: &'a ReadOptions,
     pub run: &'a Run,
     pub ids: [Ids; 2],
-    /// Until the end, a row's time is its slice number or its Unix time in seconds.
-    pub rows: Vec<Row>,
+    pub rows: Vec<Observation>,
+    pub exported: Exported,
     pub embedded: Embedded,
     pub tally: Tally,
     /// A matrix's labels, some of which may have no measurement.
@@ -32,6 +36,8 @@ pub(super) struct Builder<'a> {
     first: Option<Conventions>,
     time_kind: Option<TimeKind>,
     sources: Vec<SourceReport>,
+    /// Where the rows of each source begin.
+    starts: Vec<usize>,
 }
 
 impl<'a> Builder<'a> {
@@ -41,6 +47,7 @@ impl<'a> Builder<'a> {
             run,
             ids: Default::default(),
             rows: Vec::new(),
+            exported: Exported::up_to(options.like.as_ref().map_or(&[], |like| &like.positions)),
             embedded: Embedded::default(),
             tally: Tally::default(),
             labels: Default::default(),
@@ -49,6 +56,7 @@ impl<'a> Builder<'a> {
             first: None,
             time_kind: options.like.as_ref().and_then(|like| Some(like.timeline?.kind)),
             sources: Vec::new(),
+            starts: Vec::new(),
         }
     }
 
@@ -116,6 +124,7 @@ impl<'a> Builder<'a> {
             }
         }
         let title_lines = table.header_line.saturating_sub(1);
+        self.starts.push(self.rows.len());
         self.sources.push(SourceReport {
             name: table.name().into(),
             format: table.format.describe(),
@@ -154,13 +163,34 @@ impl<'a> Builder<'a> {
         })
     }
 
+    fn duplicates(&mut self) -> &mut u64 {
+        &mut self.tally.skipped[Skip::Duplicate as usize]
+    }
+
+    /// Equal rows with only a slice number, or with no time, may well be true repeats.
+    fn count_duplicates_once(&mut self, time_kind: Option<TimeKind>) {
+        if time_kind == Some(TimeKind::Instant) {
+            let removed = remove_duplicates(&mut self.rows, &self.starts);
+            *self.duplicates() += removed.len() as u64;
+            let failures = removed.iter().filter(|row| row.failed()).count() as u64;
+            let failed = failures.min(self.tally.failed);
+            self.tally.failed -= failed;
+            self.tally.timed_out = self.tally.timed_out.saturating_sub(failures - failed);
+        }
+        if *self.duplicates() > 0 {
+            self.run.notice(describe_duplicates(*self.duplicates() as usize));
+        }
+    }
+
     pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<(Dataset, ReadReport)> {
         let max_value = self.max_value();
-        let Some(first) = self.first.clone().filter(|_| !self.rows.is_empty()) else {
+        let Some(first) = self.first.clone().filter(|_| !self.rows.is_empty() || *self.duplicates() > 0)
+        else {
             return Err(self.no_rows());
         };
         let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
-        let timeline = slices::cut(&mut self.rows, time_kind, self.options, self.run)?;
+        self.count_duplicates_once(time_kind);
+        let timeline = slices::timeline(&self.rows, time_kind, self.options, self.run)?;
         let mut entities = self.ids.map(|ids| Entities { ids, columns: Vec::new() });
         let measured = [entities[0].len(), entities[1].len()];
         for (side, list) in Side::BOTH.into_iter().zip(listed_entities) {
@@ -198,7 +228,8 @@ impl<'a> Builder<'a> {
             self.rows.shrink_to_fit();
         }
         let (names, unit, symmetric) = (first.names, first.unit, self.options.symmetric);
-        let data = Dataset { users, services, rows: self.rows, timeline, names, unit, max_value, symmetric };
+        let (rows, positions) = (self.rows, self.exported.positions());
+        let data = Dataset { users, services, rows, timeline, names, unit, max_value, symmetric, positions };
         let mut report = ReadReport::new(&data, counts);
         for (reason, count, first) in self.tally.reasons() {
             report.skipped += count;
@@ -226,7 +257,7 @@ fn look_alikes(ids: &Ids) -> Option<[&str; 2]> {
 
 /// Makes room for `more` rows, and if possible for all that are `expected` in the end: growing
 /// late would hold the rows twice.
-pub(super) fn reserve(rows: &mut Vec<Row>, more: usize, expected: usize) -> Result<()> {
+pub(super) fn reserve(rows: &mut Vec<Observation>, more: usize, expected: usize) -> Result<()> {
     if rows.len() + more > limits::ROWS {
         return Err(Error::Limit(format!(
             "the data has more than the limit of {} rows; read a part",

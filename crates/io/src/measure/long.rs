@@ -3,12 +3,13 @@
 //! Chunks are parsed side by side against the ids known so far, and taken in one after another, so
 //! the result is the same on any number of threads.
 
-use qoscast_core::{ColumnNames, Error, Ids, Moment, Result, Row, Side, TimeKind};
+use qoscast_core::{ColumnNames, Error, Ids, LogPosition, Moment, Observation, Result, Side, TimeKind};
 use rayon::prelude::*;
 
 use super::Known;
 use super::builder::{Builder, MANY_ROWS, reserve};
 use super::embedded::{Embedded, Sightings};
+use super::exports::Exported;
 use super::numberer::{Keys, Last, Numberer};
 use super::tally::{Meaning, Skip, Tally};
 use crate::ReadOptions;
@@ -33,28 +34,32 @@ struct Plan {
     plain_below: f32,
     /// Each other column, and its number among the candidates for attributes.
     candidates: Vec<(usize, usize)>,
+    /// In an export, the column of positions, and what was read before it.
+    log: Option<(usize, Exported)>,
 }
 
 struct Parser<'a> {
     plan: &'a Plan,
     embedded: &'a Embedded,
     numberers: [Numberer<'a>; 2],
-    last_time: Last,
-    rows: Vec<Row>,
+    last_time: Last<i64>,
+    exported: Exported,
+    rows: Vec<Observation>,
     sightings: Vec<Sightings>,
     tally: Tally,
 }
 
 struct Piece {
-    rows: Vec<Row>,
+    rows: Vec<Observation>,
     fresh: [(Ids, Keys); 2],
+    exported: Exported,
     sightings: Vec<Sightings>,
     tally: Tally,
 }
 
 impl Parser<'_> {
     #[inline(always)]
-    fn time(&mut self, cells: &impl Cells) -> Result<Option<u32>> {
+    fn time(&mut self, cells: &impl Cells) -> Result<Option<i64>> {
         let Some(times) = &self.plan.times else {
             return Ok(Some(0));
         };
@@ -65,7 +70,7 @@ impl Parser<'_> {
         }
     }
 
-    fn time_of_text(&mut self, times: &TimeReader, text: &str) -> Result<Option<u32>> {
+    fn time_of_text(&mut self, times: &TimeReader, text: &str) -> Result<Option<i64>> {
         if let Some(time) = self.last_time.get(text).filter(|_| !text.is_empty()) {
             return Ok(Some(time));
         }
@@ -108,6 +113,11 @@ impl Parser<'_> {
         let Some(time) = self.time(cells)? else {
             return Ok(Some(Skip::MissingTime));
         };
+        if let Some((column, earlier)) = &self.plan.log
+            && self.exported.see(&cells.text(*column), earlier)?
+        {
+            return Ok(Some(Skip::Duplicate));
+        }
         let (plan, failed) = (self.plan, self.failed(cells)?);
         let value = match cells.number(plan.roles.value) {
             Some(number) if !failed && number > 0.0 && number < plan.plain_below => number,
@@ -118,7 +128,7 @@ impl Parser<'_> {
         };
         let user = known[0].map_or_else(|| self.numberers[0].learn(keys[0], &cells.text(users)), Ok)?;
         let service = known[1].map_or_else(|| self.numberers[1].learn(keys[1], &cells.text(services)), Ok)?;
-        self.rows.push(Row { user, service, time, value });
+        self.rows.push(Observation { user, service, time, value });
         for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
             self.embedded.see(candidate, [user, service], cells, column, sightings);
         }
@@ -134,10 +144,11 @@ impl Parser<'_> {
     }
 }
 
-/// The slice's number, or the Unix second.
+/// The slice's number, or the Unix millisecond, if it is in range.
 #[inline]
-fn row_time(moment: Moment) -> Option<u32> {
-    u32::try_from(if moment.kind == TimeKind::Slice { moment.at } else { moment.at.div_euclid(1000) }).ok()
+fn row_time(moment: Moment) -> Option<i64> {
+    let per_second = if moment.kind == TimeKind::Slice { 1 } else { 1000 };
+    (0..per_second << 32).contains(&moment.at).then_some(moment.at)
 }
 
 impl RowTaker for Parser<'_> {
@@ -186,7 +197,9 @@ impl Plan {
         }
         let needed =
             roles.pair.ids.into_iter().chain([roles.value]).chain(roles.pair.time.map(|time| time.main));
-        let (others, meaning) = (roles.pair.others.iter(), builder.meaning(value, known.zero_is_missing));
+        let log = table.header.iter().position(|name| qoscast_core::names::same(name, LogPosition::COLUMN));
+        let others = roles.pair.others.iter().filter(|&&column| Some(column) != log);
+        let meaning = builder.meaning(value, known.zero_is_missing);
         Ok(Self {
             origin: table.origin.clone(),
             header: table.header.clone(),
@@ -195,6 +208,7 @@ impl Plan {
             times,
             meaning,
             plain_below: if values.is_direct() && roles.unit.is_none() { meaning.max_value } else { 0.0 },
+            log: log.map(|column| (column, builder.exported.clone())),
             candidates: others
                 .map(|&column| (column, builder.embedded.candidate(&table.header[column])))
                 .collect(),
@@ -208,20 +222,22 @@ impl Plan {
         known: &[Ids; 2],
         keys: &[Keys; 2],
         embedded: &Embedded,
-        rows: Vec<Row>,
+        rows: Vec<Observation>,
     ) -> Result<Piece> {
         let mut parser = Parser {
             plan: self,
             embedded,
             numberers: [0, 1].map(|side| Numberer::new(&known[side], &keys[side])),
             last_time: Last::default(),
+            exported: Exported::default(),
             rows,
             sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
             tally: Tally::default(),
         };
         chunk.feed(self.header.len(), &self.origin, &mut parser)?;
-        let Parser { rows, numberers, sightings, tally, .. } = parser;
+        let Parser { rows, numberers, sightings, tally, exported, .. } = parser;
         Ok(Piece {
+            exported,
             rows,
             fresh: numberers.map(|numberer| (numberer.fresh, numberer.fresh_keys)),
             sightings,
@@ -236,7 +252,7 @@ impl Plan {
         known: [u32; 2],
         keys: &mut [Keys; 2],
         builder: &mut Builder,
-    ) -> Vec<Row> {
+    ) -> Vec<Observation> {
         let places = [0, 1].map(|side| {
             piece.fresh[side].0.names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>()
         });
@@ -277,7 +293,8 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
     let mut chunks = next_chunks(&mut table)?;
     let (earlier_rows, mut done) = (builder.rows.len(), 0);
     // The rows of one round are appended while the next is parsed, and their buffers used again.
-    let (mut parsed, mut spare) = (Vec::<Vec<Row>>::new(), Vec::new());
+    let (mut parsed, mut spare) = (Vec::<Vec<Observation>>::new(), Vec::new());
+    let mut exported = Exported::default();
     while !chunks.is_empty() || !parsed.is_empty() {
         let now = progress.done();
         let Builder { ids, embedded, rows, .. } = builder;
@@ -291,7 +308,9 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
         let (_, (next, pieces)) = rayon::join(append, || rayon::join(|| next_chunks(&mut table), parse));
         spare = std::mem::take(&mut parsed);
         for piece in pieces {
-            parsed.push(plan.take_in(piece?, known, &mut keys, builder));
+            let piece = piece?;
+            exported.join(&piece.exported);
+            parsed.push(plan.take_in(piece, known, &mut keys, builder));
         }
         builder.check_ids()?;
         chunks = next?;
@@ -308,5 +327,6 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Res
         }
         run.check()?;
     }
+    builder.exported.add(exported);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Wide tables with one user a row and one service a column.
 
-use qoscast_core::{ColumnNames, Error, Result, Row, Side};
+use qoscast_core::{ColumnNames, Error, Observation, Result, Side};
 
 use super::Known;
 use super::builder::{Builder, reserve};
@@ -87,7 +87,7 @@ impl Reader<'_, '_> {
                     pair[across] = *entity.get_or_insert_with(|| builder.ids[across].intern(&label));
                     pair[down] =
                         *column.entity.get_or_insert_with(|| builder.ids[down].intern(&column.label));
-                    builder.rows.push(Row { user: pair[0], service: pair[1], time: 0, value });
+                    builder.rows.push(Observation { user: pair[0], service: pair[1], time: 0, value });
                 }
                 Err(reason) => builder.tally.skip(reason, &self.origin, record.line),
             }

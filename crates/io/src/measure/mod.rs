@@ -2,6 +2,7 @@
 
 mod builder;
 mod embedded;
+mod exports;
 mod layout;
 mod long;
 mod matrix;

@@ -8,14 +8,14 @@ pub(super) type Keys = HashMap<u64, u32>;
 
 /// The last text seen in a column and its number: sorted files repeat it many times.
 #[derive(Default)]
-pub(super) struct Last {
+pub(super) struct Last<T = u32> {
     text: String,
-    number: u32,
+    number: T,
 }
 
-impl Last {
+impl<T: Copy> Last<T> {
     #[inline]
-    pub fn get(&self, text: &str) -> Option<u32> {
+    pub fn get(&self, text: &str) -> Option<T> {
         let (known, text) = (self.text.as_bytes(), text.as_bytes());
         // For a few bytes a loop is quicker than a call to memcmp.
         let same = known.len() == text.len()
@@ -24,7 +24,7 @@ impl Last {
     }
 
     #[inline]
-    pub fn set(&mut self, text: &str, number: u32) -> u32 {
+    pub fn set(&mut self, text: &str, number: T) -> T {
         self.text.clear();
         self.text.push_str(text);
         self.number = number;

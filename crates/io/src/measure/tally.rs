@@ -17,11 +17,12 @@ pub(crate) enum Skip {
     Incomplete,
     RepeatedHeader,
     RepeatedSample,
+    Duplicate,
     UnknownSuccess,
     Total,
 }
 
-const REASONS: [&str; 11] = [
+const REASONS: [&str; 12] = [
     "missing value",
     "zero that stands for missing",
     "negative value",
@@ -31,6 +32,7 @@ const REASONS: [&str; 11] = [
     "incomplete row",
     "repeated header",
     "repeated sample",
+    "given before",
     "no success sample",
     "row of totals",
 ];

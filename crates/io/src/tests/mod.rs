@@ -47,9 +47,11 @@ fn read(content: impl AsRef<[u8]>, fields: &str) -> (Dataset, ReadReport) {
 
 /// The rows as `user service value`, with `@time` where there is one.
 fn show(data: &Dataset) -> String {
-    let row = |row: &qoscast_core::Row| {
-        let time =
-            data.timeline.map(|timeline| format!(" @{}", timeline.start_of(row.time))).unwrap_or_default();
+    let row = |row: &qoscast_core::Observation| {
+        let time = data
+            .timeline
+            .map(|timeline| format!(" @{}", timeline.start_of(data.cell(row).time)))
+            .unwrap_or_default();
         format!(
             "{} {} {}{time}",
             data.users.ids.name(row.user),

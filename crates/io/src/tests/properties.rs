@@ -47,7 +47,7 @@ proptest! {
         let path = folder.write("data", format!("{header}{body}"));
         let _ = PairReader::open(&path, &options(""), &Run::default()).and_then(|mut reader| reader.next_batch());
         match read_dataset(&[path], &options(""), &Run::default()) {
-            Ok((data, _)) => prop_assert!(data.rows.iter().all(|row| row.value >= 0.0 && row.time < data.slices().max(1))),
+            Ok((data, _)) => prop_assert!(data.rows.iter().all(|row| row.value >= 0.0 && data.cell(row).time < data.slices().max(1))),
             Err(error) => prop_assert!(!error.to_string().contains('\n')),
         }
     }

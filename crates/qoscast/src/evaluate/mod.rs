@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use qoscast_core::split::{self, Denominator, Split};
 use qoscast_core::stats::mean_and_deviation;
-use qoscast_core::{Better, Dataset, Error, Result, Row, Run, Side};
+use qoscast_core::{Better, Dataset, Error, Observation, Result, Run, Side};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -74,7 +74,7 @@ pub fn trial<'a>(
     spec: &ModelSpec,
     train: &Dataset,
     test: &Dataset,
-    rows: impl Iterator<Item = &'a Row> + Clone,
+    rows: impl Iterator<Item = &'a Observation> + Clone,
     better: Option<Better>,
     run: &Run,
 ) -> Result<Trial> {
@@ -98,7 +98,7 @@ impl TimedFit {
     pub(crate) fn test<'a>(
         &self,
         test: &Dataset,
-        rows: impl Iterator<Item = &'a Row> + Clone,
+        rows: impl Iterator<Item = &'a Observation> + Clone,
         better: Option<Better>,
         run: &Run,
     ) -> Result<Trial> {
@@ -138,7 +138,7 @@ fn last_slices(count: u32) -> Design {
 
 fn designs(data: &Dataset, holdout: &Holdout) -> Vec<Design> {
     match *holdout {
-        Holdout::Auto => match split::occupied_slices(&data.rows, data.slices()).len() as u32 {
+        Holdout::Auto => match split::slices_with_values(data).len() as u32 {
             ..2 => vec![Design {
                 name: "random".into(),
                 ..density(DEFAULT_TRAINING_SHARE, Denominator::Observed)

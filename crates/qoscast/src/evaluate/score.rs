@@ -2,7 +2,7 @@
 
 use qoscast_core::metrics::{ErrorTally, Errors, ranking};
 use qoscast_core::stats::{mean_and_deviation, median, mix};
-use qoscast_core::{Better, Cell, Result, Row, Run};
+use qoscast_core::{Better, Cell, Observation, Result, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
@@ -79,7 +79,7 @@ pub struct Scorer {
     width: Mean,
     unseen: [Mean; 2],
     ranked_one_in: u64,
-    ranked: Vec<(Row, Option<f32>)>,
+    ranked: Vec<(Observation, Option<f32>)>,
 }
 
 impl Scorer {
@@ -89,10 +89,11 @@ impl Scorer {
         Self { better, errors: ErrorTally::with_capacity(rows), ranked_one_in, ..Self::default() }
     }
 
-    pub fn add(&mut self, row: &Row, outcome: &Outcome) {
-        let list = u64::from(row.user) << 32 | u64::from(row.time);
+    /// A user's rows of one `period`, such as a slice, are ranked together.
+    pub fn add(&mut self, row: &Observation, period: u32, outcome: &Outcome) {
+        let list = u64::from(row.user) << 32 | u64::from(period);
         if self.better.is_some() && mix(list).is_multiple_of(self.ranked_one_in) {
-            self.ranked.push((*row, outcome.rank_by));
+            self.ranked.push((Observation { time: period.into(), ..*row }, outcome.rank_by));
         }
         if row.failed() {
             return;
@@ -152,7 +153,7 @@ impl Model {
     pub fn score_rows<'a>(
         &self,
         data: &crate::Dataset,
-        mut rows: impl Iterator<Item = &'a Row> + Clone,
+        mut rows: impl Iterator<Item = &'a Observation> + Clone,
         better: Option<Better>,
         run: &Run,
     ) -> Result<Scores> {
@@ -164,7 +165,7 @@ impl Model {
         let task = run.task("predicting", count as u64);
         let [low, high] = Predictions::DEFAULT_LEVELS;
         loop {
-            let round: Vec<&Row> = rows.by_ref().take(ROWS_PER_ROUND).collect();
+            let round: Vec<&Observation> = rows.by_ref().take(ROWS_PER_ROUND).collect();
             if round.is_empty() {
                 return Ok(scorer.finish());
             }
@@ -180,7 +181,10 @@ impl Model {
                     unseen: answer.basis != Basis::Measured,
                 }
             })?;
-            round.iter().zip(&outcomes).for_each(|(row, outcome)| scorer.add(row, outcome));
+            round
+                .iter()
+                .zip(&outcomes)
+                .for_each(|(row, outcome)| scorer.add(row, data.cell(row).time, outcome));
             task.advance(round.len() as u64)?;
         }
     }

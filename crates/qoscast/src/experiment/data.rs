@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use qoscast_core::{
-    Better, ColumnNames, Dataset, Entities, Error, Result, Row, Run, Side, Store, Timeline, model_file,
+    Better, ColumnNames, Dataset, Entities, Error, Observation, Result, Run, Side, Store, Timeline,
+    model_file,
 };
 use qoscast_io::{PublicData, ReadOptions, read_dataset};
 use serde::{Deserialize, Serialize};
@@ -101,13 +102,13 @@ pub(super) struct Cut {
 
 impl Cut {
     pub fn apply(self, data: &Dataset) -> Dataset {
-        let spaced = |side: Side, most: Option<usize>, row: &Row| {
+        let spaced = |side: Side, most: Option<usize>, row: &Observation| {
             let all = data.entities(side).len();
             most.is_none_or(|most| row.entity(side) as usize * most.min(all) % all < most)
         };
         let slices = self.slices.unwrap_or(u32::MAX);
-        let kept = |row: &&Row| {
-            row.time < slices
+        let kept = |row: &&Observation| {
+            data.cell(row).time < slices
                 && spaced(Side::User, self.users, row)
                 && spaced(Side::Service, self.services, row)
         };
@@ -134,7 +135,7 @@ pub fn pack(data: &Dataset) -> Vec<u8> {
     for side in Side::BOTH {
         data.entities(side).save(&mut parts.scope(side.noun()));
     }
-    parts.put("rows", bytemuck::cast_slice::<Row, u32>(&data.rows));
+    parts.put("rows", bytemuck::cast_slice::<Observation, u32>(&data.rows));
     let Dataset { timeline, names, unit, max_value, symmetric, .. } = data.with_rows(Vec::new());
     let mut bytes = Vec::new();
     model_file::write(&Frame { timeline, names, unit, max_value, symmetric }, &store, &mut bytes)
@@ -148,7 +149,17 @@ pub fn unpack(bytes: Vec<u8>) -> Result<Dataset> {
     let parts = store.reader();
     let [users, services] = Side::BOTH.map(|side| Entities::load(&parts.scope(side.noun())).map(Arc::new));
     let rows = bytemuck::try_cast_slice(&parts.get::<u32>("rows")?).map_err(Error::damaged)?.to_vec();
-    Ok(Dataset { users: users?, services: services?, rows, timeline, names, unit, max_value, symmetric })
+    Ok(Dataset {
+        users: users?,
+        services: services?,
+        rows,
+        timeline,
+        names,
+        unit,
+        max_value,
+        symmetric,
+        ..Dataset::default()
+    })
 }
 
 #[cfg(test)]
@@ -174,6 +185,10 @@ mod tests {
     fn a_cut_has_the_stated_size() {
         let cut = Cut { users: Some(1000), services: Some(37), slices: Some(3) }.apply(&data());
         assert_eq!((cut.measured(Side::User), cut.measured(Side::Service), cut.slices()), (100, 37, 3));
-        assert!(cut.rows.iter().all(|row| row.time < 3));
+        assert!(
+            cut.rows
+                .iter()
+                .all(|row| cut.cell(row).time < 3 && row.time < cut.timeline.unwrap().start_of(3).at)
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The papers' disturbances: false attributes, and the removal of outliers.
 
 use qoscast_core::stats::{Shuffle, quantile};
-use qoscast_core::{Dataset, Entities, Error, Features, KeyTable, Result, Rng, Role, Row, Run, Side};
+use qoscast_core::{Dataset, Entities, Error, Features, KeyTable, Observation, Result, Rng, Role, Run, Side};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -128,7 +128,7 @@ fn isolate(values: &[f32], edge: f32, depth: u32, rng: &mut Rng, leaves: &mut Ve
 }
 
 /// Drops up to `share` of the values: those that an isolation forest isolates soonest.
-pub(super) fn remove_outliers(rows: &mut Vec<Row>, share: f64, seed: u64) {
+pub(super) fn remove_outliers(rows: &mut Vec<Observation>, share: f64, seed: u64) {
     let mut values: Vec<f32> = rows.iter().filter(|row| !row.failed()).map(|row| row.value).collect();
     if values.is_empty() {
         return;
@@ -190,8 +190,8 @@ mod tests {
     fn outliers_on_both_sides_go_first() {
         let usual = (0..980).map(|i| 100.0 + (i % 97) as f32 / 10.0);
         let strange = (0..20).map(|i| if i < 10 { i as f32 } else { 40.0 * i as f32 });
-        let mut rows: Vec<Row> =
-            usual.chain(strange).map(|value| Row { user: 0, service: 0, time: 0, value }).collect();
+        let mut rows: Vec<Observation> =
+            usual.chain(strange).map(|value| Observation { user: 0, service: 0, time: 0, value }).collect();
         remove_outliers(&mut rows, 0.02, 1);
         assert!(rows.len() == 980 && rows.iter().all(|row| (100.0..110.0).contains(&row.value)));
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use qoscast_core::stats::median;
-use qoscast_core::{Cell, Dataset, Error, Result, Row, Run};
+use qoscast_core::{Cell, Dataset, Error, Observation, Result, Row, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -89,8 +89,8 @@ impl Job {
     }
 
     /// The test rows that are scored together. Those of a protocol by slice are in order of time.
-    fn scored_together(&self) -> impl Fn(&Row, &Row) -> bool {
-        |a, b| !self.setup.rules.by_slice || a.time == b.time
+    fn scored_together(&self, test: &Dataset) -> impl Fn(&Observation, &Observation) -> bool {
+        |a, b| !self.setup.rules.by_slice || test.cell(a).time == test.cell(b).time
     }
 
     fn measure(&self, parts: &Parts, run: &Run) -> Result<Record> {
@@ -102,11 +102,15 @@ impl Job {
             ));
         }
         let Parts { train, test } = parts;
-        let (mut trials, mut last) = (Vec::new(), None::<(TimedFit, &[Row])>);
-        for rows in test.rows.chunk_by(self.scored_together()) {
+        let (mut trials, mut last) = (Vec::new(), None::<(TimedFit, &[Observation])>);
+        for rows in test.rows.chunk_by(self.scored_together(test)) {
             let fitted = match last.take() {
                 _ if self.each_slice => {
-                    let slice = train.rows.iter().filter(|row| row.time == rows[0].time).copied();
+                    let slice = train
+                        .rows
+                        .iter()
+                        .filter(|row| train.cell(row).time == test.cell(&rows[0]).time)
+                        .copied();
                     TimedFit::new(&spec, &train.with_rows(slice.collect()), run)?
                 }
                 Some((fitted, _)) => fitted,
@@ -128,7 +132,7 @@ impl Job {
 
     fn measure_outside(&self, model: &dyn Outside, parts: &Parts, run: &Run) -> Result<Record> {
         let Parts { train, test } = parts;
-        let cells: Vec<Cell> = test.rows.iter().map(Row::cell).collect();
+        let cells: Vec<Cell> = test.rows.iter().map(|row| test.cell(row)).collect();
         let answers = model.answer(&self.setup, train, &cells, run)?;
         let finite = answers.predictions.iter().filter(|value| value.is_finite()).count();
         if answers.predictions.len() != cells.len() || finite != cells.len() {
@@ -141,10 +145,14 @@ impl Job {
         }
         let seen: HashSet<(u32, u32)> = train.rows.iter().map(|row| (row.user, row.service)).collect();
         let (mut predictions, train) = (answers.predictions.into_iter(), train.successes().count());
-        let trials = test.rows.chunk_by(self.scored_together()).map(|rows| {
+        let trials = test.rows.chunk_by(self.scored_together(test)).map(|rows| {
             let mut scorer = Scorer::new(rows.len(), self.setup.better);
             for (row, prediction) in rows.iter().zip(&mut predictions) {
-                scorer.add(row, &Outcome::point(prediction, !seen.contains(&(row.user, row.service))));
+                scorer.add(
+                    row,
+                    test.cell(row).time,
+                    &Outcome::point(prediction, !seen.contains(&(row.user, row.service))),
+                );
             }
             Trial { train, scores: scorer.finish(), fit_seconds: 0.0, predict_seconds: 0.0 }
         });

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use qoscast_core::{Cell, Dataset, Error, Result, Row, Run, Side};
+use qoscast_core::{Cell, Dataset, Error, Result, Run, Side};
 use qoscast_io::{ReadOptions, Texts, read_dataset};
 
 use super::protocol::{Parts, Setup};
@@ -42,7 +42,7 @@ pub fn pairs_table(frame: &Dataset, cells: impl Iterator<Item = Cell> + Clone) -
 /// The rows that have a value: the columns of [`pairs_table`], then `value`.
 pub fn training_table(train: &Dataset) -> Table {
     let rows = train.rows.iter().filter(|row| !row.failed());
-    let mut table = pairs_table(train, rows.clone().map(Row::cell));
+    let mut table = pairs_table(train, rows.clone().map(|row| train.cell(row)));
     table.number("value", rows.map(|row| row.value).collect());
     table
 }
@@ -62,7 +62,7 @@ pub fn attributes_table(data: &Dataset, side: Side) -> Table {
 pub(super) fn export(Parts { train, test }: &Parts, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
     training_table(train).write(&folder.join("train.csv.gz"))?;
-    pairs_table(test, test.rows.iter().map(Row::cell)).write(&folder.join("test.csv.gz"))?;
+    pairs_table(test, test.rows.iter().map(|row| test.cell(row))).write(&folder.join("test.csv.gz"))?;
     Side::BOTH.into_iter().try_for_each(|side| {
         attributes_table(train, side).write(&folder.join(format!("{}s.csv.gz", side.noun())))
     })
@@ -102,9 +102,8 @@ impl Outside for PredictionFiles {
         fn key<'a>(data: &'a Dataset, cell: &Cell, slice: i64) -> (&'a str, &'a str, i64) {
             (data.users.ids.name(cell.user), data.services.ids.name(cell.service), slice)
         }
-        let slice = |row: &Row| given.timeline.map_or(0, |line| line.start_of(row.time).at);
         let values: HashMap<_, f32> =
-            given.successes().map(|row| (key(&given, &row.cell(), slice(row)), row.value)).collect();
+            given.successes().map(|row| (key(&given, &given.cell(row), row.time), row.value)).collect();
         let predictions = cells.iter().map(|cell| {
             let key = key(train, cell, cell.time.into());
             values.get(&key).copied().ok_or_else(|| {

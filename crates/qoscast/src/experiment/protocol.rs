@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use qoscast_core::split::{self, Denominator, Split, holdout_draw};
-use qoscast_core::{Better, Dataset, Error, Result, Row, Side};
+use qoscast_core::{Better, Dataset, Error, Observation, Result, Side};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -171,8 +171,9 @@ impl Setup {
 
     fn filtered<'a>(&self, data: &'a Dataset) -> Cow<'a, Dataset> {
         let Rules { positive_only, below, .. } = self.rules;
-        let wanted =
-            |row: &&Row| (row.value > 0.0 || !positive_only) && below.is_none_or(|limit| row.value < limit);
+        let wanted = |row: &&Observation| {
+            (row.value > 0.0 || !positive_only) && below.is_none_or(|limit| row.value < limit)
+        };
         let mut data = Cow::Borrowed(data);
         if !data.rows.iter().all(|row| wanted(&row)) {
             data = Cow::Owned(data.with_rows(data.rows.iter().filter(wanted).copied().collect()));
@@ -181,7 +182,8 @@ impl Setup {
             disturb::remove_outliers(&mut data.to_mut().rows, level, self.seed);
         }
         if self.rules.by_slice {
-            data.to_mut().rows.sort_by_key(|row| row.time);
+            let frame = data.with_rows(Vec::new());
+            data.to_mut().rows.sort_by_key(|row| frame.cell(row).time);
         }
         data
     }
@@ -194,23 +196,27 @@ impl Setup {
         let pairs = |data: &Dataset| data.measured(Side::User) as f64 * data.measured(Side::Service) as f64;
         let all_pairs = pairs(data);
         let mut mask = Vec::with_capacity(data.rows.len());
-        for rows in data.rows.chunk_by(|a, b| a.time == b.time) {
+        for rows in data.rows.chunk_by(|a, b| data.cell(a).time == data.cell(b).time) {
             let slice = Dataset { timeline: None, ..data.with_rows(rows.to_vec()) };
             // "All cells" includes the users and services that this slice lacks.
             let share = self.density * if of == Denominator::All { all_pairs / pairs(&slice) } else { 1.0 };
             let own = Split::Density { share, of }.training_mask(&slice, self.seed);
-            mask.extend(own.map_err(|cause| Error::Data(format!("time slice {}: {cause}", rows[0].time)))?);
+            mask.extend(
+                own.map_err(|cause| {
+                    Error::Data(format!("time slice {}: {cause}", data.cell(&rows[0]).time))
+                })?,
+            );
         }
         Ok(mask)
     }
 
     /// Drops the test rows that the rules leave out.
-    fn thin(&self, test: &mut Vec<Row>, train: &Dataset) {
+    fn thin(&self, test: &mut Vec<Observation>, train: &Dataset) {
         let count = test.len() as f64;
         let left = count - self.rules.set_aside * (count + train.rows.len() as f64);
         let share = self.test_rows.map_or(left, |most| left.min(most as f64)) / count;
         if share < 1.0 {
-            test.retain(|row| holdout_draw(row.user, row.service, row.time, !self.seed) < share);
+            test.retain(|row| holdout_draw(row.user, row.service, train.cell(row).time, !self.seed) < share);
         }
         if self.rules.known_only {
             for side in Side::BOTH {
@@ -245,18 +251,24 @@ mod tests {
 
     /// 20 users × 50 services, every cell measured in each slice.
     fn full(slices: u32) -> Dataset {
-        let frame =
-            Simulation { users: 20, services: 50, slices, ..Simulation::default() }.dataset(&Run::new(1));
-        let row =
-            |i: u32| Row { user: i % 20, service: i / 20 % 50, time: i / 1000, value: (i % 41) as f32 / 2.0 };
-        frame.unwrap().with_rows((0..1000 * slices.max(1)).map(row).collect())
+        let frame = Simulation { users: 20, services: 50, slices, ..Simulation::default() }
+            .dataset(&Run::new(1))
+            .unwrap();
+        let time = |slice| frame.timeline.map_or(0, |timeline| timeline.start_of(slice).at);
+        let row = |i: u32| Observation {
+            user: i % 20,
+            service: i / 20 % 50,
+            time: time(i / 1000),
+            value: (i % 41) as f32 / 2.0,
+        };
+        frame.with_rows((0..1000 * slices.max(1)).map(row).collect())
     }
 
     #[test]
     fn the_benchmark_filters_values_and_splits_each_slice() {
         let Parts { train, test } = setup("benchmark-time", 0.1).parts(&full(3)).unwrap();
         for slice in 0..3 {
-            assert_eq!(train.rows.iter().filter(|row| row.time == slice).count(), 100);
+            assert_eq!(train.rows.iter().filter(|row| train.cell(row).time == slice).count(), 100);
         }
         assert!(train.rows.iter().chain(&test.rows).all(|row| row.value > 0.0 && row.value < 19.9));
     }

@@ -7,12 +7,11 @@ mod pairs;
 mod predict;
 mod update;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use qoscast_core::{
-    Cell, ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, Moment, Result, Row, Run,
-    Side, Timeline, World,
+    Cell, ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, Moment, Observation, Result,
+    Row, Run, Side, Timeline, World,
 };
 use qoscast_io::{Conventions, clean_id};
 use serde::{Deserialize, Serialize};
@@ -79,14 +78,20 @@ impl Model {
                 "no row has a value to learn from; check the value column, the success column and --max-value".into(),
             ));
         }
+        let rows = data.rows.iter().map(|row| Row {
+            user: row.user,
+            service: row.service,
+            time: data.cell(row).time,
+            value: row.value,
+        });
         let (entities, rows) = if data.symmetric {
             let mut machines = Entities::clone(&data.users);
             let places = machines.merge(&data.services);
-            let rows = data.rows.iter().map(|row| Row { service: places[row.service as usize], ..*row });
+            let rows = rows.map(|row| Row { service: places[row.service as usize], ..row });
             let machines = Arc::new(machines);
-            ([machines.clone(), machines], Cow::Owned(mirrored(rows)))
+            ([machines.clone(), machines], mirrored(rows))
         } else {
-            ([data.users.clone(), data.services.clone()], Cow::Borrowed(&data.rows[..]))
+            ([data.users.clone(), data.services.clone()], rows.collect())
         };
         let features = entities.each_ref().map(|entities| Arc::new(Features::new(entities)));
         run.check()?;
@@ -143,7 +148,7 @@ impl Model {
     pub fn conventions(&self) -> Conventions {
         let Manifest { names, timeline, unit, max_value, .. } = self.manifest.clone();
         let attributes = Conventions::attribute_names([&self.entities[0], &self.entities[1]]);
-        Conventions { names, timeline, unit, max_value, attributes }
+        Conventions { names, timeline, unit, max_value, attributes, positions: Vec::new() }
     }
 
     /// Whether the data was read as symmetric.
@@ -170,7 +175,9 @@ impl Model {
         match (self.manifest.timeline, time) {
             (None, _) => Ok(0),
             (Some(_), None) => Ok(Cell::FUTURE),
-            (Some(timeline), Some(time)) => timeline.locate(time),
+            (Some(timeline), Some(time)) => Ok(((time.of_kind(timeline.kind)? - timeline.origin)
+                / timeline.step)
+                .clamp(0, i64::from(u32::MAX - 1)) as u32),
         }
     }
 
@@ -197,7 +204,7 @@ impl Model {
     }
 
     /// Gives each row of `data` the numbers that this model uses for its ids and time.
-    pub fn renumbering(&self, data: &Dataset) -> Result<impl Fn(&Row) -> Row + Sync + use<>> {
+    pub fn renumbering(&self, data: &Dataset) -> Result<impl Fn(&Observation) -> Row + Sync + use<>> {
         let places: [Vec<u32>; 2] =
             Side::BOTH.map(|side| data.entities(side).ids.names().map(|id| self.find(side, id)).collect());
         let slices: Vec<u32> = match data.timeline {
@@ -206,10 +213,11 @@ impl Model {
             }
             None => vec![self.slice(None)?],
         };
-        Ok(move |row: &Row| Row {
+        let timeline = data.timeline;
+        Ok(move |row: &Observation| Row {
             user: places[0][row.user as usize],
             service: places[1][row.service as usize],
-            time: slices[row.time as usize],
+            time: slices[timeline.map_or(0, |own| own.slice_of(row.time)) as usize],
             value: row.value,
         })
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
-use qoscast::{Better, Dataset, Model, Row, Run, Simulation, plan};
+use qoscast::{Better, Dataset, Model, Observation, Run, Simulation, plan};
 
 use crate::support::*;
 
@@ -49,7 +49,7 @@ fn each_criterion_has_its_own_winner() {
 fn a_fast_service_that_mostly_fails_comes_last() {
     let data = probed(&["flaky", "slow"], |_, service, turn| match (service, turn % 10) {
         ("flaky", 0) => 5.0,
-        ("flaky", _) => Row::FAILED,
+        ("flaky", _) => Observation::FAILED,
         _ => 100.0 + turn as f32,
     });
     for name in ["variational", "imean"] {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use qoscast::core::ColumnNames;
 use qoscast::core::split::{self, Denominator, Split};
-use qoscast::{Cell, Dataset, Entities, Model, ModelSpec, Predictions, Preset, Row, Run, Simulation};
+use qoscast::{Cell, Dataset, Entities, Model, ModelSpec, Observation, Predictions, Preset, Run, Simulation};
 
 pub fn fast(name: &str) -> ModelSpec {
     ModelSpec::new(name, Preset::Fast, &[]).unwrap()
@@ -25,7 +25,7 @@ pub fn divide(data: &Dataset, share: f64) -> (Dataset, Dataset) {
 /// Latencies of (user, service, value), with no attributes and no time.
 pub fn table<S: AsRef<str>>(rows: impl IntoIterator<Item = (S, S, f32)>) -> Dataset {
     let (mut users, mut services) = (Entities::default(), Entities::default());
-    let rows = rows.into_iter().map(|(user, service, value)| Row {
+    let rows = rows.into_iter().map(|(user, service, value)| Observation {
         user: users.ids.intern(user.as_ref()),
         service: services.ids.intern(service.as_ref()),
         time: 0,
@@ -36,8 +36,8 @@ pub fn table<S: AsRef<str>>(rows: impl IntoIterator<Item = (S, S, f32)>) -> Data
     Dataset { users: Arc::new(users), services: Arc::new(services), rows, names, ..Dataset::default() }
 }
 
-pub fn map_values(data: &Dataset, change: impl Fn(&Row) -> f32) -> Dataset {
-    data.with_rows(data.rows.iter().map(|row| Row { value: change(row), ..*row }).collect())
+pub fn map_values(data: &Dataset, change: impl Fn(&Observation) -> f32) -> Dataset {
+    data.with_rows(data.rows.iter().map(|row| Observation { value: change(row), ..*row }).collect())
 }
 
 pub fn cells(model: &Model, data: &Dataset) -> Vec<Cell> {

@@ -2,7 +2,7 @@
 
 use qoscast::core::split::{self, Split};
 use qoscast::core::stats::{median, mix};
-use qoscast::{Basis, Dataset, Entities, Model, Row, Run, Simulation};
+use qoscast::{Basis, Dataset, Entities, Model, Observation, Run, Simulation};
 
 use crate::support::*;
 
@@ -32,7 +32,7 @@ fn a_narrow_range_far_from_zero_is_resolved() {
 fn a_well_measured_pair_gets_its_own_quantiles() {
     let mut data = simulated(20, 30, 400);
     let cell = data.rows[0];
-    data.rows.extend((0..3000).map(|i| Row { value: 1000.0 + i as f32 / 30.0, ..cell }));
+    data.rows.extend((0..3000).map(|i| Observation { value: 1000.0 + i as f32 / 30.0, ..cell }));
     let answers = ask(&fit(NAME, &data), &[cell.cell()]);
     let found = [answers.quantiles[0][0], answers.prediction[0], answers.quantiles[1][0]];
     assert!(
@@ -113,10 +113,10 @@ fn a_slowdown_is_followed_within_ten_measurements() {
     let (train, test) = divide(&simulated(60, 40, 2400), 0.5);
     let fitted = fit(NAME, &train);
     for service in 0..6 {
-        let rows: Vec<Row> = test.rows.iter().filter(|row| row.service == service).copied().collect();
+        let rows: Vec<Observation> = test.rows.iter().filter(|row| row.service == service).copied().collect();
         let mut model = fitted.clone();
         for row in &rows[..10] {
-            let slower = test.with_rows(vec![Row { value: 3.0 * row.value, ..*row }]);
+            let slower = test.with_rows(vec![Observation { value: 3.0 * row.value, ..*row }]);
             model = Model::from_bytes(model.update(&slower, &Run::new(0)).unwrap().0.to_bytes()).unwrap();
         }
         let factor = |asked: &Dataset| {
@@ -152,8 +152,9 @@ fn a_question_without_time_leans_on_the_latest_slices() {
         slices: 40,
         ..Simulation::default()
     };
-    let slower =
-        |row: &Row| row.time >= 6 + (mix(row.service.into()) % 28) as u32 && row.service.is_multiple_of(2);
+    let slower = |row: &Observation| {
+        row.time >= 6 + (mix(row.service.into()) % 28) as u32 && row.service.is_multiple_of(2)
+    };
     let data = map_values(&plan.dataset(&Run::new(3)).unwrap(), |row| {
         row.value * if slower(row) { 3.0 } else { 1.0 }
     });
@@ -180,7 +181,7 @@ fn failures_that_the_fit_never_saw_leave_the_values_alone() {
         Simulation { users: 10, services: 10, rows: 1000, repeats: 10, slices: 10, ..Simulation::default() };
     let data = plan.dataset(&Run::new(3)).unwrap();
     let (model, last) = (fit(NAME, &data), data.rows[999]);
-    let failed = data.with_rows(vec![Row { value: Row::FAILED, ..last }; 3]);
+    let failed = data.with_rows(vec![Observation { value: Observation::FAILED, ..last }; 3]);
     let updated = model.update(&failed, &Run::new(0)).unwrap().0;
     let [before, after] =
         [model, updated].map(|model| ask(&model, &[qoscast::Cell { time: u32::MAX, ..last.cell() }]));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use qoscast::core::Timeline;
-use qoscast::{Dataset, Entities, Model, Result, Row, Run, Side};
+use qoscast::{Dataset, Entities, Model, Observation, Result, Run, Side};
 
 use super::{Attribute, Measurement, Position, Store, position};
 use crate::names;
@@ -18,7 +18,7 @@ struct Pending<'a> {
     run: &'a Run,
     entities: [Entities; 2],
     measured: [HashSet<u32>; 2],
-    rows: Vec<Row>,
+    rows: Vec<Observation>,
 }
 
 impl Pending<'_> {
@@ -43,22 +43,20 @@ impl Pending<'_> {
             self.measured[side as usize].insert(entity);
             entity
         });
-        self.rows.push(Row { user, service, time: self.model.slice(Some(row.time))?, value: row.value });
+        self.rows.push(Observation { user, service, time: row.time.at, value: row.value });
         if self.rows.len() == ROWS_PER_UPDATE { self.apply() } else { Ok(()) }
     }
 
     fn apply(&mut self) -> Result<()> {
-        let ([users, services], mut rows) = (take(&mut self.entities), take(&mut self.rows));
+        let ([users, services], rows) = (take(&mut self.entities), take(&mut self.rows));
         self.measured = Default::default();
         let slices = || rows.iter().map(|row| row.time);
         let Some((first, last)) = slices().min().zip(slices().max()) else {
             self.model = self.model.with_attributes(&users, &services);
             return Ok(());
         };
-        let timeline = self.model.timeline().map(|line| {
-            Timeline::covering(line.kind, line.start_of(first).at, line.start_of(last).at, line.step)
-        });
-        rows.iter_mut().for_each(|row| row.time -= first);
+        let timeline =
+            self.model.timeline().map(|line| Timeline::covering(line.kind, first, last, line.step));
         let data = Dataset {
             users: Arc::new(users),
             services: Arc::new(services),

@@ -30,7 +30,7 @@ impl Variational {
             (0..world.history.users()).map(|user| world.history.count(Side::User, user) as usize).sum();
         let (mut values, mut slices) = rayon::join(
             || sample_of_values(&examples, rows),
-            || occupied_slices(examples.rows(), world.slices),
+            || occupied_slices(examples.rows().map(|row| row.time), world.slices),
         );
         if slices.len() < 2 {
             slices.clear();
