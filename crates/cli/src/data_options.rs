@@ -67,6 +67,9 @@ pub struct DataOptions {
     /// The series to read from a Prometheus server [default: probe_duration_seconds]
     #[arg(long, value_name = "SERIES")]
     query: Option<String>,
+    /// A further HTTP header for Prometheus, such as 'X-Scope-OrgID: team'
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
     /// Read Prometheus from this time, or for this long [default: 24h]
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
@@ -94,6 +97,7 @@ impl DataOptions {
             decimal: self.decimal,
             layout: self.layout,
             query: self.query.clone(),
+            headers: self.header.clone(),
             since: self.since.clone(),
             until: self.until.clone(),
             like,

@@ -31,6 +31,8 @@ pub struct ReadOptions {
     pub layout: Option<Layout>,
     /// The series to read from a Prometheus server, such as `probe_duration_seconds{job="edge"}`.
     pub query: Option<String>,
+    /// Further HTTP headers for a Prometheus server, each as `Name: value`.
+    pub headers: Vec<String>,
     /// Where the range read from Prometheus begins: a time, or a length of time before its end.
     pub since: Option<String>,
     /// Where the range read from Prometheus ends.

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
@@ -161,4 +162,107 @@ fn credentials_are_sent_and_never_shown() {
             .status
             .success()
     );
+}
+
+const RTT: &str = r#"{"status": "success", "data": {"resultType": "matrix", "result": [
+    {"metric": {"__name__": "rtt", "source": "a", "instance": "b"}, "values": [[1706709900, "5"]]}]}}"#;
+const LAST_HOUR: &str = "--query rtt --since 1h --until 1706710000";
+
+fn error(kind: &str, text: &str) -> Vec<u8> {
+    serde_json::json!({"status": "error", "errorType": kind, "error": text}).to_string().into()
+}
+
+/// The length in milliseconds of the window that a request asks for.
+fn window(head: &str) -> u64 {
+    head.split("%5B").nth(1).unwrap().split("ms").next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn headers_reach_a_server_behind_a_path_prefix_and_no_message() {
+    let scratch = Scratch::new();
+    let prefix = "/api/v1/namespaces/monitoring/services/prometheus:9090/proxy";
+    let address = serve(move |head| match head.to_lowercase() {
+        head if !head.starts_with(&format!("get {prefix}/api/v1/query?")) => (404, Vec::new()),
+        head if head.contains("x-scope-orgid: team") && head.contains("x-key: open-sesame") => {
+            (200, RTT.into())
+        }
+        _ => (401, error("auth", "the key wrong-sesame is unknown")),
+    });
+    let inspect =
+        format!("inspect http://{address}{prefix}/ {LAST_HOUR} --header X-Scope-OrgID:team --header");
+    assert_eq!(scratch.json(&format!("{inspect} X-Key:open-sesame"))["measurements"], 1);
+    for header in ["X-Key:wrong-sesame", "wrong-sesame"] {
+        let refused = scratch.run(&format!("{inspect} {header}")).stderr;
+        assert!(refused.contains("--header") && !refused.contains("sesame"), "{refused}");
+    }
+    scratch.fails(&format!("inspect http://{address}/api/v1/query"), 2, &["only the server's address"]);
+}
+
+#[test]
+fn the_window_is_halved_on_each_servers_limit() {
+    let scratch = Scratch::new();
+    for (status, body) in [
+        (422, error("422", &format!("{}: more than -search.maxSamplesPerQuery=9", "long ".repeat(99)))),
+        (422, error("execution", "too many chunks (err-mimir-max-chunks-per-query)")),
+        (400, error("bad_data", "too long (err-mimir-max-total-query-length)")),
+        (504, b"Gateway Timeout".to_vec()),
+    ] {
+        let address =
+            serve(
+                move |head| if window(head) > 1_800_000 { (status, body.clone()) } else { (200, RTT.into()) },
+            );
+        assert_eq!(
+            scratch.json(&format!("inspect http://{address} {LAST_HOUR}"))["measurements"],
+            1,
+            "{status}"
+        );
+    }
+}
+
+#[test]
+fn a_busy_server_is_asked_again_within_a_bound() {
+    let scratch = Scratch::new();
+    let partial = RTT.replacen('{', r#"{"isPartial": true,"#, 1).replace("\"5\"", "\"9\"");
+    let warned = RTT.replacen('{', r#"{"warnings": ["one store is slow"],"#, 1);
+    let replies = Mutex::new(vec![(200, warned.into()), (200, partial.into()), (429, Vec::new())]);
+    let address = serve(move |_| replies.lock().unwrap().pop().unwrap());
+    let finished = scratch.run(&format!("inspect http://{address} {LAST_HOUR}"));
+    assert!(
+        finished.stdout.contains("5 to 5") && finished.stderr.contains("one store is slow"),
+        "{}",
+        finished.stderr
+    );
+
+    let requests = Arc::new(Mutex::new(0));
+    let counter = requests.clone();
+    let address = serve(move |_| {
+        *counter.lock().unwrap() += 1;
+        (429, Vec::new())
+    });
+    scratch.fails(&format!("inspect http://{address} {LAST_HOUR}"), 1, &["429", "try again later"]);
+    assert_eq!(*requests.lock().unwrap(), 6);
+}
+
+#[test]
+fn a_histograms_parts_and_a_failure_series_are_asked_for() {
+    let scratch = Scratch::new();
+    let address = serve(|head| {
+        let all =
+            [("rt_sum", ["1", "7", "7"]), ("rt_count", ["1", "3", "3"]), ("errors_total", ["0", "0", "2"])];
+        let asked = all.iter().filter(|(name, _)| head.contains(&format!("query={name}%7Bsource")));
+        let result = asked.map(|(name, values)| {
+            let values = Vec::from_iter((1_706_709_900..).zip(values));
+            serde_json::json!({"metric": {"__name__": name, "source": "a", "instance": "b"}, "values": values})
+        });
+        let data = serde_json::json!({"resultType": "matrix", "result": Vec::from_iter(result)});
+        (200, serde_json::json!({"status": "success", "data": data}).to_string().into())
+    });
+    for query in [r#"rt{source="a"}"#, r#"rt_bucket{source="a",le="1"}"#, r#"rt_sum{source="a"}"#] {
+        let options = format!("--query {query} --failure-column errors_total --until 1706710000");
+        let report = scratch.json(&format!("inspect http://{address} {options}"));
+        assert_eq!(
+            ["measurements", "failed", "max"].map(|key| report[key].as_f64().unwrap()),
+            [2.0, 1.0, 3.0]
+        );
+    }
 }
