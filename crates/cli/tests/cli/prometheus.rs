@@ -205,6 +205,7 @@ fn the_window_is_halved_on_each_servers_limit() {
         (422, error("422", &format!("{}: more than -search.maxSamplesPerQuery=9", "long ".repeat(99)))),
         (422, error("execution", "too many chunks (err-mimir-max-chunks-per-query)")),
         (400, error("bad_data", "too long (err-mimir-max-total-query-length)")),
+        (200, [RTT.into(), error("422", "more than -search.maxSamplesPerSeries")].concat()),
         (504, b"Gateway Timeout".to_vec()),
     ] {
         let address =

@@ -116,7 +116,10 @@ impl Client {
         if bytes.len() as u64 == ANSWER_BYTES {
             return Ok(Reply::TooMuch(format!("the answer is larger than {} MiB", ANSWER_BYTES >> 20)));
         }
-        let (status, answer) = (head.status, serde_json::from_slice::<Answer>(&bytes).ok());
+        // VictoriaMetrics streams, so an error may follow an answer that began as a success.
+        let answers: serde_json::Result<Vec<Answer>> =
+            serde_json::Deserializer::from_slice(&bytes).into_iter().collect();
+        let (status, answer) = (head.status, answers.ok().and_then(|mut answers| answers.pop()));
         let cause = match answer.as_ref().map(|answer| (answer.series(), answer)) {
             Some((Ok(mut series), answer)) => {
                 // Before version 3, a window also holds the sample at its start.
@@ -127,7 +130,11 @@ impl Client {
             Some((Err(cause), answer)) if status.is_success() || answer.error.is_some() => cause,
             _ => format!("the server answered {status}"),
         };
-        let text = String::from_utf8_lossy(&bytes);
+        let text = match &answer {
+            Some(Answer { error: Some(error), .. }) => error.into(),
+            _ if status.is_success() => "".into(),
+            _ => String::from_utf8_lossy(&bytes),
+        };
         let kind = answer.as_ref().and_then(|answer| answer.error_type.as_deref());
         let is_partial = answer.as_ref().is_some_and(|answer| answer.is_partial);
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -138,7 +145,7 @@ impl Client {
                 "put user:password@ in the address, a token in {TOKEN_VARIABLE}, or a tenant's header in --header"
             ),
             code if code == 429 || is_partial => return Ok(busy(cause)),
-            _ if kind == Some("timeout") || !status.is_success() && is_limit(&text) => {
+            _ if kind == Some("timeout") || is_limit(&text) => {
                 let words = if answer.is_some() { String::new() } else { format!(" ({})", one_line(text.trim())) };
                 return Ok(Reply::TooMuch(cause + &words));
             }
