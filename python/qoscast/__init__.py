@@ -5,7 +5,8 @@
 >>> model.recommend("u1", top=3)
 """
 
-from ._api import complete, evaluate, fit, load, models
+from ._api import evaluate, fit, load, models
+from ._complete import complete
 from ._experiment import OutsideModel, Results, experiment
 from ._model import Model
 from ._native import VERSION as __version__

@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from . import _native
 from ._calls import Better, Preset, Progress, calling, encode
+from ._ids import plain_type
 from ._model import Model
-from ._tables import DataOptions, Path, Source, native_input
-from .errors import DataError
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import ArrayLike, NDArray
+from ._origin import Origin
+from ._tables import DataOptions, Path, Source, column_places, given, native_input
 
 
 def models() -> dict[str, dict[str, Any]]:
@@ -37,13 +34,17 @@ def fit(
     tables or files of attributes. The same seed gives the same model at any number of threads.
     """
     choice = encode(model=[model], preset=preset, settings=settings or {})
+    rows: Any = given(data, options.get("layout") == "matrix")
     with calling(seed, threads, progress) as call:
-        return Model(_native.Model.fit(native_input(data, options), choice, call))
+        native = _native.Model.fit(native_input(rows, options), choice, call)
+    places = {} if isinstance(rows, list) else column_places(rows)
+    types = tuple(plain_type(rows[places[name]]) if name in places else None for name in native.id_columns())
+    return Model(native, Origin(id_types=types).with_inputs(data, options))
 
 
 def load(path: Path) -> Model:
     """Reads a file from `Model.save` or `qoscast fit`."""
-    return Model(_native.Model.load(path))
+    return Model(_native.Model.load(path), Origin().with_inputs(path, {}))
 
 
 def evaluate(
@@ -85,49 +86,3 @@ def evaluate(
         text = _native.evaluate(native_input(data, options), held_out, choice, design, call)
     results: list[dict[str, Any]] = json.loads(text)
     return results
-
-
-def complete(
-    array: "ArrayLike",
-    model: str = "variational",
-    *,
-    users: Source = None,
-    services: Source = None,
-    preset: Preset = "default",
-    settings: Mapping[str, object] | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    progress: Progress = None,
-) -> "NDArray[np.float64]":
-    """A copy of a users × services (× time) array with a prediction in place of each NaN.
-
-    The ids in `users` and `services` are the row and column numbers, from 0.
-    """
-    import numpy as np
-
-    full = np.ma.array(array, dtype=np.float64, copy=True).filled(np.nan)
-    if full.ndim not in (2, 3):
-        raise DataError(f"the array is {full.ndim}-dimensional; give users × services, or that × time")
-    if (full < 0).any() or np.isinf(full).any():
-        raise DataError("the array has negative or infinite values; mark what is missing with NaN")
-    missing = np.isnan(full)
-
-    def cells(chosen: "NDArray[np.bool_]") -> dict[str, Any]:
-        return dict(zip(("user", "service", "slice"), np.nonzero(chosen), strict=False))
-
-    if missing.any():
-        fitted = fit(
-            cells(~missing) | {"value": full[~missing]},
-            model,
-            users=users,
-            services=services,
-            preset=preset,
-            settings=settings,
-            seed=seed,
-            threads=threads,
-            progress=progress,
-        )
-        full[missing] = fitted.predict(cells(missing), quantiles=(), threads=threads, progress=progress)[
-            "prediction"
-        ]
-    return np.asarray(full)

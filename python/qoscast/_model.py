@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
 from ._calls import Better, Progress, calling, encode
-from ._tables import DataOptions, Id, Path, Source, given, like, native_input, text
+from ._ids import Id, is_many, restored, text
+from ._origin import Origin
+from ._tables import DataOptions, Path, Source, column_places, given, like, native_input
 from .errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,18 +21,19 @@ if TYPE_CHECKING:
 FEW_PAIRS = 512
 
 
-def _restore(saved: bytes) -> "Model":
-    return Model(_native.Model.from_bytes(saved))
+def _restore(saved: bytes, origin: Origin | None = None) -> "Model":
+    return Model(_native.Model.from_bytes(saved), origin)
 
 
 class Model:
     """What `qoscast.fit` and `qoscast.load` give. It never changes, so threads may share it."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, origin: Origin | None = None) -> None:
         self._native = native
+        self._origin = origin or Origin()
 
-    def __reduce__(self) -> tuple[object, tuple[bytes]]:
-        return _restore, (self._native.to_bytes(),)
+    def __reduce__(self) -> tuple[object, tuple[bytes, Origin]]:
+        return _restore, (self._native.to_bytes(), self._origin)
 
     def __repr__(self) -> str:
         return "<qoscast.Model {model}: {users} users, {services} services>".format_map(self.describe())
@@ -41,8 +44,23 @@ class Model:
         return description
 
     def save(self, path: Path) -> None:
-        """Writes the file that the command reads too. It appears whole or not at all."""
-        self._native.save(path)
+        """Writes the file that the command reads too. It appears whole or not at all.
+
+        It replaces only a model or an empty file. It holds measurements, so it is no more readable than
+        the files that they came from; after a table in memory, a new file is for its owner alone.
+        """
+        self._native.save(path, sorted(self._origin.files))
+
+    def _with_own_ids(self, table: "pa.Table", names: Iterable[str]) -> "pa.Table":
+        """`table` with the users and services, in the columns of these names, typed as in the data."""
+        import pyarrow as pa
+
+        for side, (name, kind) in enumerate(zip(names, self._origin.id_types, strict=True)):
+            if kind is None and self._native.has_whole_ids(side):
+                kind = pa.int64()
+            if kind is not None and name in table.column_names:
+                table = table.set_column(table.column_names.index(name), name, restored(table[name], kind))
+        return table
 
     def predict(
         self,
@@ -56,7 +74,8 @@ class Model:
     ) -> Any:
         """One row for each row of `pairs`, in their order, with the columns of `qoscast predict`.
 
-        A pandas or Polars table gives one of its own kind, and anything else a `pyarrow.Table`.
+        A pandas or Polars table gives one of its own kind, with the same index and types of id, and
+        anything else a `pyarrow.Table`.
         `users` and `services` describe newcomers. With a `cluster`, the pairs are scored there.
         """
         import pyarrow as pa
@@ -72,11 +91,12 @@ class Model:
             names, answers = self._native.predict(native_input(table, options), levels, call)
         if not isinstance(table, pa.Table):
             return answers
-        columns = {
-            name.strip(): column for name, column in zip(table.column_names, table.columns, strict=True)
-        }
+        places = column_places(table)
         for place, name in enumerate(names):
-            answers = answers.add_column(place, name, columns[name])
+            # The field says whether a Polars column is an Enum.
+            answers = answers.add_column(
+                place, table.field(places[name]).with_name(name), table[places[name]]
+            )
         return like(pairs, answers)
 
     def predict_one(
@@ -93,7 +113,7 @@ class Model:
 
     def recommend(
         self,
-        user: Id | None = None,
+        user: Id | Iterable[Id] | None = None,
         *,
         group_by: str | None = None,
         top: int = 10,
@@ -106,15 +126,16 @@ class Model:
         threads: int | None = None,
         progress: Progress = None,
     ) -> "pa.Table":
-        """The best services for a user, for each group of users or, with neither, for every user.
+        """The best services for one or more users, for each group or, with neither, for every user.
 
         Services are ranked by their median, by a `quantile`, or by the chance of meeting an `slo`
         such as `200` or `"200ms"`. `better` is needed where the value column's name does not say.
         """
         if isinstance(candidates, str):
             raise UsageError(f"candidates is a list of services, such as [{candidates!r}]")
+        chosen: Any = user if is_many(user) else [user]
         ranking = encode(
-            user=None if user is None else text(user),
+            users=None if user is None else list(dict.fromkeys(map(text, chosen))),
             group_by=group_by,
             top=top,
             candidates=None if candidates is None else [text(service) for service in candidates],
@@ -123,9 +144,10 @@ class Model:
             better=better,
         )
         with calling(0, threads, progress) as call:
-            return self._native.recommend(
+            table = self._native.recommend(
                 native_input(None, {"users": users, "services": services}), ranking, call
             )
+        return self._with_own_ids(table, ("user", "service"))
 
     def plan(
         self,
@@ -146,7 +168,8 @@ class Model:
         """
         limits = encode(budget=budget, per_user=per_user, recent=recent)
         with calling(seed, threads, progress) as call:
-            return self._native.plan(native_input(candidates, options), limits, call)
+            table = self._native.plan(native_input(candidates, options), limits, call)
+        return self._with_own_ids(table, self._native.id_columns())
 
     def update(
         self,
@@ -159,4 +182,5 @@ class Model:
     ) -> "Model":
         """A new model that has also learnt `data`. This one stays as it is."""
         with calling(seed, threads, progress) as call:
-            return Model(self._native.update(native_input(data, options), call))
+            native = self._native.update(native_input(data, options), call)
+        return Model(native, self._origin.with_inputs(data, options))

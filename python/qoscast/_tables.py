@@ -1,9 +1,10 @@
 """Tables of every kind, to and from Arrow."""
 
-import numbers
 import os
+import re
 import sys
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 from . import _native
@@ -13,11 +14,12 @@ from .errors import DataError
 # The command starts in a tenth of the time without PyArrow, so it is imported on first use.
 if TYPE_CHECKING:
     import pyarrow as pa
+    from numpy.typing import NDArray
 
 Path: TypeAlias = str | os.PathLike[str]
 #: A pandas, Polars or PyArrow table, a dict of columns, a list of dicts, or one or more paths.
 Source: TypeAlias = Any
-Id: TypeAlias = str | int
+TIME_NAME = re.compile(r"time|date|slice|^ts?$", re.IGNORECASE)
 
 
 class DataOptions(TypedDict, total=False):
@@ -38,6 +40,7 @@ class DataOptions(TypedDict, total=False):
     decimal: Literal["point", "comma"]
     layout: Literal["long", "matrix"]
     query: str
+    headers: list[str]
     since: str
     until: str
 
@@ -54,20 +57,37 @@ def paths(source: Source) -> list[str] | None:
     return None
 
 
+def _pandas_columns(frame: Any, matrix: bool = False) -> list[tuple[str, Any]]:
+    """The levels of the index that say something, and then the columns."""
+    columns = [(str(name), column) for name, column in frame.items()]
+    taken = {name for name, _ in columns} | {str(name) for name in frame.index.names}
+    levels = []
+    for place, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(place)
+        if name is None and (level.dtype.kind == "M" or is_instance(level, "pandas", "PeriodIndex")):
+            # Under the longer name, it gives way to a column that is plainly the time.
+            name = "index_time" if any(map(TIME_NAME.search, taken)) else "time"
+        if name is not None and name not in frame.columns:
+            levels.append((str(name), level))
+    if matrix and not levels:
+        levels.append(("index", frame.index))
+    return levels + columns
+
+
 def _from_pandas(frame: Any, matrix: bool) -> "pa.Table":
     import pyarrow as pa
 
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if named or matrix:
-        frame = frame.reset_index(level=named or None)
-    columns = []
-    for _, column in frame.items():
+    def convert(column: Any) -> "pa.Array":
+        if is_instance(column.dtype, "pandas", "PeriodDtype"):
+            column = column.array.to_timestamp()
         try:
-            columns.append(pa.array(column, from_pandas=True))
+            return pa.array(column, from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
             # Such as ids that are partly numbers and partly text.
-            columns.append(pa.array(column.astype("string"), from_pandas=True))
-    return pa.table(columns, names=[str(name) for name in frame.columns])
+            return pa.array(column.astype("string"), from_pandas=True)
+
+    columns = _pandas_columns(frame, matrix)
+    return pa.table([convert(column) for _, column in columns], names=[name for name, _ in columns])
 
 
 def to_arrow(table: Source, matrix: bool = False) -> "pa.Table":
@@ -88,16 +108,26 @@ def to_arrow(table: Source, matrix: bool = False) -> "pa.Table":
         ) from None
 
 
-def like(original: Source, table: "pa.Table") -> Any:
-    """`table`, which has the rows of `original`, as the same kind of table."""
+def column_places(table: "pa.Table") -> dict[str, int]:
+    """Where each column is, by the name that the reader gives it."""
+    return {name.strip(): place for place, name in enumerate(table.column_names)}
+
+
+def like(original: Source, answers: "pa.Table") -> Any:
+    """`answers`, with the rows of `original` and some of its columns first, as its kind of table."""
     if is_instance(original, "pandas", "DataFrame"):
-        frame = table.to_pandas()
-        frame.index = original.index
-        # A name that is both an index level and a column is ambiguous to pandas.
-        return frame.reset_index(drop=True) if set(frame.index.names) & set(frame.columns) else frame
+        count = answers.column_names.index("prediction")
+        frame = answers.select(range(count, answers.num_columns)).to_pandas()
+        own = {name.strip(): column for name, column in _pandas_columns(original)}
+        for place, name in enumerate(answers.column_names[:count]):
+            # Arrow's copy would make floats of integers with a gap, and text of mixed ids.
+            column = sys.modules["pandas"].Series(own[name].array, dtype=own[name].dtype, copy=True)
+            frame.insert(place, name, column, allow_duplicates=True)
+        frame.index = original.index.copy()
+        return frame
     if is_instance(original, "polars", "DataFrame") or is_instance(original, "polars", "LazyFrame"):
-        return sys.modules["polars"].from_arrow(table, rechunk=False)
-    return table
+        return sys.modules["polars"].from_arrow(answers, rechunk=False)
+    return answers
 
 
 def given(source: Source, matrix: bool = False) -> "list[str] | pa.Table | None":
@@ -110,12 +140,21 @@ def native_input(rows: Source, options: Mapping[str, Any]) -> _native.Input:
     return _native.Input(given(rows, rest.get("layout") == "matrix"), users, services, encode(**rest))
 
 
-def text(value: object) -> str:
-    """An id or a time as a file would hold it."""
-    if isinstance(value, str):
-        return value
-    if hasattr(value, "as_py"):
-        return text(value.as_py())
-    if not isinstance(value, int) and isinstance(value, numbers.Real) and float(value).is_integer():
-        return str(int(value))  # type: ignore[call-overload]
-    return str(value)
+def to_numbers(values: Any) -> "NDArray[Any]":
+    """A copy as floats, with NaN for each kind of missing value, or else as lengths of time."""
+    import numpy as np
+
+    try:
+        if is_instance(values, "pandas", "DataFrame") or is_instance(values, "pandas", "Series"):
+            dtypes = values.dtypes if values.ndim == 2 else [values.dtype]
+            if all(dtype.kind == "m" for dtype in dtypes):
+                return np.array(values.to_numpy())
+            return np.array(values.astype("Float64").to_numpy(dtype=np.float64, na_value=np.nan))
+        array: Any = np.ma.array(values, copy=True)
+        if array.dtype == object and any(isinstance(value, timedelta) for value in array.flat):
+            array = array.astype("timedelta64[us]")
+        if array.dtype.kind == "m":
+            return np.asarray(array.filled(np.timedelta64("NaT")))
+        return np.asarray(array.astype(np.float64).filled(np.nan))
+    except (TypeError, ValueError) as cause:
+        raise DataError(f"cannot read this {type(values).__name__} as numbers ({cause})") from None

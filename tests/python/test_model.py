@@ -38,9 +38,10 @@ def test_answers_are_those_of_the_command(cli, files, saved, probes):
     assert model.predict(files / "probes.csv")["prediction"].to_pylist() == ours["prediction"].tolist()
 
     expected = json.loads(cli("recommend", saved, "--user", 3, "--slo", "0.1s", "--json").stdout)
-    assert model.recommend(3, slo="100ms").to_pylist() == [pytest.approx(row) for row in expected]
+    expected = [pytest.approx(row | {"user": 3, "service": int(row["service"])}) for row in expected]
+    assert model.recommend(3, slo="100ms").to_pylist() == expected
 
-    expected = pd.read_csv(io.StringIO(cli("plan", saved, "--budget", 9).stdout), dtype=str)
+    expected = pd.read_csv(io.StringIO(cli("plan", saved, "--budget", 9).stdout))
     assert model.plan(9)["service"].to_pylist() == expected["service"].tolist()
 
 
@@ -61,7 +62,7 @@ def test_answers_are_those_of_the_command(cli, files, saved, probes):
 def test_every_kind_of_table_gives_the_same_answers_in_kind(model, probes, convert, kind):
     answers = model.predict(convert(probes))
     assert isinstance(answers, kind)
-    assert pa.table(answers).column_names == COLUMNS
+    assert list(getattr(answers, "column_names", answers.columns)) == COLUMNS
     assert np.array_equal(answers["prediction"], model.predict(probes)["prediction"])
 
 
@@ -110,10 +111,10 @@ def test_newcomers_are_known_by_attributes_and_then_by_updates(model, files):
 
 
 def test_candidates_narrow_recommendations_and_plans(model):
-    assert set(model.recommend(candidates=pd.Series([4, 5]))["service"].to_pylist()) == {"4", "5"}
+    assert set(model.recommend(candidates=pd.Series([4, 5]))["service"].to_pylist()) == {4, 5}
     assert "group" in model.recommend(group_by="region", top=1).column_names
     planned = model.plan(1, candidates={"user": ["new"], "service": [2]})
-    assert planned.select(["user", "service"]).to_pylist() == [{"user": "new", "service": "2"}]
+    assert planned.select(["user", "service"]).to_pylist() == [{"user": "new", "service": 2}]
 
 
 def test_every_registered_model_fits_and_pickles(cli, probes):
@@ -166,6 +167,20 @@ def test_an_array_is_completed(shape):
 def test_errors_have_types_and_name_the_cause(probes, model, call, error, words):
     with pytest.raises(error, match=words):
         call(probes, model)
+
+
+def test_a_saved_model_replaces_no_data_and_is_no_more_readable_than_it(files, model, tmp_path):
+    log, path = tmp_path / "probes.csv", tmp_path / "model.qos"
+    log.write_bytes((files / "probes.csv").read_bytes())
+    with pytest.raises(qoscast.UsageError, match="not a qoscast model"):
+        model.save(log)
+    assert log.read_bytes() == (files / "probes.csv").read_bytes()
+    qoscast.fit(log, "imean").save(path)
+    assert path.stat().st_mode == log.stat().st_mode
+    log.chmod(0o600)
+    qoscast.fit(log, "imean").save(path)
+    model.save(tmp_path / "from-memory.qos")
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("*.qos")] == [0o600, 0o600]
 
 
 def test_unknown_ids_are_logged(model, caplog):

@@ -10,7 +10,7 @@ use qoscast::io::{clean_id, parse_moment, parse_value};
 use qoscast::recommend::{Audience, Criterion, Recommendation};
 use qoscast::registry::{Entry, MODELS};
 use qoscast::table::Table;
-use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, plan, recommend};
+use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, Side, plan, recommend};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -32,7 +32,7 @@ fn specs(choice: &str) -> PyResult<Vec<ModelSpec>> {
 
 #[derive(Deserialize)]
 struct Ranking {
-    user: Option<String>,
+    users: Option<Vec<String>>,
     group_by: Option<String>,
     top: usize,
     candidates: Option<Vec<String>>,
@@ -42,13 +42,14 @@ struct Ranking {
 }
 
 impl Ranking {
-    fn request(self, model: &qoscast::Model) -> Result<recommend::Request> {
+    /// One request for each of the users, or else one for all.
+    fn requests(self, model: &qoscast::Model) -> Result<Vec<recommend::Request>> {
         let both = |first, second| Error::Usage(format!("give {first} or {second}, not both"));
-        let audience = match (self.user, self.group_by) {
+        let audiences = match (self.users, self.group_by) {
             (Some(_), Some(_)) => return Err(both("user", "group_by")),
-            (Some(user), _) => Audience::User(clean_id(&user).into()),
-            (_, Some(attribute)) => Audience::GroupBy(attribute),
-            _ => Audience::AllUsers,
+            (Some(users), _) => users.iter().map(|user| Audience::User(clean_id(user).into())).collect(),
+            (_, Some(attribute)) => vec![Audience::GroupBy(attribute)],
+            _ => vec![Audience::AllUsers],
         };
         let criterion = match (self.slo, self.quantile) {
             (Some(_), Some(_)) => return Err(both("slo", "quantile")),
@@ -56,7 +57,15 @@ impl Ranking {
             (_, level) => Criterion::Quantile(level.unwrap_or(0.5)),
         };
         let candidates = self.candidates.map(|ids| ids.iter().map(|id| clean_id(id).into()).collect());
-        Ok(recommend::Request { audience, top: self.top, candidates, criterion, better: self.better })
+        let (top, better) = (self.top, self.better);
+        let request = |audience| recommend::Request {
+            audience,
+            top,
+            candidates: Option::clone(&candidates),
+            criterion,
+            better,
+        };
+        Ok(audiences.into_iter().map(request).collect())
     }
 }
 
@@ -88,8 +97,19 @@ impl Model {
         py.detach(|| qoscast::Model::from_bytes(saved.to_vec())).map(Self).map_err(raise)
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(&path)).map_err(raise)
+    fn save(&self, py: Python, path: PathBuf, sources: Vec<PathBuf>) -> PyResult<()> {
+        py.detach(|| self.0.save_from(&path, &sources)).map_err(raise)
+    }
+
+    /// What the fitted data called its users' and its services' column.
+    fn id_columns(&self) -> (&str, &str) {
+        (&self.0.names().user, &self.0.names().service)
+    }
+
+    /// Whether every id of the users (0) or the services (1) is an integer, written as one is printed.
+    fn has_whole_ids(&self, side: usize) -> bool {
+        let is_whole = |id: &str| id.parse::<i64>().is_ok_and(|number| number.to_string() == id);
+        Side::BOTH.get(side).is_some_and(|&side| self.0.entities(side).ids.names().all(is_whole))
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
@@ -145,16 +165,20 @@ impl Model {
     }
 
     fn recommend(&self, py: Python, attributes: Input, ranking: &str, call: &Call) -> PyResult<Py<PyAny>> {
-        let request =
-            from_json(ranking).and_then(|ranking: Ranking| ranking.request(&self.0)).map_err(raise)?;
+        let requests =
+            from_json(ranking).and_then(|ranking: Ranking| ranking.requests(&self.0)).map_err(raise)?;
         let model = self.0.clone();
         let batch = call.run(py, move |run| {
-            let all = attributes.inform(&model, run)?.recommend(&request, run)?;
+            let (model, mut all) = (attributes.inform(&model, run)?, Vec::new());
+            for request in &requests {
+                all.extend(model.recommend(request, run)?);
+            }
             let numbers = |of: fn(&Recommendation) -> Option<f32>| {
                 all.iter().map(|one| of(one).unwrap_or(f32::NAN)).collect()
             };
             let mut table = Table::default();
-            let audience = if matches!(request.audience, Audience::GroupBy(_)) { "group" } else { "user" };
+            let by_group = requests.iter().any(|request| matches!(request.audience, Audience::GroupBy(_)));
+            let audience = if by_group { "group" } else { "user" };
             table.text(
                 audience,
                 all.iter().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect(),
