@@ -33,6 +33,11 @@ class DataOptions(TypedDict, total=False):
     value_column: str
     success_column: str
     failure_column: str
+    ignore_column: str | list[str]
+    where: str | list[str]
+    user_id: str
+    unit: str
+    zero: Literal["value", "missing", "failed"]
     max_value: float
     interval: str
     symmetric: bool

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qoscast::io::{
-    Conventions, DateOrder, DecimalMark, Layout, ReadOptions, read_attributes_like, read_dataset,
+    Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like, read_dataset,
 };
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
 
 /// Accepts the names of `choices`.
-fn either<T: Copy + Send + Sync + 'static>(
-    choices: [(&'static str, T); 2],
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.map(|(name, _)| name))
-        .map(move |name| choices[usize::from(name == choices[1].0)].1)
+        .map(move |name| choices.iter().find(|choice| choice.0 == name).unwrap_or(&choices[0]).1)
 }
 
 #[derive(Args, Debug, Default)]
@@ -29,21 +29,37 @@ pub struct DataOptions {
     /// The column that names the user
     #[arg(long, value_name = "NAME")]
     user_column: Option<String>,
+    /// The user of every row, for a log that one client wrote
+    #[arg(long, value_name = "ID", conflicts_with = "user_column")]
+    user_id: Option<String>,
     /// The column that names the service
     #[arg(long, value_name = "NAME")]
     service_column: Option<String>,
     /// The column that holds the time, or none
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
-    /// The column that holds the measured value
+    /// The column that holds the measured value, or the metric to read
     #[arg(long, value_name = "NAME")]
     value_column: Option<String>,
-    /// The column or Prometheus series that is true where a probe succeeded, or none
+    /// The column or Prometheus series that is true where a probe succeeded, or none; NAME=A,B lists the successes
     #[arg(long, value_name = "NAME")]
     success_column: Option<String>,
-    /// The column that is true, or not 0, where a probe failed
+    /// The column that is true, or not 0, where a probe failed; NAME=A,B lists the failures
     #[arg(long, value_name = "NAME")]
     failure_column: Option<String>,
+    /// A column that is to be given no meaning
+    #[arg(long, value_name = "NAME")]
+    ignore_column: Vec<String>,
+    /// Read only the rows that have this value, or with != those that do not
+    #[arg(long = "where", value_name = "COLUMN=VALUE")]
+    conditions: Vec<String>,
+    /// The unit of values that state none, such as ms
+    #[arg(long)]
+    unit: Option<String>,
+    /// What a value of exactly 0 stands for
+    #[arg(long, value_name = "MEANING")]
+    #[arg(value_parser = one_of([("value", Zero::Value), ("missing", Zero::Missing), ("failed", Zero::Failed)]))]
+    zero: Option<Zero>,
     /// Values from here up are time-outs
     #[arg(long, value_name = "VALUE")]
     max_value: Option<f32>,
@@ -55,14 +71,14 @@ pub struct DataOptions {
     symmetric: bool,
     /// How to read a date such as 01/02/2024, where the file does not show it
     #[arg(long, value_name = "ORDER")]
-    #[arg(value_parser = either([("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)]))]
+    #[arg(value_parser = one_of([("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)]))]
     date_order: Option<DateOrder>,
     /// The decimal mark, where the file does not show it
     #[arg(long, value_name = "MARK")]
-    #[arg(value_parser = either([("point", DecimalMark::Point), ("comma", DecimalMark::Comma)]))]
+    #[arg(value_parser = one_of([("point", DecimalMark::Point), ("comma", DecimalMark::Comma)]))]
     decimal: Option<DecimalMark>,
     /// One measurement a row, or one user a row, where the file does not show it
-    #[arg(long, value_parser = either([("long", Layout::Long), ("matrix", Layout::Matrix)]))]
+    #[arg(long, value_parser = one_of([("long", Layout::Long), ("matrix", Layout::Matrix)]))]
     layout: Option<Layout>,
     /// The series to read from a Prometheus server [default: probe_duration_seconds]
     #[arg(long, value_name = "SERIES")]
@@ -70,10 +86,10 @@ pub struct DataOptions {
     /// A further HTTP header for Prometheus, such as 'X-Scope-OrgID: team'
     #[arg(long, value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Read Prometheus from this time, or for this long [default: 24h]
+    /// Read from this time, or for this long [default: 24h of Prometheus, all of a file]
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Read Prometheus up to this time, or this long ago [default: now]
+    /// Read up to this time, or up to this long before the present
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
 }
@@ -93,6 +109,11 @@ impl DataOptions {
             symmetric: self.symmetric,
             success_column: self.success_column.clone(),
             failure_column: self.failure_column.clone(),
+            ignore_column: self.ignore_column.clone(),
+            conditions: self.conditions.clone(),
+            user_id: self.user_id.clone(),
+            unit: self.unit.clone(),
+            zero: self.zero,
             date_order: self.date_order,
             decimal: self.decimal,
             layout: self.layout,

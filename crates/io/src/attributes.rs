@@ -17,7 +17,7 @@ pub(crate) enum Numbering {
 
 pub(crate) fn open(path: &Path, id_column: Option<&str>) -> Result<Table> {
     let names = id_column.into_iter().map(str::to_owned).collect();
-    Table::open(&path.to_string_lossy(), &Expected { names, list: false })
+    Table::open(&path.to_string_lossy(), &Expected { names, ..Expected::default() })
 }
 
 /// The column whose name says that it holds the ids. `earlier` is their name in the measurements.
@@ -176,8 +176,10 @@ pub fn read_attributes_from_arrow(table: ArrowTable, side: Side, run: &Run) -> R
 /// Reads one id a line, with or without a header, or that side's column of a table. Each id comes once.
 pub fn read_ids(path: &Path, side: Side, like: &Conventions) -> Result<Vec<String>> {
     let earlier = like.id_column(side);
-    let mut table =
-        Table::open(&path.to_string_lossy(), &Expected { names: vec![earlier.to_owned()], list: true })?;
+    let mut table = Table::open(
+        &path.to_string_lossy(),
+        &Expected { names: vec![earlier.to_owned()], list: true, ..Expected::default() },
+    )?;
     let column = named_id_column(&table, side, Some(earlier))?;
     let titled = table.header.len() == 1 && names::letters(&table.header[0]).starts_with("candidate");
     match (column, table.header.len().max(table.filled_width())) {

@@ -2,7 +2,8 @@
 //!
 //! Each format becomes a table of text records (`table`), whose columns are given roles by their
 //! names (`roles`) and whose cells are parsed in one way (`cell`). Measurements (`measure`), pairs
-//! and attributes are all read from such tables.
+//! and attributes are all read from such tables. What other programs write is first put in that form
+//! (`tools`).
 
 mod attributes;
 mod cell;
@@ -12,14 +13,17 @@ pub mod limits;
 mod measure;
 mod names;
 mod options;
+mod outcome;
 mod pairs;
 mod prometheus;
+mod quantity;
 mod report;
 mod roles;
 mod table;
 #[cfg(test)]
 mod tests;
 mod texts;
+mod tools;
 mod write;
 mod wsdream;
 
@@ -28,7 +32,7 @@ pub use cell::{clean_id, parse_moment, parse_value};
 pub use fetch::PublicData;
 pub use measure::{read_dataset, read_dataset_from_arrow};
 pub use names::side_prefix;
-pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions};
+pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero};
 pub use pairs::{PairBatch, PairReader};
 pub use report::{LeftOut, PileUp, ReadReport, SourceReport, TimeReport};
 pub use table::ArrowTable;

@@ -124,7 +124,8 @@ pub(crate) fn mentions_time(name: &str) -> bool {
 pub(crate) fn value_rank(name: &str) -> Option<u8> {
     let words = words(name);
     let general = matches!(words.first().map(String::as_str), Some("value" | "qos" | "measurement"))
-        && words.len() <= 2;
+        && words.len() <= 2
+        || words == ["metric", "value"];
     if general || Better::from_name(name).is_some() {
         // `dst_bandwidth` is more likely what is known of a side than what was measured.
         Some(side_prefix(name).is_some().into())
@@ -133,28 +134,8 @@ pub(crate) fn value_rank(name: &str) -> Option<u8> {
     }
 }
 
-/// What a column says of a probe's fate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OutcomeName {
-    Success,
-    Status,
-    /// True or false.
-    Failure,
-    /// Empty, or the reason for a failure.
-    Error,
-}
-
-pub(crate) fn outcome(name: &str) -> Option<OutcomeName> {
-    let name = letters(name);
-    let prefixes = ["is", "was", "has", "probe", "http", "response", "request", "check"];
-    match prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name) {
-        "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed" => {
-            Some(OutcomeName::Success)
-        }
-        "status" | "statuscode" | "result" | "outcome" | "exitcode" => Some(OutcomeName::Status),
-        "code" if name != "code" => Some(OutcomeName::Status),
-        "failed" | "failure" | "fail" | "timeout" | "timedout" | "lost" => Some(OutcomeName::Failure),
-        "error" | "err" | "errormessage" | "errorcode" => Some(OutcomeName::Error),
-        _ => None,
-    }
+/// Whether the name says only that its column holds the values.
+pub(crate) fn is_bare_value(name: &str) -> bool {
+    ["value", "values", "val", "metricvalue", "qos", "measurement", "result"]
+        .contains(&letters(name).as_str())
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use qoscast_core::{ColumnNames, Dataset, Entities, LogPosition, Side, Timeline};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// What the user says about the data, beyond what the data says itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,9 +17,21 @@ pub struct ReadOptions {
     pub time_column: Option<String>,
     pub value_column: Option<String>,
     /// The column or series that says whether a probe succeeded; `none` for no such thing.
+    /// `status=a,b` lists a column's successes.
     pub success_column: Option<String>,
-    /// A column that is true, or not 0, where a probe failed.
+    /// A column that is true, or not 0, where a probe failed. `status=a,b` lists its failures.
     pub failure_column: Option<String>,
+    /// Columns that are given no meaning.
+    #[serde(deserialize_with = "one_or_more")]
+    pub ignore_column: Vec<String>,
+    /// The rows to read, each as `COLUMN=VALUE` or `COLUMN!=VALUE`.
+    #[serde(rename = "where", deserialize_with = "one_or_more")]
+    pub conditions: Vec<String>,
+    /// The user of every row.
+    pub user_id: Option<String>,
+    /// The unit of values that state none.
+    pub unit: Option<String>,
+    pub zero: Option<Zero>,
     /// Values from here up are time-outs.
     pub max_value: Option<f32>,
     /// a→b also measures b→a.
@@ -33,9 +45,9 @@ pub struct ReadOptions {
     pub query: Option<String>,
     /// Further HTTP headers for a Prometheus server, each as `Name: value`.
     pub headers: Vec<String>,
-    /// Where the range read from Prometheus begins: a time, or a length of time before its end.
+    /// Where the range to read begins: a time, or a length of time before its end.
     pub since: Option<String>,
-    /// Where the range read from Prometheus ends.
+    /// Where the range to read ends.
     pub until: Option<String>,
     /// What a fitted model or a training file established. The data being read lines up with it:
     /// the same kind of time and slice length, values in the same unit, its column names tried
@@ -44,7 +56,24 @@ pub struct ReadOptions {
     pub like: Option<Conventions>,
 }
 
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a text or a list of texts")]
+    enum Given {
+        One(String),
+        More(Vec<String>),
+    }
+    Ok(match Given::deserialize(deserializer)? {
+        Given::One(text) => vec![text],
+        Given::More(texts) => texts,
+    })
+}
+
 impl ReadOptions {
+    pub(crate) fn ignores(&self, column: &str) -> bool {
+        self.ignore_column.iter().any(|name| qoscast_core::names::same(name, column))
+    }
+
     /// The column names that a header is likely to hold beside the usual ones.
     pub(crate) fn expected_names(&self) -> Vec<String> {
         let given = [&self.user_column, &self.service_column].into_iter().flatten();
@@ -81,6 +110,15 @@ pub enum Layout {
     Long,
     /// One user a row and one service a column.
     Matrix,
+}
+
+/// What a value of exactly 0 stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Zero {
+    Value,
+    Missing,
+    Failed,
 }
 
 /// What later data has to share with earlier data.

@@ -3,7 +3,7 @@
 use qoscast_core::{Entities, Error, Moment, Result, Run, Side};
 
 use crate::cell::{TimeReader, attribute, checked_id};
-use crate::measure::side_by_name;
+use crate::measure::{Selection, side_by_name};
 use crate::roles::{PairColumns, starts_with_data};
 use crate::table::{Expected, Record, Table, quoted};
 use crate::{ArrowTable, ReadOptions, Texts, names};
@@ -37,7 +37,7 @@ impl PairReader {
     /// `source` is a path, or `-` for standard input.
     pub fn open(source: &str, options: &ReadOptions, run: &Run) -> Result<Self> {
         Self::new(
-            Table::open(source, &Expected { names: options.expected_names(), list: false })?,
+            Table::open(source, &Expected { names: options.expected_names(), ..Expected::default() })?,
             options,
             run,
         )
@@ -51,6 +51,8 @@ impl PairReader {
         if starts_with_data(&table) {
             table.drop_header();
         }
+        let options = &mut options.clone();
+        let table = Selection::default().apply(table, options)?;
         let found = PairColumns::find(&table, options)?;
         let like = options.like.as_ref();
         let kind = like.and_then(|like| Some(like.timeline?.kind));

@@ -16,10 +16,15 @@ const ROWS_PER_PIECE: usize = 1 << 16;
 pub struct SourceReport {
     pub name: String,
     pub format: &'static str,
+    /// The program whose output it is, if that was recognised.
+    pub tool: Option<&'static str>,
     /// `long` or `matrix`.
     pub layout: &'static str,
     /// The lines above the table.
     pub title_lines: u64,
+    /// Some of its rows, unless their values were converted to the unit of earlier data.
+    #[serde(skip)]
+    pub(crate) unconverted: Vec<Observation>,
 }
 
 /// A column that became no attribute.
@@ -119,7 +124,7 @@ fn pile_up(rows: &[Observation], max: f32) -> Option<PileUp> {
     };
     let sum = |a: [usize; 3], b: [usize; 3]| [0, 1, 2].map(|band| a[band] + b[band]);
     let [at_max, top, upper] = rows.par_chunks(ROWS_PER_PIECE / 8).map(count).reduce(|| [0; 3], sum);
-    if top < (rows.len() / 1000).max(3) || top <= upper - top || 2 * top > rows.len() {
+    if max == 0.0 || top < (rows.len() / 1000).max(3) || top <= upper - top || 2 * top > rows.len() {
         return None;
     }
     let in_top = rows.iter().map(|row| row.value).filter(|value| (floors[1]..=max).contains(value));

@@ -1,12 +1,14 @@
 //! Decides which column of a table is what.
 
-use qoscast_core::{Better, ColumnNames, Error, Result, Side, TimeKind};
+use qoscast_core::{ColumnNames, Error, Result, Side, TimeKind};
 
 use crate::ReadOptions;
-use crate::cell::{Outcome, TimeColumns, Unit, is_missing, is_number, is_value, kind_of_time};
-use crate::names::{self, OutcomeName};
+use crate::cell::{TimeColumns, Unit, is_missing, is_number, is_value, kind_of_time};
+use crate::names;
 use crate::options::says_none;
-use crate::table::{Format, Table, listed, quoted};
+use crate::outcome::{Kind, Outcome, is_outcome};
+use crate::quantity::{Family, Quantity};
+use crate::table::{Format, Table, UNNAMED_INDEX, listed, quoted};
 
 /// The columns that make a pair.
 pub(crate) struct PairColumns {
@@ -28,8 +30,17 @@ pub(crate) fn starts_with_data(table: &Table) -> bool {
     let is_data = |cell: &String| {
         !cell.is_empty() && (is_number(cell) || is_missing(cell) || kind_of_time(cell).is_some())
     };
+    // A header may have names such as 50% or 0.99 beside its plain ones.
+    let heads_numbers = |(column, name): (usize, &String)| {
+        let mut cells = table.cells(column).peekable();
+        (names::value_rank(name) == Some(0) || names::is_plain_time(name))
+            && !is_data(name)
+            && cells.peek().is_some()
+            && cells.take(20).all(is_value)
+    };
     table.is_text()
         && table.header.iter().any(is_data)
+        && !table.header.iter().enumerate().any(heads_numbers)
         && table.header.iter().filter(|name| names::is_id(name)).count() < 2
 }
 
@@ -42,7 +53,8 @@ struct Chooser<'a> {
 impl<'a> Chooser<'a> {
     fn new(table: &'a Table, options: &'a ReadOptions) -> Result<Self> {
         table.check_table_width()?;
-        Ok(Self { table, options, taken: table.header.iter().map(String::is_empty).collect() })
+        let taken = table.header.iter().map(|name| name.is_empty() || options.ignores(name)).collect();
+        Ok(Self { table, options, taken })
     }
 
     fn noun(&self) -> &'static str {
@@ -51,6 +63,21 @@ impl<'a> Chooser<'a> {
 
     fn free(&self) -> impl Iterator<Item = usize> + use<'_, 'a> {
         (0..self.taken.len()).filter(|&column| !self.taken[column])
+    }
+
+    /// The columns that may hold attributes.
+    fn others(&self) -> Vec<usize> {
+        let is_statistic = |column| self.table.known.sums_up && self.mostly(column, is_number);
+        // A status that another column overrules would still give the answer away.
+        let is_overruled = |column| {
+            Kind::of(self.name(column)).is_some_and(|kind| kind.is_plain() && !kind.is_count())
+                && is_outcome(self.table, column)
+        };
+        self.free()
+            .filter(|&column| {
+                self.name(column) != UNNAMED_INDEX && !is_statistic(column) && !is_overruled(column)
+            })
+            .collect()
     }
 
     fn name(&self, column: usize) -> &'a str {
@@ -123,16 +150,25 @@ impl<'a> Chooser<'a> {
         }))
     }
 
-    /// The column that has the name it had in earlier data.
+    /// The column that has the name it had in earlier data, or else the one that the format defines.
     fn familiar(
         &mut self,
         role: &str,
         name: impl Fn(&ColumnNames) -> Option<&String>,
+        defined: Option<&str>,
     ) -> Result<Option<usize>> {
-        match self.options.like.as_ref().and_then(|like| name(&like.names)) {
-            Some(name) => self.named(role, name),
-            None => Ok(None),
+        let earlier = self.options.like.as_ref().and_then(|like| name(&like.names));
+        for name in earlier.map(String::as_str).into_iter().chain(defined) {
+            // A tool may leave a column empty, and it then means nothing.
+            let is_unused =
+                |column| defined.is_some_and(|own| own != name) && self.table.cells(column).next().is_none();
+            if !self.table.column(name).is_some_and(is_unused)
+                && let Some(column) = self.named(role, name)?
+            {
+                return Ok(Some(column));
+            }
         }
+        Ok(None)
     }
 
     fn not_found(&self, role: &str) -> Error {
@@ -140,15 +176,23 @@ impl<'a> Chooser<'a> {
             Format::Prometheus => "",
             _ if self.table.headerless => " and its number, or add a header",
             _ if role == "value" => "",
+            _ if role == "user" && self.table.known.tool.is_some() => {
+                ", or pass --user-id ID if one client wrote it"
+            }
+            _ if role == "user" => {
+                ", pass --user-id ID if one client wrote it, or pass --layout matrix if each row is a user and each \
+                 column a service"
+            }
             _ => ", or pass --layout matrix if each row is a user and each column a service",
         };
         let free = listed(self.free().map(|column| self.name(column)));
         let noun = self.noun();
         Error::Data(match free.as_str() {
             "" => format!(
-                "{} has no {role} {noun}, only {}; add one",
+                "{} has no {role} {noun}, only {}; add one{}",
                 self.table.name(),
-                listed(&self.table.header)
+                listed(&self.table.header),
+                if role == "user" { ", or pass --user-id ID if one client wrote it" } else { "" }
             ),
             _ => format!(
                 "{}: cannot tell which {noun} is the {role}, of {free}; name it with --{role}-column{cure}",
@@ -159,7 +203,7 @@ impl<'a> Chooser<'a> {
 
     /// The ids and the time, as far as options and earlier data name them.
     fn stated(&mut self) -> Result<[Option<usize>; 3]> {
-        let options = self.options;
+        let (options, known) = (self.options, self.table.known);
         let timeless = says_none(&options.time_column);
         let mut found = [
             self.given("user", &options.user_column)?,
@@ -167,13 +211,13 @@ impl<'a> Chooser<'a> {
             if timeless { None } else { self.given("time", &options.time_column)? },
         ];
         if found[0].is_none() {
-            found[0] = self.familiar("user", |names| Some(&names.user))?;
+            found[0] = self.familiar("user", |names| Some(&names.user), known.user)?;
         }
         if found[1].is_none() {
-            found[1] = self.familiar("service", |names| Some(&names.service))?;
+            found[1] = self.familiar("service", |names| Some(&names.service), known.service)?;
         }
         if found[2].is_none() && !timeless {
-            found[2] = self.familiar("time", |names| names.time.as_ref())?;
+            found[2] = self.familiar("time", |names| names.time.as_ref(), known.time)?;
         }
         Ok(found)
     }
@@ -191,8 +235,13 @@ impl<'a> Chooser<'a> {
             (self.table.sample.is_empty() || self.mostly(column, |_| true))
                 .then(|| if self.is_clock(column) { 3 } else { (names::letters(name) == "date").into() })
         } else {
-            (names::mentions_time(name) && self.mostly(column, is_instant)).then_some(2)
+            ((names::mentions_time(name) || self.is_dated_index(column)) && self.mostly(column, is_instant))
+                .then_some(2)
         }
+    }
+
+    fn is_dated_index(&self, column: usize) -> bool {
+        self.table.is_index(column) && !self.mostly(column, is_number)
     }
 
     fn is_clock(&self, column: usize) -> bool {
@@ -220,7 +269,9 @@ impl<'a> Chooser<'a> {
         for side in Side::BOTH {
             let rank = |this: &Self, column: usize| match this.name(column) {
                 _ if this.table.headerless => (column == side as usize).then_some(0),
-                name if names::value_rank(name).is_some() || names::outcome(name).is_some() => None,
+                name if names::value_rank(name).is_some() || Kind::of(name).is_some_and(Kind::is_plain) => {
+                    None
+                }
                 name => names::id_rank(name, side),
             };
             let found = stated[side as usize]
@@ -230,64 +281,84 @@ impl<'a> Chooser<'a> {
         Ok(ids)
     }
 
-    fn outcomes(&mut self) -> Result<Vec<Outcome>> {
-        let mut outcomes = Vec::new();
-        if says_none(&self.options.success_column) {
-            return Ok(outcomes);
+    /// The columns that options or the format give as outcomes.
+    fn stated_outcomes(&mut self) -> Result<Vec<Stated<'a>>> {
+        let (mut stated, options) = (Vec::new(), self.options);
+        let success = options.success_column.as_ref().filter(|_| !says_none(&options.success_column));
+        for (role, option) in [("success", success), ("failure", options.failure_column.as_ref())] {
+            let Some(option) = option else { continue };
+            let listing = option.split_once('=').filter(|_| self.table.column(option).is_none());
+            let name = listing.map_or(option.as_str(), |(name, _)| name);
+            let column = self.given(role, &Some(name.to_owned()))?;
+            let (marks_failures, cells) = (role == "failure", listing.map(|(_, cells)| cells));
+            stated.extend(column.map(|column| Stated { column, marks_failures, cells }));
         }
-        for (role, option) in
-            [("success", &self.options.success_column), ("failure", &self.options.failure_column)]
-        {
-            outcomes.extend(
-                self.given(role, option)?.map(|column| Outcome { column, inverted: role == "failure" }),
-            );
+        if options.success_column.is_none() {
+            let column = self.familiar("success", |_| None, self.table.known.success)?;
+            stated.extend(column.map(|column| Stated { column, marks_failures: false, cells: None }));
         }
-        // A plain success column has the last word over statuses and errors.
-        for plain in [true, false] {
-            if outcomes.is_empty() {
-                let is_plain = |column| names::outcome(self.name(column)) == Some(OutcomeName::Success);
-                for column in self.free().filter(|&column| is_plain(column) == plain) {
-                    outcomes.extend(Outcome::recognise(self.table, column)?);
-                }
-            }
+        Ok(stated)
+    }
+
+    /// Takes the outcomes whose names are of a `wanted` kind.
+    fn take_outcomes(&mut self, wanted: impl Fn(Option<Kind>) -> bool) -> Vec<usize> {
+        let is_wanted = |&column: &usize| {
+            let (name, kind) = (self.name(column), Kind::of(self.name(column)));
+            // `dst_loss` is what is known of a side.
+            let is_attribute = kind == Some(Kind::Loss)
+                && names::side_prefix(name).is_some_and(|_| !name.starts_with("probe"));
+            wanted(kind) && !is_attribute && is_outcome(self.table, column)
+        };
+        let columns: Vec<usize> = self.free().filter(is_wanted).collect();
+        columns.iter().for_each(|&column| self.taken[column] = true);
+        columns
+    }
+
+    fn value_rank(&self, column: usize) -> Option<u8> {
+        let (name, numeric) = (self.name(column), self.mostly(column, is_value));
+        let quantity = Quantity::of(name);
+        let named = names::value_rank(name).or((numeric && quantity.is_average()).then_some(2));
+        match named.filter(|_| quantity.family != Some(Family::Loss)) {
+            // `latency_class` is not meant beside `latency`, but a lone column of text is at fault.
+            Some(rank) if numeric || self.table.cells(column).all(is_missing) => Some(rank),
+            Some(_) => Some(3),
+            None => (numeric
+                && (named.is_some() || names::side_prefix(name).is_none())
+                && !self.table.is_index(column)
+                && !names::is_coordinate(name)
+                && !names::words(name).last().is_some_and(|word| word == "id" || word == "port"))
+            .then_some(4),
         }
-        outcomes.iter().for_each(|outcome| self.taken[outcome.column] = true);
-        Ok(outcomes)
     }
 
     fn value(&mut self) -> Result<usize> {
-        if let Some(column) = self.familiar("value", |names| Some(&names.value))? {
+        if let Some(column) = self.familiar("value", |names| Some(&names.value), self.table.known.value)? {
             return Ok(column);
         }
-        let rank = |this: &Self, column| {
-            let (name, numeric) = (this.name(column), this.mostly(column, is_value));
-            match names::value_rank(name) {
-                // `latency_class` is not meant beside `latency`, but a lone column of text is at fault.
-                Some(rank) if numeric || this.table.cells(column).all(is_missing) => Some(rank),
-                Some(_) => Some(3),
-                None => (numeric
-                    && names::side_prefix(name).is_none()
-                    && !names::is_coordinate(name)
-                    && !names::words(name).last().is_some_and(|word| word == "id" || word == "port"))
-                .then_some(4),
-            }
+        let ranked: Vec<(usize, u8, Quantity)> = self
+            .free()
+            .filter_map(|column| Some((column, self.value_rank(column)?, Quantity::of(self.name(column)))))
+            .collect();
+        let is_minor = |quantity: &Quantity| matches!(quantity.family, Some(Family::Jitter | Family::Hops));
+        let best_major = ranked.iter().filter(|found| !is_minor(&found.2)).map(|found| found.1).min();
+        let has_average = ranked.iter().any(|found| found.2.is_average());
+        let rank = |_: &Self, column| {
+            let (_, rank, quantity) = ranked.iter().find(|found| found.0 == column)?;
+            // Jitter or hops may be meant, but no more plainly than a time beside them.
+            let rank = best_major
+                .filter(|major| is_minor(quantity) && *major <= 2)
+                .map_or(*rank, |major| major.max(*rank));
+            (!has_average || !quantity.is_spread()).then_some(rank)
         };
-        let column = self.best("value", rank)?.ok_or_else(|| self.not_found("value"))?;
-        let (name, earlier) = (self.name(column), self.options.like.as_ref().map(|like| &like.names.value));
-        if let Some(earlier) = earlier
-            && Better::from_name(name)
-                .zip(Better::from_name(earlier))
-                .is_some_and(|(now, before)| now != before)
-        {
-            return Err(Error::Data(format!(
-                "{} measures {}, but the earlier data measures {}; give data of the same kind",
-                self.table.name(),
-                quoted(name),
-                quoted(earlier)
-            )));
-        }
-        Ok(column)
+        self.best("value", rank)?.ok_or_else(|| self.not_found("value"))
     }
+}
+
+/// An outcome column as an option gives it.
+struct Stated<'a> {
+    column: usize,
+    marks_failures: bool,
+    cells: Option<&'a str>,
 }
 
 impl PairColumns {
@@ -301,7 +372,7 @@ impl PairColumns {
             let _ = chooser.named("value", value);
         }
         let time = chooser.time(time)?;
-        Ok(Self { ids: chooser.ids([user, service])?, time, others: chooser.free().collect() })
+        Ok(Self { ids: chooser.ids([user, service])?, time, others: chooser.others() })
     }
 
     /// The names of the user's, the service's and the time's column.
@@ -325,15 +396,31 @@ impl Roles {
             && options.value_column.as_ref().is_some_and(|name| !name.contains(|c: char| c.is_ascii_digit()));
         let value = if label { None } else { chooser.given("value", &options.value_column)? };
         let [user, service, time] = chooser.stated()?;
-        let outcomes = chooser.outcomes()?;
+        let stated = chooser.stated_outcomes()?;
+        let looks = !says_none(&options.success_column);
+        // A plain success column has the last word over statuses and errors.
+        let mut found =
+            chooser.take_outcomes(|kind| looks && stated.is_empty() && kind == Some(Kind::Success));
+        let looks_further = looks && stated.is_empty() && found.is_empty();
+        let is_status = |kind: Kind| kind.is_plain() && !kind.is_count();
+        found.extend(chooser.take_outcomes(|kind| looks_further && kind.is_some_and(is_status)));
         let time = chooser.time(time)?;
         let ids = chooser.ids([user, service])?;
         let value = value.map_or_else(|| chooser.value(), Ok)?;
+        found.extend(chooser.take_outcomes(|kind| match kind {
+            Some(kind) if kind.is_count() => looks && table.known.success.is_none(),
+            _ => looks_further,
+        }));
+        let stated = stated
+            .iter()
+            .map(|one| Ok(Outcome::given(table, one.column, value, one.marks_failures, one.cells)));
+        let outcomes = stated.chain(found.iter().map(|&column| Outcome::found(table, column, value)));
+        let outcomes = outcomes.collect::<Result<_>>()?;
         let unit = chooser.best("unit", |this, column| {
             let named = ["unit", "units"].contains(&names::letters(this.name(column)).as_str());
             (named && this.mostly(column, |cell| Unit::named(cell).is_some())).then_some(0)
         });
         let unit = unit.unwrap_or(None);
-        Ok(Self { pair: PairColumns { ids, time, others: chooser.free().collect() }, value, unit, outcomes })
+        Ok(Self { pair: PairColumns { ids, time, others: chooser.others() }, value, unit, outcomes })
     }
 }

@@ -5,27 +5,32 @@ use std::path::{Path, PathBuf};
 use qoscast_core::{Better, Entities, Error, Result, Run, Side};
 
 use crate::attributes::{self, Numbering};
-use crate::measure::Known;
 use crate::roles::starts_with_data;
-use crate::table::{Table, quoted};
-use crate::{Layout, ReadOptions};
+use crate::table::{Describe, Known, Table, quoted};
+use crate::{Layout, ReadOptions, Zero};
 
 /// The files of response times and of throughputs in data set 1, and in data set 2.
 pub(crate) const MATRICES: [&str; 2] = ["rtMatrix.txt", "tpMatrix.txt"];
 pub(crate) const SERIES: [&str; 2] = ["rtdata.txt", "tpdata.txt"];
 pub(crate) const LISTS: [&str; 2] = ["userlist.txt", "wslist.txt"];
-const QUANTITIES: [(&str, &str); 2] = [("response_time", "s"), ("throughput", "kbps")];
+const QUANTITIES: [Describe; 2] =
+    [|_| Some(("response_time".into(), "s")), |_| Some(("throughput".into(), "kbps"))];
 
 /// What a file's name says of it, unless it has been given a header.
-pub(crate) fn known(path: &Path, table: &Table) -> Known {
+pub(crate) fn known(path: &Path, table: &Table) -> Option<Known> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = name.strip_suffix(".gz").unwrap_or(&name);
     let find = |(files, layout): ([&str; 2], Layout)| {
         let quantity = QUANTITIES[files.iter().position(|file| file.eq_ignore_ascii_case(name))?];
-        Some(Known { quantity: Some(quantity), zero_is_missing: true, layout: Some(layout) })
+        Some(Known {
+            describe: Some(quantity),
+            zero: Some(Zero::Missing),
+            layout: Some(layout),
+            ..Known::NOTHING
+        })
     };
     let found = [(MATRICES, Layout::Matrix), (SERIES, Layout::Long)].into_iter().find_map(find);
-    found.filter(|_| starts_with_data(table)).unwrap_or_default()
+    found.filter(|_| starts_with_data(table))
 }
 
 fn file_in(folder: &Path, name: &str) -> Option<PathBuf> {

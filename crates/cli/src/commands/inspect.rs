@@ -47,7 +47,8 @@ fn describe(report: &ReadReport) -> String {
             0 => String::new(),
             lines => format!(", from line {}", lines + 1),
         };
-        format!("{} ({}, {}{title})", source.name, source.format, source.layout)
+        let tool = source.tool.map(|tool| format!(" from {tool}")).unwrap_or_default();
+        format!("{} ({}{tool}, {}{title})", source.name, source.format, source.layout)
     });
     add("source", sources.collect());
     let columns = &report.columns;

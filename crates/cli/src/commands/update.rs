@@ -1,5 +1,7 @@
 use std::path::{Path, PathBuf};
 
+use qoscast::core::Observation;
+use qoscast::io::read_dataset;
 use qoscast::{Model, Result, Run};
 
 use crate::data_options::DataOptions;
@@ -27,7 +29,15 @@ impl Update {
         destination::check_model(&self.output)?;
         let model = Model::load(&self.model)?;
         model.check_can_update()?;
-        let data = self.data.read(&self.sources, Some(model.conventions()), run)?;
+        let like = model.conventions();
+        let (data, read) = read_dataset(&self.sources, &self.data.read_options(Some(like.clone())), run)?;
+        run.notice(read.one_line());
+        read.check_scale(&data, like.unit.as_deref(), |rows| {
+            let cell = |row: &Observation| {
+                model.cell(data.users.ids.name(row.user), data.services.ids.name(row.service), None)
+            };
+            Ok(model.predict(&rows.iter().map(cell).collect::<Result<Vec<_>>>()?, &[], run)?.prediction)
+        })?;
         let (updated, report) = model.update(&data, run)?;
         drop(model);
         let read = self.sources.iter().map(Path::new).chain(self.data.attribute_files());

@@ -64,6 +64,34 @@ fn standard_input_joins_files_and_predictions_read_back() {
 }
 
 #[test]
+fn an_update_refuses_another_metric_and_another_unit() {
+    let scratch = Scratch::new();
+    let log = |column: &str, scale: f64| {
+        let rows =
+            (0..12).map(|row| format!("u{},s{},{}\n", row / 4, row % 4, f64::from(20 + 5 * row) * scale));
+        format!("user,service,{column}\n{}", rows.collect::<String>())
+    };
+    for (name, column, scale) in [
+        ("old", "latency_ms", 1.0),
+        ("seconds", "latency", 0.001),
+        ("slow", "latency", 30.0),
+        ("jitter", "jitter_ms", 1.0),
+    ] {
+        scratch.write(&format!("{name}.csv"), &log(column, scale));
+    }
+    scratch.ok("fit old.csv --preset fast -o m.qos");
+    scratch.fails("update m.qos jitter.csv -o m.qos", 1, &["jitter_ms", "same kind"]);
+    scratch.fails(
+        "update m.qos old.csv seconds.csv -o m.qos",
+        1,
+        &["seconds.csv", "times smaller", "--unit s"],
+    );
+    let said = scratch.run("update m.qos seconds.csv --unit s -o m.qos").stderr;
+    assert!(said.contains("(20 to 75 ms)") && said.contains("added 12"), "{said}");
+    assert!(scratch.run("update m.qos slow.csv -o m.qos").stderr.contains("added 12"));
+}
+
+#[test]
 fn ids_that_look_alike_are_kept_apart_with_a_notice() {
     let scratch = Scratch::new();
     scratch.write("log.csv", "user,service,rtt\nParis,x,1\nPARIS,x,2\n");

@@ -1,7 +1,6 @@
 //! What the text of one cell means.
 
 mod number;
-mod outcome;
 mod time;
 mod unit;
 mod value;
@@ -12,9 +11,10 @@ use qoscast_core::{Error, Result};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_number};
-pub(crate) use outcome::Outcome;
 pub use time::parse_moment;
-pub(crate) use time::{TimeColumns, TimeReader, describe_length, kind_of_time, parse_length};
+pub(crate) use time::{
+    Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound, parse_length,
+};
 pub(crate) use unit::Unit;
 pub use value::parse_value;
 pub(crate) use value::{Value, ValueReader, is_value};
@@ -29,12 +29,22 @@ const MISSING: [&str; 18] = [
     "#div/0!", "#value!", "#num!",
 ];
 
-fn is_one_of(text: &str, words: &[&str]) -> bool {
+pub(crate) fn is_one_of(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 pub(crate) fn is_missing(text: &str) -> bool {
     text.len() <= 7 && is_one_of(text, &MISSING)
+}
+
+/// Whether a cell is what the user typed: the same text, or the same number.
+pub(crate) fn is_same_cell(typed: &str, cell: &str) -> bool {
+    let number = |text: &str| fast_float2::parse::<f64, _>(text.trim_end_matches('%').replace(',', ".")).ok();
+    // 007 is not 7, since ids are text.
+    let may_be_respelled = || !is_whole_number(typed) || !is_whole_number(cell);
+    typed == cell
+        || may_be_respelled() && number(typed).is_some_and(|typed| number(cell) == Some(typed))
+        || !cell.is_ascii() && clean_id(typed) == clean_id(cell)
 }
 
 /// An id as every reader stores it: without spaces around it, with its accents composed, and

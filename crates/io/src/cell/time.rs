@@ -198,6 +198,23 @@ pub(crate) fn parse_length(text: &str, option: &str) -> Result<i64> {
     })
 }
 
+/// What `--since` or `--until` is given.
+pub(crate) enum Bound {
+    At(Moment),
+    /// So many milliseconds back.
+    Before(i64),
+}
+
+pub(crate) fn parse_bound(text: &str, option: &str, like: Option<TimeKind>) -> Result<Bound> {
+    let length = |_| parse_length(text, option).map(|seconds| Bound::Before(1000 * seconds));
+    parse_moment(text, like).map(Bound::At).or_else(length).map_err(|_| {
+        Error::Usage(format!(
+            "{option} {} is no time; write one such as 2024-01-31T12:00:00Z, or a length such as 6h",
+            quoted(text)
+        ))
+    })
+}
+
 pub(crate) fn describe_length(seconds: i64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, 's'));

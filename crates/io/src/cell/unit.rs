@@ -69,6 +69,14 @@ impl Unit {
         (!misleads).then_some(unit)
     }
 
+    pub fn better(self) -> Option<Better> {
+        match self.quantity {
+            Quantity::Time => Some(Better::Lower),
+            Quantity::Rate => Some(Better::Higher),
+            Quantity::Share => None,
+        }
+    }
+
     /// `None` if the units measure different things.
     pub fn convert(self, value: f64, to: Self) -> Option<f64> {
         (self.quantity == to.quantity).then(|| if self == to { value } else { value * self.size / to.size })

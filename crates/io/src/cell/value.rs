@@ -135,6 +135,11 @@ impl ValueReader {
         self.read_slowly(text, unit)
     }
 
+    /// Whether the heading or the cells state the unit.
+    pub fn is_stated(&self) -> bool {
+        self.bare_unit.is_some() || self.needs_unit
+    }
+
     /// Whether a plain number with no unit beside it is the value.
     #[inline]
     pub fn is_direct(&self) -> bool {

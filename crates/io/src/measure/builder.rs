@@ -10,18 +10,32 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::embedded::Embedded;
 use super::exports::Exported;
-use super::slices;
 use super::tally::{Meaning, Skip, Tally};
+use super::window::Window;
+use super::{metrics, scale, slices, zeros};
 use crate::cell::Unit;
-use crate::table::{Table, listed, quoted};
-use crate::{Conventions, ReadOptions, ReadReport, SourceReport, limits};
+use crate::quantity::{Family, Quantity};
+use crate::table::{Format, Table, listed, quoted};
+use crate::{Conventions, ReadOptions, ReadReport, SourceReport, Zero, limits, names, tools};
 
 /// So many rows are not copied, which would hold them twice.
 pub(super) const MANY_ROWS: usize = 1 << 20;
 
+/// How a table is about to be read.
+pub(super) struct Reading {
+    pub layout: &'static str,
+    pub names: ColumnNames,
+    /// The unit that its values come out in.
+    pub unit: Option<Unit>,
+    pub states_unit: bool,
+    pub time_kind: Option<TimeKind>,
+    pub has_status: bool,
+}
+
 pub(super) struct Builder<'a> {
     pub options: &'a ReadOptions,
     pub run: &'a Run,
+    pub window: Window,
     pub ids: [Ids; 2],
     pub rows: Vec<Observation>,
     pub exported: Exported,
@@ -38,6 +52,10 @@ pub(super) struct Builder<'a> {
     sources: Vec<SourceReport>,
     /// Where the rows of each source begin.
     starts: Vec<usize>,
+    /// The sources whose values were converted to the unit of the earlier data.
+    converted: Vec<bool>,
+    /// A source of latencies in which nothing says what 0 means.
+    doubtful_zeros: Option<String>,
 }
 
 impl<'a> Builder<'a> {
@@ -45,6 +63,7 @@ impl<'a> Builder<'a> {
         Self {
             options,
             run,
+            window: Window::default(),
             ids: Default::default(),
             rows: Vec::new(),
             exported: Exported::up_to(options.like.as_ref().map_or(&[], |like| &like.positions)),
@@ -57,6 +76,8 @@ impl<'a> Builder<'a> {
             time_kind: options.like.as_ref().and_then(|like| Some(like.timeline?.kind)),
             sources: Vec::new(),
             starts: Vec::new(),
+            converted: Vec::new(),
+            doubtful_zeros: None,
         }
     }
 
@@ -77,21 +98,44 @@ impl<'a> Builder<'a> {
         self.options.max_value.or_else(|| self.options.like.as_ref()?.max_value)
     }
 
-    pub fn meaning(&self, value_name: &str, zero_is_missing: bool) -> Meaning {
+    /// What to call the values that `table` calls `name`, and their unit if it is stated.
+    pub fn describe(&self, table: &Table, name: &str) -> (String, Option<Unit>) {
+        let given = self.options.unit.as_deref().and_then(Unit::named);
+        match table.known.describe.and_then(|describe| describe(name)) {
+            Some((name, unit)) => (name, given.or(Unit::named(unit))),
+            None => (name.to_owned(), Unit::in_name(name).or(given)),
+        }
+    }
+
+    fn zero(&self, table: &Table, value_name: &str) -> Option<Zero> {
+        self.options.zero.or(table.known.zero).or(tools::zero_of(value_name))
+    }
+
+    pub fn meaning(&self, table: &Table, value_name: &str) -> Meaning {
         let infinite_fails =
             qoscast_core::Better::from_name(value_name) != Some(qoscast_core::Better::Higher);
-        Meaning { max_value: self.max_value().unwrap_or(f32::INFINITY), zero_is_missing, infinite_fails }
+        Meaning {
+            max_value: self.max_value().unwrap_or(f32::INFINITY),
+            zero: self.zero(table, value_name),
+            infinite_fails,
+        }
     }
 
     /// Notes a table that is about to be read, and checks that it goes with the earlier ones.
-    pub fn begin(
-        &mut self,
-        table: &Table,
-        layout: &'static str,
-        mut names: ColumnNames,
-        unit: Option<Unit>,
-        time_kind: Option<TimeKind>,
-    ) -> Result<()> {
+    pub fn begin(&mut self, table: &Table, reading: Reading) -> Result<()> {
+        let Reading { layout, mut names, unit, states_unit, time_kind, has_status } = reading;
+        for earlier in self.options.like.iter().chain(&self.first) {
+            metrics::check_same(table, &names.value, &earlier.names.value, self.options)?;
+        }
+        let is_latency = match Quantity::of(&names.value).family {
+            None => names::is_bare_value(&names.value) && table.format != Format::Arrow,
+            family => family == Some(Family::Latency),
+        };
+        if is_latency && !has_status && self.zero(table, &names.value).is_none() {
+            self.doubtful_zeros.get_or_insert_with(|| table.name().to_owned());
+        }
+        let earlier_unit = self.options.like.as_ref().and_then(|like| like.unit.as_ref());
+        self.converted.push(states_unit && earlier_unit.is_some());
         if let (Some(first), Some(source)) = (&self.first, self.sources.first())
             && first.names.time.is_some() != names.time.is_some()
             && !table.sample.is_empty()
@@ -128,8 +172,10 @@ impl<'a> Builder<'a> {
         self.sources.push(SourceReport {
             name: table.name().into(),
             format: table.format.describe(),
+            tool: table.known.tool,
             layout,
             title_lines,
+            unconverted: Vec::new(),
         });
         Ok(())
     }
@@ -155,6 +201,15 @@ impl<'a> Builder<'a> {
                 "no data was given; name a file, a folder, a Prometheus server or - for standard input".into()
             }
             (_, true) => format!("{names} has no usable row, only a header; check the export that made it"),
+            _ if [Skip::NotSelected, Skip::OutsideRange]
+                .iter()
+                .any(|&why| self.tally.skipped[why as usize] > 0) =>
+            {
+                format!(
+                    "{names} has no row that is asked for ({}); check --where, --since and --until",
+                    reasons.join(", ")
+                )
+            }
             (Some(first), false) => format!(
                 "{names} has no usable row ({}); check that {} is the value column, or pass --value-column",
                 reasons.join(", "),
@@ -189,6 +244,19 @@ impl<'a> Builder<'a> {
             return Err(self.no_rows());
         };
         let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
+        self.embedded.check(&first.names.value)?;
+        if let Some(name) = &self.doubtful_zeros {
+            zeros::check(if self.sources.len() == 1 { name } else { "the data" }, &self.rows, &self.ids)?;
+        }
+        let ends = self.starts.iter().skip(1).copied().chain([self.rows.len()]);
+        for (index, (&start, end)) in
+            self.starts.iter().zip(ends).enumerate().filter(|(index, _)| !self.converted[*index])
+        {
+            self.sources[index].unconverted = scale::sample(&self.rows[start..end]);
+        }
+        if let Some(step) = scale::describe_step(&self.rows, &self.ids, time_kind) {
+            self.run.notice(step);
+        }
         self.count_duplicates_once(time_kind);
         let timeline = slices::timeline(&self.rows, time_kind, self.options, self.run)?;
         let mut entities = self.ids.map(|ids| Entities { ids, columns: Vec::new() });

@@ -1,17 +1,18 @@
 //! Attributes that sit in the measurement rows: the columns that never vary within a user, or
 //! never within a service.
 
-use qoscast_core::{Entities, Error, Ids, Result, Run, Side};
+use qoscast_core::{Entities, Ids, Result, Run, Side};
 
+use super::metrics;
 use crate::attributes::check_coordinates;
-use crate::cell::{attribute, is_missing};
-use crate::table::{Cells, listed, quoted};
-use crate::{Conventions, LeftOut, Texts, names};
+use crate::cell::{attribute, is_missing, is_number};
+use crate::quantity::Quantity;
+use crate::table::{Cells, quoted};
+use crate::{Conventions, LeftOut, Texts, names, outcome};
 
 const NO_TEXT: u32 = u32::MAX;
 /// An arbitrary number, which no small one is mistaken for.
 const NO_FINGERPRINT: u64 = 0x9e37_79b9_7f4a_7c15;
-const METRIC_COLUMNS: [&str; 3] = ["metric", "metricname", "field"];
 
 /// One text for each entity of a side.
 #[derive(Default)]
@@ -39,12 +40,20 @@ impl Assignment {
     }
 }
 
+/// What a column with no role may yet turn out to be, given the rest of its table.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    pub outcome: bool,
+    pub metric: bool,
+}
+
 struct Candidate {
     name: String,
     /// `None` once the column has varied within an entity of that side.
     sides: [Option<Assignment>; 2],
     /// Its first few texts.
     examples: Ids,
+    doubts: Doubts,
 }
 
 /// What a chunk saw of one column that was not yet known: for each side, the entities with the
@@ -70,13 +79,33 @@ pub(crate) fn side_by_name(name: &str, like: Option<&Conventions>) -> Option<(Si
     }
 }
 
+fn is_measurement(name: &str, examples: &Ids) -> bool {
+    let quantity = Quantity::of(name);
+    let is_statistic = names::words(name).len() == 1 && (quantity.is_average() || quantity.is_spread());
+    names::value_rank(name) == Some(0) || is_statistic && examples.names().all(is_number)
+}
+
 impl Embedded {
     /// The number of the column with this name.
-    pub fn candidate(&mut self, name: &str) -> usize {
-        self.0.iter().position(|known| names::same(&known.name, name)).unwrap_or_else(|| {
+    pub fn candidate(&mut self, name: &str, doubts: Doubts) -> usize {
+        let number = self.0.iter().position(|known| names::same(&known.name, name)).unwrap_or_else(|| {
             let sides = [Some(Assignment::default()), Some(Assignment::default())];
-            self.0.push(Candidate { name: name.to_owned(), sides, examples: Ids::default() });
+            self.0.push(Candidate { name: name.to_owned(), sides, examples: Ids::default(), doubts });
             self.0.len() - 1
+        });
+        self.0[number].doubts.outcome |= doubts.outcome;
+        self.0[number].doubts.metric |= doubts.metric;
+        number
+    }
+
+    /// Asks about a column that bears on the values, called `value`, or on the outcomes.
+    pub fn check(&self, value: &str) -> Result<()> {
+        self.0.iter().try_for_each(|Candidate { name, sides, examples, doubts }| {
+            let varies = sides.iter().all(Option::is_none);
+            if doubts.metric {
+                metrics::check_unused(name, examples, varies, value)?;
+            }
+            if doubts.outcome { outcome::check_unused(name, examples, varies) } else { Ok(()) }
         })
     }
 
@@ -104,7 +133,7 @@ impl Embedded {
 
     /// `place` gives the final number of an entity as the chunk numbered it.
     pub fn take_in(&mut self, candidate: usize, sightings: &Sightings, place: impl Fn(Side, u32) -> u32) {
-        let Candidate { name, sides, examples } = &mut self.0[candidate];
+        let Candidate { name, sides, examples, .. } = &mut self.0[candidate];
         for (side, (entities, texts)) in Side::BOTH.into_iter().zip(&sightings.0) {
             sides[side as usize].take_if(|assignment| {
                 !entities.iter().zip(texts.iter()).all(|(&(entity, fingerprint), text)| {
@@ -130,17 +159,7 @@ impl Embedded {
         run: &Run,
     ) -> Result<Vec<LeftOut>> {
         let mut left_out = Vec::new();
-        for Candidate { name, sides, examples } in self.0 {
-            if METRIC_COLUMNS.contains(&names::letters(&name).as_str())
-                && examples.len() > 1
-                && sides.iter().all(Option::is_none)
-            {
-                return Err(Error::Data(format!(
-                    "the column {} shows that the data mixes the metrics {}; keep the rows of one",
-                    quoted(&name),
-                    listed(examples.names())
-                )));
-            }
+        for Candidate { name, sides, examples, .. } in self.0 {
             let holds = |side: Side| sides[side as usize].is_some();
             if let Some((side, _)) = side_by_name(&name, like).filter(|_| sides.iter().all(Option::is_none)) {
                 run.notice(format!(
@@ -154,7 +173,7 @@ impl Embedded {
                 _ if !holds(Side::User) && !holds(Side::Service) => Err("varies within a user and a service"),
                 Some(named) => Ok(named),
                 // It would give the answer away where each entity has one row.
-                None if names::value_rank(&name) == Some(0) => Err("is another measurement"),
+                None if is_measurement(&name, &examples) => Err("is another measurement"),
                 None if !holds(Side::Service) => Ok((Side::User, name.clone())),
                 None if !holds(Side::User) => Ok((Side::Service, name.clone())),
                 None if examples.len() == 1 => Err("is the same in every row"),

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use qoscast_core::{Error, Result, Side};
 
-use super::Known;
 use crate::cell::{is_missing, is_number, is_value, is_whole_number};
-use crate::table::Table;
+use crate::outcome::Kind;
+use crate::quantity::Quantity;
+use crate::table::{Format, Table, UNNAMED_INDEX};
 use crate::{Layout, ReadOptions, limits, names};
 
 /// A table this narrow is more likely long than a matrix.
@@ -55,6 +56,16 @@ pub(super) fn side_of_rows(corner: &str) -> Option<Side> {
 /// Whether a header's cell is such as stands above a column of ids.
 fn is_corner(name: &str) -> bool {
     name.is_empty() || side_of_rows(name).is_some() || names::neutral_id_rank(name).is_some()
+}
+
+/// Whether a header's cell is such as stands above a measure, a statistic or an outcome.
+fn is_field(name: &str) -> bool {
+    let quantity = Quantity::of(name);
+    !name.contains(['.', '/', ':'])
+        && (quantity.family.is_some()
+            || quantity.is_average()
+            || quantity.is_spread()
+            || Kind::of(name).is_some_and(Kind::is_plain))
 }
 
 /// A table with at least one column, looked at as a matrix.
@@ -119,7 +130,22 @@ impl Grid<'_> {
             && (is_corner(corner) || short_header || self.is_mirrored() || counts_up(table.cells(0)));
         let named =
             text_columns.iter().find(|&&column| table.header.get(column).is_some_and(|name| is_corner(name)));
-        let rows = named.copied().or(numbered_rows.then_some(0)).or(text_columns.first().copied());
+        // Beside a column of text, an index of numbers with no name is only left from choosing rows.
+        let index = (0..*width).find(|&column| {
+            let is_meant = table.header.get(column).is_some_and(|name| name != UNNAMED_INDEX);
+            table.is_index(column) && (is_meant || text_columns.contains(&column) || text_columns.is_empty())
+        });
+        let has_ids = |&column: &usize| {
+            index.is_some()
+                && table.header.get(column).is_some_and(|name| names::is_id(name))
+                && self.could_hold_ids(column)
+        };
+        let rows = named
+            .copied()
+            .or((0..*width).find(has_ids))
+            .or(index)
+            .or(numbered_rows.then_some(0))
+            .or(text_columns.first().copied());
         let attributes =
             text_columns.iter().copied().filter(|&column| columns && Some(column) != rows).collect();
         Ok(Labels { rows, columns, no_corner: short_header && columns && rows == Some(0), attributes })
@@ -131,6 +157,7 @@ impl Grid<'_> {
         let names_ids = |side| header.iter().any(|name| names::plain_id_rank(name, side).is_some());
         Side::BOTH.into_iter().all(names_ids)
             || header.iter().any(|name| names::is_plain_time(name))
+            || header.iter().filter(|name| is_field(name)).count() >= 2.max(header.len() / 4)
             || self.width <= 2 * NARROW && self.heads().any(|name| names::value_rank(name) == Some(0))
     }
 
@@ -141,7 +168,8 @@ impl Grid<'_> {
             let marked = is_corner(self.corner()) || self.is_mirrored() || labels.no_corner;
             return Ok(match labels.rows {
                 Some(column) => {
-                    (wide || marked && column == 0 && labels.attributes.is_empty())
+                    (wide
+                        || (marked && column == 0 || !table.index.is_empty()) && labels.attributes.is_empty())
                         && distinct(table.cells(column))
                 }
                 None => !self.could_hold_ids(0),
@@ -171,7 +199,8 @@ impl Grid<'_> {
 }
 
 /// Which labels the table has, if it is a matrix.
-pub(super) fn matrix_labels(table: &Table, options: &ReadOptions, known: Known) -> Result<Option<Labels>> {
+pub(super) fn matrix_labels(table: &Table, options: &ReadOptions) -> Result<Option<Labels>> {
+    let known = table.known;
     let layout = known.layout.or(options.layout);
     let width = table.filled_width().max(table.header.len());
     // Looking down each column of such a table would take far longer than its size warrants.
@@ -182,16 +211,17 @@ pub(super) fn matrix_labels(table: &Table, options: &ReadOptions, known: Known) 
             limits::COLUMNS
         )));
     }
-    if known.layout == Some(Layout::Matrix) {
+    if known.layout == Some(Layout::Matrix) && table.is_text() {
         return Ok(Some(Labels::default()));
     } else if layout == Some(Layout::Long) || table.header.is_empty() {
         return Ok(None);
     }
     let mut grid = Grid { table, width, text_columns: Vec::new() };
-    let named_by_options = options.user_column.is_some() || options.service_column.is_some();
-    if layout.is_none()
-        && (named_by_options || grid.width < 3 || table.sample.is_empty() || grid.has_long_names())
-    {
+    let named_by_options =
+        [&options.user_column, &options.service_column, &options.user_id].iter().any(|name| name.is_some());
+    // The keys of a JSON record are nearly always the names of fields.
+    let is_long = named_by_options || table.format == Format::Json;
+    if layout.is_none() && (is_long || grid.width < 3 || table.sample.is_empty() || grid.has_long_names()) {
         return Ok(None);
     }
     // Past so many columns of text the rest are not looked at, and the reader reports the first.

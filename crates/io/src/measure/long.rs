@@ -3,19 +3,22 @@
 //! Chunks are parsed side by side against the ids known so far, and taken in one after another, so
 //! the result is the same on any number of threads.
 
+use std::ops::RangeInclusive;
+
 use qoscast_core::{ColumnNames, Error, Ids, LogPosition, Moment, Observation, Result, Side, TimeKind};
 use rayon::prelude::*;
 
-use super::Known;
-use super::builder::{Builder, MANY_ROWS, reserve};
-use super::embedded::{Embedded, Sightings};
+use super::builder::{Builder, MANY_ROWS, Reading, reserve};
+use super::embedded::{Doubts, Embedded, Sightings};
 use super::exports::Exported;
 use super::numberer::{Keys, Last, Numberer};
 use super::tally::{Meaning, Skip, Tally};
-use crate::ReadOptions;
 use crate::cell::{TimeReader, Unit, Value, ValueReader};
+use crate::options::says_none;
+use crate::outcome::Outcome;
 use crate::roles::Roles;
-use crate::table::{Cells, Chunk, Origin, Record, RowTaker, Table, quoted};
+use crate::table::{Cells, Chunk, Format, Origin, Record, RowTaker, Table, quoted};
+use crate::{ReadOptions, Zero};
 
 const CHUNKS_PER_THREAD: usize = 4;
 /// The room made once a pipe proves long. It takes no memory until it is used.
@@ -29,6 +32,7 @@ struct Plan {
     needed_width: usize,
     values: ValueReader,
     times: Option<TimeReader>,
+    range: RangeInclusive<i64>,
     meaning: Meaning,
     /// A plain number above 0 and below this is the value as it stands.
     plain_below: f32,
@@ -90,6 +94,13 @@ impl Parser<'_> {
         let Plan { roles, values, meaning, .. } = self.plan;
         let unit = roles.unit.map_or("".into(), |unit| cells.text(unit));
         let value = if failed { Value::Failed } else { values.read(&cells.text(roles.value), &unit)? };
+        let [user, service] = roles.pair.ids;
+        if value == Value::Number(0.0)
+            && meaning.zero == Some(Zero::Failed)
+            && cells.text(user) == cells.text(service)
+        {
+            return Ok(Err(Skip::Zero));
+        }
         Ok(meaning.of(value, &mut self.tally))
     }
 
@@ -113,6 +124,9 @@ impl Parser<'_> {
         let Some(time) = self.time(cells)? else {
             return Ok(Some(Skip::MissingTime));
         };
+        if !self.plan.range.contains(&time) {
+            return Ok(Some(Skip::OutsideRange));
+        }
         if let Some((column, earlier)) = &self.plan.log
             && self.exported.see(&cells.text(*column), earlier)?
         {
@@ -171,25 +185,28 @@ impl RowTaker for Parser<'_> {
 }
 
 impl Plan {
-    fn new(builder: &mut Builder, table: &Table, known: Known) -> Result<Self> {
-        let options = &ReadOptions { like: builder.conventions().cloned(), ..builder.options.clone() };
+    fn new(builder: &mut Builder, table: &Table, options: &ReadOptions) -> Result<Self> {
         let roles = Roles::find(table, options)?;
         let given =
             options.value_column.as_deref().filter(|name| !name.contains(|c: char| c.is_ascii_digit()));
-        let value = match known.quantity {
-            Some((name, _)) => name,
-            None if table.headerless => given.unwrap_or("value"),
-            None => &table.header[roles.value],
-        };
-        let stated = known.unit(value);
+        let name = if table.headerless { given.unwrap_or("value") } else { &table.header[roles.value] };
+        let (value, stated) = builder.describe(table, name);
         let in_rows = || table.cells(roles.unit?).find_map(Unit::named);
         let wanted = builder.unit().or(stated).or_else(in_rows);
         let values = ValueReader::new(table, &[roles.value], options.decimal, stated, wanted);
         let times =
             roles.pair.time.map(|time| TimeReader::new(table, time, options.date_order, builder.time_kind()));
         let (user, service, time) = roles.pair.names(table);
-        let names = ColumnNames { user, service, time, value: value.to_owned() };
-        builder.begin(table, "long", names, values.unit, times.and_then(|times| times.kind))?;
+        let (meaning, time_kind) = (builder.meaning(table, &value), times.and_then(|times| times.kind));
+        let reading = Reading {
+            layout: "long",
+            names: ColumnNames { user, service, time, value },
+            unit: values.unit,
+            states_unit: values.is_stated() || roles.unit.is_some(),
+            time_kind,
+            has_status: roles.outcomes.iter().any(Outcome::is_status),
+        };
+        builder.begin(table, reading)?;
         for name in roles.outcomes.iter().map(|outcome| &table.header[outcome.column]) {
             if !builder.outcome_columns.contains(name) {
                 builder.outcome_columns.push(name.clone());
@@ -199,18 +216,26 @@ impl Plan {
             roles.pair.ids.into_iter().chain([roles.value]).chain(roles.pair.time.map(|time| time.main));
         let log = table.header.iter().position(|name| qoscast_core::names::same(name, LogPosition::COLUMN));
         let others = roles.pair.others.iter().filter(|&&column| Some(column) != log);
-        let meaning = builder.meaning(value, known.zero_is_missing);
+        let doubts = Doubts {
+            outcome: !says_none(&options.success_column) && !roles.outcomes.iter().any(Outcome::is_status),
+            // Series are told apart by their labels, before they become a table.
+            metric: table.format != Format::Prometheus,
+        };
         Ok(Self {
             origin: table.origin.clone(),
             header: table.header.clone(),
             needed_width: needed.max().unwrap_or(0) + 1,
             values,
             times,
+            range: match times.is_some() && time_kind.is_none() {
+                true => i64::MIN..=i64::MAX,
+                false => builder.window.times(table, time_kind)?,
+            },
             meaning,
             plain_below: if values.is_direct() && roles.unit.is_none() { meaning.max_value } else { 0.0 },
             log: log.map(|column| (column, builder.exported.clone())),
             candidates: others
-                .map(|&column| (column, builder.embedded.candidate(&table.header[column])))
+                .map(|&column| (column, builder.embedded.candidate(&table.header[column], doubts)))
                 .collect(),
             roles,
         })
@@ -286,8 +311,9 @@ fn next_chunks(table: &mut Table) -> Result<Vec<Box<dyn Chunk>>> {
     std::iter::from_fn(|| table.next_chunk().transpose()).take(count).collect()
 }
 
-pub(super) fn read(builder: &mut Builder, mut table: Table, known: Known) -> Result<()> {
-    let plan = Plan::new(builder, &table, known)?;
+/// `options` are those for this table, with the conventions of the earlier ones.
+pub(super) fn read(builder: &mut Builder, mut table: Table, options: &ReadOptions) -> Result<()> {
+    let plan = Plan::new(builder, &table, options)?;
     let (progress, run) = (table.progress.clone(), builder.run);
     let (mut task, mut keys) = (None, <[Keys; 2]>::default());
     let mut chunks = next_chunks(&mut table)?;

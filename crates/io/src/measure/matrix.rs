@@ -1,9 +1,8 @@
 //! Wide tables with one user a row and one service a column.
 
-use qoscast_core::{ColumnNames, Error, Observation, Result, Side};
+use qoscast_core::{ColumnNames, Error, Moment, Observation, Result, Side};
 
-use super::Known;
-use super::builder::{Builder, reserve};
+use super::builder::{Builder, Reading, reserve};
 use super::layout::{Labels, is_hollow, side_of_rows};
 use super::tally::{Meaning, Skip};
 use crate::cell::{Value, ValueReader, attribute, checked_id, is_total};
@@ -31,6 +30,7 @@ struct Reader<'a, 'b> {
     /// The same hosts are on both sides.
     has_diagonal: bool,
     position: usize,
+    time: i64,
 }
 
 impl Reader<'_, '_> {
@@ -87,7 +87,12 @@ impl Reader<'_, '_> {
                     pair[across] = *entity.get_or_insert_with(|| builder.ids[across].intern(&label));
                     pair[down] =
                         *column.entity.get_or_insert_with(|| builder.ids[down].intern(&column.label));
-                    builder.rows.push(Observation { user: pair[0], service: pair[1], time: 0, value });
+                    builder.rows.push(Observation {
+                        user: pair[0],
+                        service: pair[1],
+                        time: self.time,
+                        value,
+                    });
                 }
                 Err(reason) => builder.tally.skip(reason, &self.origin, record.line),
             }
@@ -101,7 +106,11 @@ impl Reader<'_, '_> {
 fn columns(table: &Table, labels: &Labels) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for (field, name) in table.header.iter().enumerate() {
-        if labels.rows == Some(field) || labels.attributes.binary_search(&field).is_ok() || is_total(name) {
+        if labels.rows == Some(field)
+            || labels.attributes.binary_search(&field).is_ok()
+            || table.is_index(field)
+            || is_total(name)
+        {
             continue;
         } else if name.is_empty() {
             return Err(Error::Data(format!("{}: column {} has no label; add it", table.name(), field + 1)));
@@ -112,7 +121,19 @@ fn columns(table: &Table, labels: &Labels) -> Result<Vec<Column>> {
     Ok(columns)
 }
 
-pub(super) fn read(builder: &mut Builder, mut table: Table, mut labels: Labels, known: Known) -> Result<()> {
+/// `time` is the matrix's, if it is one of a series.
+pub(super) fn read(
+    builder: &mut Builder,
+    mut table: Table,
+    mut labels: Labels,
+    time: Option<Moment>,
+) -> Result<()> {
+    if !builder.options.conditions.is_empty() || builder.options.user_id.is_some() {
+        return Err(Error::Usage(format!(
+            "{} is a matrix; --where and --user-id are for tables with one measurement a row",
+            table.name()
+        )));
+    }
     if labels.no_corner {
         table.header.insert(0, String::new());
     } else if !labels.columns {
@@ -121,17 +142,32 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, mut labels: Labels, 
     table.check_width(limits::MATRIX_COLUMNS)?;
     // Columns past the header's end have no name, and cannot hold anything.
     labels.attributes.retain(|&column| column < table.header.len());
-    let columns = columns(&table, &labels)?;
+    let mut columns = columns(&table, &labels)?;
+    columns.retain(|column| !builder.options.ignores(&column.label));
     let corner = labels.rows.and_then(|column| table.header.get(column)).map_or("", String::as_str);
     let in_corner = Some(corner).filter(|corner| names::value_rank(corner).is_some());
-    let name =
-        known.quantity.map(|quantity| quantity.0).or(builder.options.value_column.as_deref()).or(in_corner);
-    let value = name.unwrap_or("value").to_owned();
+    let name = builder.options.value_column.as_deref().or(in_corner).unwrap_or("value");
+    let (value, stated) = builder.describe(&table, name);
     let fields: Vec<usize> = columns.iter().map(|column| column.field).collect();
-    let values =
-        ValueReader::new(&table, &fields, builder.options.decimal, known.unit(&value), builder.unit());
-    let meaning = builder.meaning(&value, known.zero_is_missing);
-    builder.begin(&table, "matrix", ColumnNames { value, ..ColumnNames::default() }, values.unit, None)?;
+    let values = ValueReader::new(&table, &fields, builder.options.decimal, stated, builder.unit());
+    let meaning = builder.meaning(&table, &value);
+    let names = ColumnNames { value, time: time.map(|_| "time".into()), ..ColumnNames::default() };
+    let (kind, time) = (time.map(|time| time.kind), time.map_or(0, |time| time.at));
+    let reading = Reading {
+        layout: "matrix",
+        names,
+        unit: values.unit,
+        states_unit: values.is_stated(),
+        time_kind: kind,
+        has_status: false,
+    };
+    builder.begin(&table, reading)?;
+    if !builder.window.times(&table, kind)?.contains(&time) {
+        return table.visit_rows(&mut |_| {
+            builder.tally.skipped[Skip::OutsideRange as usize] += columns.len() as u64;
+            Ok(())
+        });
+    }
     let side = side_of_rows(corner).unwrap_or(Side::User);
     for column in &columns {
         builder.labels[side.other() as usize].ids.intern(&column.label);
@@ -140,7 +176,18 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, mut labels: Labels, 
         || is_hollow(&table, usize::from(labels.rows == Some(0)))
         || table.sample.len() == columns.len();
     let (origin, header) = (table.origin.clone(), table.header.clone());
-    let mut reader =
-        Reader { builder, origin, labels, header, side, columns, values, meaning, has_diagonal, position: 0 };
+    let mut reader = Reader {
+        builder,
+        origin,
+        labels,
+        header,
+        side,
+        columns,
+        values,
+        meaning,
+        has_diagonal,
+        position: 0,
+        time,
+    };
     table.visit(&mut |record| reader.take(record))
 }

@@ -3,43 +3,33 @@
 mod builder;
 mod embedded;
 mod exports;
+mod folder;
 mod layout;
 mod long;
 mod matrix;
+mod metrics;
 mod numberer;
+mod scale;
+mod selection;
+mod series;
 mod slices;
 mod tally;
+mod window;
+mod zeros;
 
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Dataset, Entities, Error, Result, Row, Run, Side};
+use qoscast_core::{Dataset, Entities, Error, Moment, Result, Row, Run, Side};
 
 use crate::attributes::{self, Numbering};
-use crate::table::{self, Expected, Opened, Table, quoted};
-use crate::{
-    ArrowTable, Layout, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, wsdream,
-};
+use crate::table::{Expected, Format, Table, quoted};
+use crate::{ArrowTable, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, tools, wsdream};
 use builder::Builder;
 pub(crate) use embedded::side_by_name;
+use folder::File;
+pub(crate) use selection::{Condition, Selection};
 pub(crate) use tally::Skip;
-
-const EXTENSIONS: [&str; 8] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "parquet", "gz"];
-
-/// What is known of a source's values that its table does not say.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Known {
-    /// The name and the unit of what was measured.
-    pub quantity: Option<(&'static str, &'static str)>,
-    pub zero_is_missing: bool,
-    pub layout: Option<Layout>,
-}
-
-impl Known {
-    /// The unit of the values in a column with this name.
-    fn unit(self, name: &str) -> Option<cell::Unit> {
-        self.quantity.map_or_else(|| cell::Unit::in_name(name), |(_, unit)| cell::Unit::named(unit))
-    }
-}
+use window::Window;
 
 fn check(options: &ReadOptions) -> Result<()> {
     if options.max_value.is_some_and(|max| !(f32::MIN_POSITIVE..=Row::MAX_VALUE).contains(&max)) {
@@ -47,36 +37,43 @@ fn check(options: &ReadOptions) -> Result<()> {
             "--max-value must be above 0; give the value from which a probe has timed out".into(),
         ));
     }
+    if let Some(unit) = options.unit.as_ref().filter(|unit| cell::Unit::named(unit).is_none()) {
+        return Err(Error::Usage(format!(
+            "--unit {} is no unit; give one such as ms, s or Mbps",
+            quoted(unit)
+        )));
+    }
     options.interval.as_ref().map(|text| cell::parse_length(text, "--interval")).transpose().map(drop)
 }
 
-/// The data files directly inside a folder, by name.
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.map_err(Error::io("read", folder))?;
-    files.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let extension = name.rsplit('.').next().unwrap_or_default();
-        path.is_file() && !name.starts_with(['.', '_']) && EXTENSIONS.contains(&extension)
-    });
-    files.sort();
-    if files.is_empty() {
-        return Err(Error::Data(format!(
-            "{} holds no CSV, JSON or Parquet file; name a file",
-            folder.display()
-        )));
+/// `file` is where the table is from, and `time` what the file's name says.
+fn read_table(
+    builder: &mut Builder,
+    mut table: Table,
+    file: Option<&File>,
+    time: Option<Moment>,
+) -> Result<()> {
+    if let Some(labels) = layout::matrix_labels(&table, builder.options)? {
+        return matrix::read(builder, table, labels, time);
     }
-    Ok(files)
-}
-
-fn read_table(builder: &mut Builder, mut table: Table, known: Known) -> Result<()> {
-    if let Some(labels) = layout::matrix_labels(&table, builder.options, known)? {
-        return matrix::read(builder, table, labels, known);
-    }
-    if roles::starts_with_data(&table) {
+    if table.known.tool.is_none() && roles::starts_with_data(&table) {
         table.drop_header();
     }
-    long::read(builder, table, known)
+    let mut partitions = file.map_or(Vec::new(), |file| file.partitions.clone());
+    partitions.retain(|(name, _)| table.column(name).is_none() && !table.headerless);
+    read_long(builder, table.with_constants(partitions)?, builder.options)
+}
+
+fn read_long(builder: &mut Builder, table: Table, options: &ReadOptions) -> Result<()> {
+    let mut options = ReadOptions { like: builder.conventions().cloned(), ..options.clone() };
+    let selection = Selection::default();
+    let mut table = selection.apply(table, &mut options)?;
+    if table.format != Format::Prometheus {
+        table = metrics::choose(table, &mut options)?;
+    }
+    long::read(builder, table, &options)?;
+    builder.tally.skipped[Skip::NotSelected as usize] += selection.left_out();
+    Ok(())
 }
 
 fn listed_attributes(builder: &Builder, side: Side, table: Option<Table>) -> Result<Option<Entities>> {
@@ -94,6 +91,26 @@ fn listed_attributes(builder: &Builder, side: Side, table: Option<Table>) -> Res
 /// A probe that failed or timed out stays as a row with the value [`Row::FAILED`].
 pub fn read_dataset(sources: &[String], options: &ReadOptions, run: &Run) -> Result<(Dataset, ReadReport)> {
     check(options)?;
+    let newest = || match sources.iter().find(|source| *source == "-" || is_pipe(source)) {
+        _ if sources.iter().any(|source| http::is_url(source)) => Ok(Moment::now()),
+        Some(_) => Err(Error::Usage(
+            "a pipe's newest time is not known beforehand; give --since and --until as times".into(),
+        )),
+        None => window::newest(&read_sources(sources, options, Window::default(), &run.silent())?.0),
+    };
+    read_sources(sources, options, Window::new(options, newest)?, run)
+}
+
+fn is_pipe(source: &str) -> bool {
+    Path::new(source).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+fn read_sources(
+    sources: &[String],
+    options: &ReadOptions,
+    window: Window,
+    run: &Run,
+) -> Result<(Dataset, ReadReport)> {
     let (mut files, mut lists) = (Vec::new(), Vec::new());
     let mut series = prometheus::Collection::default();
     for source in sources {
@@ -102,12 +119,12 @@ pub fn read_dataset(sources: &[String], options: &ReadOptions, run: &Run) -> Res
         if http::is_url(source) {
             prometheus::query(source, options, &mut series, run)?;
         } else if !path.is_dir() {
-            files.push(path);
+            files.push(File::named(path));
         } else if let Some(file) = wsdream::measurements_in(&path, options, run)? {
-            files.push(file);
+            files.push(File::named(file));
             lists.push(path);
         } else {
-            files.extend(files_in(&path)?);
+            files.extend(folder::files_in(&path)?);
         }
     }
     if let Some(query) = options.query.as_ref().filter(|_| !sources.iter().any(|source| http::is_url(source)))
@@ -118,25 +135,27 @@ pub fn read_dataset(sources: &[String], options: &ReadOptions, run: &Run) -> Res
         )));
     }
     let mut builder = Builder::new(options, run);
-    let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
+    builder.window = window;
+    let size = |file: &File| file.path.metadata().map_or(0, |metadata| metadata.len());
     builder.bytes_to_come = files.iter().map(size).sum();
-    let expected = Expected { names: options.expected_names(), list: false };
-    for path in &files {
-        builder.bytes_to_come = builder.bytes_to_come.saturating_sub(size(path));
-        let source = path.to_string_lossy();
-        match table::open(&source, &expected)? {
-            Opened::Table(table) => {
-                let known = wsdream::known(path, &table);
-                read_table(&mut builder, *table, known)?;
-            }
-            Opened::Prometheus(text) => series.add_saved(&source, &text)?,
+    let expected = Expected { names: options.expected_names(), ..Expected::default() };
+    for (file, time) in files.iter().zip(series::times(&files, options)) {
+        builder.bytes_to_come = builder.bytes_to_come.saturating_sub(size(file));
+        if let Some(mut table) =
+            tools::open(&file.path.to_string_lossy(), &expected, &mut series, options, run)?
+        {
+            table.known = wsdream::known(&file.path, &table).unwrap_or(table.known);
+            let time = time.filter(|_| table.known.describe.is_none());
+            read_table(&mut builder, table, Some(file), time)?;
         }
     }
     if let Some(joined) = series.join(options, run)? {
         joined.skipped.iter().for_each(|&(reason, count)| builder.tally.skipped[reason as usize] += count);
-        builder.options = &joined.options;
-        long::read(&mut builder, joined.table, Known::default())?;
-        return finish(builder, [None, None], &lists);
+        // A server was asked for just the range, by a clock that has since moved on.
+        if sources.iter().any(|source| http::is_url(source)) {
+            builder.window = Window::default();
+        }
+        read_long(&mut builder, joined.table, &joined.options)?;
     }
     finish(builder, [None, None], &lists)
 }
@@ -150,10 +169,14 @@ pub fn read_dataset_from_arrow(
     run: &Run,
 ) -> Result<(Dataset, ReadReport)> {
     check(options)?;
-    let mut builder = Builder::new(options, run);
-    read_table(&mut builder, measurements.open()?, Known::default())?;
-    let [users, services] = attributes.map(|table| table.map(ArrowTable::open).transpose());
-    finish(builder, [users?, services?], &[])
+    let read = |window, run: &Run| {
+        let mut builder = Builder::new(options, run);
+        builder.window = window;
+        read_table(&mut builder, tools::adapt(measurements.clone().open()?, options, run)?, None, None)?;
+        let [users, services] = attributes.clone().map(|table| table.map(ArrowTable::open).transpose());
+        finish(builder, [users?, services?], &[])
+    };
+    read(Window::new(options, || window::newest(&read(Window::default(), &run.silent())?.0))?, run)
 }
 
 fn finish(

@@ -2,6 +2,7 @@
 
 use qoscast_core::Row;
 
+use crate::Zero;
 use crate::cell::Value;
 use crate::table::Origin;
 
@@ -20,9 +21,11 @@ pub(crate) enum Skip {
     Duplicate,
     UnknownSuccess,
     Total,
+    NotSelected,
+    OutsideRange,
 }
 
-const REASONS: [&str; 12] = [
+const REASONS: [&str; 14] = [
     "missing value",
     "zero that stands for missing",
     "negative value",
@@ -35,6 +38,8 @@ const REASONS: [&str; 12] = [
     "given before",
     "no success sample",
     "row of totals",
+    "not selected",
+    "outside the time range",
 ];
 
 #[derive(Clone, Default)]
@@ -72,7 +77,7 @@ impl Tally {
 #[derive(Clone, Copy)]
 pub(super) struct Meaning {
     pub max_value: f32,
-    pub zero_is_missing: bool,
+    pub zero: Option<Zero>,
     /// An endless latency is a failure, but an endless throughput is a division by zero.
     pub infinite_fails: bool,
 }
@@ -81,7 +86,8 @@ impl Meaning {
     #[inline]
     pub fn of(&self, value: Value, tally: &mut Tally) -> std::result::Result<f32, Skip> {
         match value {
-            Value::Number(0.0) if self.zero_is_missing => return Err(Skip::Zero),
+            Value::Number(0.0) if self.zero == Some(Zero::Missing) => return Err(Skip::Zero),
+            Value::Number(0.0) if self.zero == Some(Zero::Failed) => tally.failed += 1,
             Value::Number(number) if number < self.max_value => return Ok(number),
             Value::Missing => return Err(Skip::MissingValue),
             Value::Negative => return Err(Skip::Negative),

@@ -18,7 +18,7 @@ use qoscast_core::{Error, Result, Run};
 
 pub(crate) use server::query;
 
-use crate::measure::Skip;
+use crate::measure::{Condition, Selection, Skip};
 use crate::options::says_none;
 use crate::table::{Table, quoted};
 use crate::{ReadOptions, limits};
@@ -139,6 +139,12 @@ impl Collection {
         }
     }
 
+    /// Adds series whose samples are each one scrape.
+    pub fn add_raw(&mut self, name: &str, series: Vec<(Labels, Vec<Sample>)>) -> Result<()> {
+        self.sources.push(name.to_owned());
+        self.add(series).map(drop)
+    }
+
     /// Adds the answers that a file holds, one after another.
     pub fn add_saved(&mut self, name: &str, text: &str) -> Result<()> {
         for answer in serde_json::Deserializer::from_str(text).into_iter::<Answer>() {
@@ -163,6 +169,16 @@ impl Collection {
         }
         self.warnings.iter().for_each(|warning| run.notice(warning));
         let context = Context { name: self.sources.join(", "), options, run };
+        let conditions = Condition::all(options)?;
+        // An outcome's series may have fewer labels than those that it goes with.
+        let is_chosen = |labels: &Labels| {
+            conditions.iter().all(|one| labels.get(&one.column).is_none_or(|text| one.holds(text)))
+        };
+        self.metrics.values_mut().for_each(|metric| metric.retain(|labels, _| is_chosen(labels)));
+        self.metrics.retain(|_, metric| !metric.is_empty());
+        if self.metrics.is_empty() && !conditions.is_empty() {
+            return Err(context.fault("no series has the labels that are asked for; check --where"));
+        }
         let measure = Measure::choose(&self.metrics, &context)?;
         let mut repeated = 0;
         for (name, metric) in &mut self.metrics {
@@ -201,6 +217,7 @@ impl Collection {
             options.time_column = Some(table::TIME.into());
         }
         options.value_column = Some(measure.name);
+        let table = Selection::default().apply(table, &mut options)?;
         pooling::check_pairs(&measured, &table, &options, &context)?;
         let skipped = [(Skip::RepeatedSample, repeated), (Skip::UnknownSuccess, unknown)];
         Ok(Some(Joined { table, options, skipped }))

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use qoscast_core::{Error, Result};
 
 use super::{Context, Labels, Probe, Probes};
+use crate::outcome::Kind;
 use crate::roles::PairColumns;
 use crate::table::{Table, listed, quoted};
 use crate::{ReadOptions, names};
@@ -39,6 +40,10 @@ const PLACE_WORDS: [&str; 24] = [
     "country",
     "pop",
 ];
+
+fn is_outcome(label: &str) -> bool {
+    Kind::of(label).is_some_and(Kind::is_plain)
+}
 
 pub(super) fn is_place(label: &str) -> bool {
     names::is_id(label) || names::words(label).last().is_some_and(|word| PLACE_WORDS.contains(&word.as_str()))
@@ -128,10 +133,8 @@ pub(super) fn check_pairs(
             return refuse(MODULE);
         }
         // The table's reader takes a label such as `status` for the outcome.
-        labels.retain(|label| names::outcome(label).is_none());
-        for mut place in
-            grouped(pair.iter().copied(), |label| is_place(label) || names::outcome(label).is_some())
-        {
+        labels.retain(|label| !is_outcome(label));
+        for mut place in grouped(pair.iter().copied(), |label| is_place(label) || is_outcome(label)) {
             place.sort_by_key(|one| one.times);
             let overlap = |two: &&[&Extent]| two[0].times.zip(two[1].times).is_some_and(|(a, b)| b.0 <= a.1);
             if let Some(label) = place.windows(2).find(overlap).and_then(|two| differing(two).pop_first()) {

@@ -12,7 +12,7 @@ use super::counters::histogram_of;
 use super::selector::Selector;
 use super::{Collection, outcomes};
 use crate::ReadOptions;
-use crate::cell::{parse_length, parse_moment};
+use crate::cell::{Bound, parse_bound};
 use crate::table::quoted;
 
 const DEFAULT_QUERY: &str = "probe_duration_seconds";
@@ -109,14 +109,11 @@ impl Reading<'_> {
 
 /// The start and the end of the range, in milliseconds.
 fn range(options: &ReadOptions) -> Result<(i64, i64)> {
-    let resolve = |text: &str, option: &str, before: i64| match parse_moment(text, Some(TimeKind::Instant)) {
-        Ok(moment) => Ok(moment.at),
-        Err(_) => parse_length(text, option).map(|seconds| before - 1000 * seconds).map_err(|_| {
-            Error::Usage(format!(
-                "{option} {} is no time; write one such as 2024-01-31T12:00:00Z, or a length such as 6h",
-                quoted(text)
-            ))
-        }),
+    let resolve = |text: &str, option: &str, end: i64| {
+        parse_bound(text, option, Some(TimeKind::Instant)).map(|bound| match bound {
+            Bound::At(moment) => moment.at,
+            Bound::Before(length) => end - length,
+        })
     };
     let now = jiff::Timestamp::now().as_millisecond();
     let end = options.until.as_ref().map_or(Ok(now), |text| resolve(text, "--until", now))?;

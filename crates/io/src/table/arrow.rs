@@ -13,6 +13,7 @@ use qoscast_core::{Error, Result};
 
 use super::batch::Batch;
 use super::input::{Input, read_document, read_error};
+use super::pandas::Frame;
 use super::{Chunk, Format, Origin, Progress, Table, trim};
 use crate::limits;
 
@@ -59,14 +60,19 @@ fn table(
     }
     let progress = Progress::of(rows);
     let counter = progress.clone();
+    let frame = Frame::of(schema, rows);
+    let names =
+        schema.fields().iter().map(|field| field.name()).chain(frame.range.iter().map(|range| &range.0));
+    let header = names.map(|name| trim(name).to_owned()).collect();
+    let (index, source) = (frame.index.clone(), name.clone());
     let chunks = batches.map(move |batch| {
         let (batch, first_row) = (batch?, counter.done() + 1);
+        let batch = guarded(&source, || frame.restore(batch, counter.done()))?;
         counter.advance(batch.num_rows());
         Ok(Box::new(Batch { batch, first_row }) as Box<dyn Chunk>)
     });
-    let header = schema.fields().iter().map(|field| trim(field.name()).to_owned()).collect();
     let mut table = Table::new(Origin { name, noun: "row" }, format, header, Box::new(chunks))?;
-    table.progress = progress;
+    (table.progress, table.index) = (progress, index);
     Ok(table)
 }
 
@@ -90,7 +96,8 @@ fn with_text_as_views(found: ArrowReaderMetadata) -> parquet::errors::Result<Arr
         }
         _ => field.clone(),
     });
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let schema =
+        Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), found.schema().metadata().clone()));
     ArrowReaderMetadata::try_new(found.metadata().clone(), ArrowReaderOptions::new().with_schema(schema))
 }
 

@@ -2,12 +2,15 @@
 //! and values are the same in every format.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::IntervalMonthDayNanoType;
 use arrow_array::{Array, Float32Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_schema::extension::Uuid;
+use arrow_schema::{ArrowError, DataType, Field, IntervalUnit, Schema, TimeUnit};
 use qoscast_core::{Moment, Result, TimeKind};
 
 use super::arrow::guarded;
@@ -35,12 +38,28 @@ fn spell(value: impl ryu::Float) -> String {
     }
 }
 
+/// The decimal 7.00 is the id 7.
+fn without_zero_fraction(text: &str) -> &str {
+    text.split_once('.')
+        .filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'))
+        .map_or(text, |parts| parts.0)
+}
+
 #[inline]
 fn milliseconds(ticks: i64, per_second: i64) -> Option<i64> {
     if per_second == 1 { ticks.checked_mul(1000) } else { Some(ticks / (per_second / 1000)) }
 }
 
 impl Column {
+    fn of_field(field: &Field, array: &dyn Array) -> std::result::Result<Self, ArrowError> {
+        let uuids = array.as_fixed_size_binary_opt().filter(|_| field.try_extension_type::<Uuid>().is_ok());
+        let Some(uuids) = uuids else {
+            return Self::new(array);
+        };
+        let spell = |bytes| uuid::Uuid::from_slice(bytes).map(|id| id.to_string()).ok();
+        Ok(Self::Other(uuids.iter().map(|bytes| bytes.and_then(spell).unwrap_or_default()).collect()))
+    }
+
     fn new(array: &dyn Array) -> std::result::Result<Self, ArrowError> {
         let per_second = |unit: &TimeUnit| match unit {
             TimeUnit::Second => 1,
@@ -64,6 +83,16 @@ impl Column {
             DataType::Float64 => Self::Double(array.as_primitive().clone()),
             DataType::Timestamp(unit, _) => Self::Instant(whole()?, per_second(unit)),
             DataType::Duration(unit) => Self::Duration(whole()?, per_second(unit)),
+            DataType::Interval(IntervalUnit::DayTime | IntervalUnit::MonthDayNano) => {
+                let lengths = cast(array, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+                let lengths = lengths.as_primitive::<IntervalMonthDayNanoType>();
+                let days = |days: i32| i64::from(days).saturating_mul(86_400_000_000_000);
+                // A month has no fixed length.
+                let ticks = lengths.unary_opt(|length| {
+                    (length.months == 0).then(|| days(length.days).saturating_add(length.nanoseconds))
+                });
+                Self::Duration(ticks, 1_000_000_000)
+            }
             kind if kind.is_integer() && *kind != DataType::UInt64 => Self::Whole(whole()?),
             kind if is_text(kind) => Self::Text(text()?),
             _ => {
@@ -71,6 +100,9 @@ impl Column {
                 let mut texts = Texts::default();
                 (0..array.len())
                     .try_for_each(|row| texts.push_with(|out| formatter.value(row).write(out)))?;
+                if array.data_type().is_decimal() {
+                    texts = texts.iter().map(without_zero_fraction).collect();
+                }
                 Self::Other(texts)
             }
         })
@@ -166,7 +198,23 @@ impl Batch {
     }
 
     fn columns(&self, origin: &Origin) -> Result<Vec<Column>> {
-        guarded(&origin.name, || self.batch.columns().iter().map(|column| Column::new(column)).collect())
+        let columns = self.batch.schema_ref().fields().iter().zip(self.batch.columns());
+        guarded(&origin.name, || columns.map(|(field, column)| Column::of_field(field, column)).collect())
+    }
+
+    /// With one more column for each text. `name` is the source's.
+    pub(super) fn with_constants(&self, name: &str, texts: &[String]) -> Result<Self> {
+        let (mut fields, mut columns) =
+            (self.batch.schema().fields().to_vec(), self.batch.columns().to_vec());
+        for text in texts {
+            fields.push(Arc::new(Field::new("", DataType::Utf8View, false)));
+            columns.push(Arc::new(StringViewArray::from_iter_values(std::iter::repeat_n(
+                text,
+                self.batch.num_rows(),
+            ))));
+        }
+        let batch = guarded(name, || RecordBatch::try_new(Arc::new(Schema::new(fields)), columns))?;
+        Ok(Self { batch, first_row: self.first_row })
     }
 
     fn offer(&self, columns: &[Column], row: usize, origin: &Origin, each: &mut Visitor) -> Result<()> {

@@ -9,7 +9,8 @@ use serde::de::{Deserializer, MapAccess};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks};
-use super::{Chunk, Chunks, Format, Opened, Origin, Table, Visitor, quoted, trim};
+use super::{Chunk, Chunks, Format, Opened, Origin, Table, Visitor, listed, nested, quoted, trim};
+use crate::outcome::Kind;
 use crate::{limits, names};
 
 /// How deep objects inside a record become columns, named like `client.id`.
@@ -113,9 +114,13 @@ fn is_filler(line: &[u8]) -> bool {
     matches!(line.trim_ascii(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
 }
 
-fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
+pub(super) fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
     let lines = (block.first_line..).zip(block.text.split('\n').map(trim));
     lines.filter(|(_, line)| !is_filler(line.as_bytes()))
+}
+
+fn bears_on_result(key: &str) -> bool {
+    Kind::of(key).is_some_and(Kind::is_plain) || names::letters(key) == "unit"
 }
 
 struct Lines(Block, Arc<Ids>);
@@ -131,7 +136,7 @@ impl Chunk for Lines {
                 let in_place = (place as usize) < keys.len() && keys.name(place) == key;
                 match in_place.then_some(place).or_else(|| keys.find(key)) {
                     Some(column) => fields[column as usize] = value,
-                    None if names::outcome(key).is_some() && !value.is_empty() => {
+                    None if !value.is_empty() && bears_on_result(key) => {
                         let message = format!(
                             "the key {} first appears here, too late to be used; add it to the first record",
                             quoted(key)
@@ -190,17 +195,47 @@ fn is_prometheus(text: &str) -> bool {
     text.contains("\"resultType\"") || text.contains("\"errorType\"") && text.contains("\"status\"")
 }
 
-/// The records of `[{..}, {..}]` or of `{"measurements": [{..}, {..}]}`; otherwise the value itself.
-fn unwrap_records(value: &str) -> Vec<&str> {
-    let list = match serde_json::from_str::<Object>(value) {
-        Ok(Object(entries)) if !entries.iter().any(|(key, _)| names::is_id(&key.0)) => entries
-            .iter()
-            .map(|(_, value)| value.get())
-            .find(|text| text.starts_with('[') && begins(text.as_bytes())),
-        _ => Some(value),
-    };
-    let records = list.and_then(|list| serde_json::from_str::<Vec<&RawValue>>(list).ok());
-    records.map_or(vec![value], |records| records.into_iter().map(RawValue::get).collect())
+/// The lists of records in an object such as `{"measurements": [{..}, {..}]}`, unless it is a record itself.
+fn lists_in(value: &str) -> Vec<(Cow<'_, str>, &str)> {
+    let Object(entries) = serde_json::from_str(value).unwrap_or(Object(Vec::new()));
+    let is_record = entries.iter().any(|(key, _)| names::is_id(&key.0));
+    let entries = entries.into_iter().map(|(key, value)| (key.0, value.get()));
+    entries.filter(|(_, text)| !is_record && text.starts_with('[') && begins(text.as_bytes())).collect()
+}
+
+/// The items of a list; otherwise the value itself.
+pub(super) fn items(value: &str) -> Vec<&str> {
+    let items = serde_json::from_str::<Vec<&RawValue>>(value);
+    items.map_or(vec![value], |items| items.into_iter().map(RawValue::get).collect())
+}
+
+fn unwrap_records<'a>(name: &str, value: &'a str) -> Result<Vec<&'a str>> {
+    let mut lists = lists_in(value);
+    if lists.len() > 1 {
+        lists.retain(|(_, list)| !items(list).is_empty());
+    }
+    match &lists[..] {
+        [] => Ok(items(value)),
+        [(_, list)] => Ok(items(list)),
+        _ => Err(Error::Data(format!(
+            "{name} holds the lists {}; give the measurements as one list",
+            listed(lists.iter().map(|(key, _)| key))
+        ))),
+    }
+}
+
+/// The whole text, without a closing code fence.
+pub(super) fn document(blocks: Blocks) -> Result<String> {
+    let mut text = blocks.into_document()?;
+    text.truncate(text.trim_end().trim_end_matches('`').len());
+    Ok(text)
+}
+
+pub(super) fn values<'a>(name: &str, text: &'a str) -> Result<Vec<&'a str>> {
+    let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    values.map(|value| value.map(RawValue::get)).collect::<serde_json::Result<_>>().map_err(|cause| {
+        Error::Data(format!("{name} is not valid JSON ({cause}); mend it or export it again"))
+    })
 }
 
 pub(super) fn open(mut blocks: Blocks) -> Result<Opened> {
@@ -209,7 +244,10 @@ pub(super) fn open(mut blocks: Blocks) -> Result<Opened> {
     let first = head.lines().map(trim).find(|line| !line.is_empty()).unwrap_or_default();
     let by_line = entries(first).is_ok_and(|entries| {
         let answers = entries.iter().any(|(key, _)| key == "data.resultType" || key == "errorType");
-        unwrap_records(first) == [first] && (!answers || entries.iter().any(|(key, _)| names::is_id(key)))
+        let is_whole = head.trim() == first && nested::is_matrix(first);
+        lists_in(first).is_empty()
+            && !is_whole
+            && (!answers || entries.iter().any(|(key, _)| names::is_id(key)))
     });
     if by_line {
         let lines =
@@ -218,20 +256,19 @@ pub(super) fn open(mut blocks: Blocks) -> Result<Opened> {
         table.progress = progress;
         return Ok(Opened::Table(Box::new(table)));
     }
-    let mut text = blocks.into_document()?;
-    text.truncate(text.trim_end().trim_end_matches('`').len());
+    let mut text = document(blocks)?;
     if is_prometheus(&text) {
         return Ok(Opened::Prometheus(text));
     }
     if text.contains("NaN") || text.contains("Infinity") {
         text = quote_constants(&text);
     }
+    if let Some(table) = nested::open(&origin, &text)? {
+        return Ok(Opened::Table(Box::new(table)));
+    }
     let mut records = Vec::new();
-    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
-        let value = value.map_err(|cause| {
-            Error::Data(format!("{} is not valid JSON ({cause}); mend it or export it again", origin.name))
-        })?;
-        records.extend(unwrap_records(value.get()));
+    for value in values(&origin.name, &text)? {
+        records.extend(unwrap_records(&origin.name, value)?);
     }
     let block = |(index, records): (usize, &[&str])| {
         // Inside a JSON value a line break is only ever a space.

@@ -7,11 +7,17 @@ mod cells;
 mod delimited;
 mod input;
 mod json;
+mod known;
+mod lines;
 mod marks;
+mod nested;
+mod pandas;
 mod plain;
 mod record;
+mod rewrite;
 mod sniff;
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use qoscast_core::{Error, Result};
@@ -19,13 +25,17 @@ use qoscast_core::{Error, Result};
 pub use arrow::ArrowTable;
 pub(crate) use cells::{Cells, RowTaker};
 pub(crate) use input::Progress;
-pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
+pub(crate) use known::{Describe, Known};
+pub(crate) use pandas::UNNAMED_INDEX;
+pub(crate) use record::{Chunk, Origin, Record, Visitor, argument, listed, quoted, trim};
+pub(crate) use rewrite::Rows;
 
-use crate::{Texts, limits};
+use crate::{Texts, limits, names};
 use blocks::Blocks;
 use input::Input;
 
 const SAMPLE_ROWS: usize = 2000;
+const HEAD_BYTES: usize = 1 << 15;
 
 pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Box<dyn Chunk>>> + Send>;
 
@@ -33,6 +43,8 @@ pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Box<dyn Chunk>>> + Send>
 pub(crate) enum Format {
     /// Text with this separator.
     Delimited(u8),
+    /// Text in a form of its own.
+    Lines,
     Json,
     Parquet,
     Arrow,
@@ -47,6 +59,7 @@ impl Format {
             Self::Delimited(b';') => "CSV with semicolons",
             Self::Delimited(b'|') => "CSV with bars",
             Self::Delimited(_) => "text with spaces",
+            Self::Lines => "text",
             Self::Json => "JSON",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
@@ -62,6 +75,8 @@ pub(crate) struct Expected {
     pub names: Vec<String>,
     /// The source may have one column, so spaces and a lone field do not mislead.
     pub list: bool,
+    /// No line is a title, so the first is taken for the header.
+    pub untitled: bool,
 }
 
 pub(crate) enum Opened {
@@ -82,6 +97,9 @@ pub(crate) struct Table {
     /// The line that the header is on; 0 where the format keeps it apart.
     pub header_line: u64,
     pub progress: Progress,
+    pub known: Known,
+    /// The names of the columns that label the rows of a data frame.
+    pub index: Vec<String>,
     /// The fields of the header's line, empty ones too.
     header_width: usize,
     ahead: VecDeque<Box<dyn Chunk>>,
@@ -101,30 +119,78 @@ impl Chunk for Lone {
     }
 }
 
-pub(crate) fn open(source: &str, expected: &Expected) -> Result<Opened> {
-    let input = Input::open(source)?;
-    let repeatable = input.repeatable;
-    let mut opened = if input.is_parquet() {
-        Opened::Table(Box::new(arrow::open_parquet(input)?))
-    } else {
-        let mut blocks = Blocks::new(input)?;
-        if let Some(line) = json::first_line(blocks.head()) {
-            blocks.skip_to(line);
-            json::open(blocks)?
-        } else {
-            Opened::Table(Box::new(delimited::open(blocks, expected)?))
-        }
-    };
-    if let Opened::Table(table) = &mut opened {
-        table.again = repeatable.then(|| (source.to_owned(), expected.clone()));
+enum Content {
+    Parquet(Input),
+    Text(Blocks),
+}
+
+/// A file or standard input, of which only the start has been read.
+pub(crate) struct Source {
+    content: Content,
+    /// Its path, if it can be opened again.
+    path: Option<String>,
+}
+
+impl Source {
+    pub fn open(source: &str) -> Result<Self> {
+        let input = Input::open(source)?;
+        let path = input.repeatable.then(|| source.to_owned());
+        let content =
+            if input.is_parquet() { Content::Parquet(input) } else { Content::Text(Blocks::new(input)?) };
+        Ok(Self { content, path })
     }
-    Ok(opened)
+
+    /// The start of its text, if it is text.
+    pub fn head(&self) -> Cow<'_, str> {
+        match &self.content {
+            Content::Text(blocks) => {
+                String::from_utf8_lossy(&blocks.head()[..blocks.head().len().min(HEAD_BYTES)])
+            }
+            Content::Parquet(_) => "".into(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match &self.content {
+            Content::Text(blocks) => &blocks.origin.name,
+            Content::Parquet(input) => &input.name,
+        }
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(&self.content, Content::Text(blocks) if json::first_line(blocks.head()).is_some())
+    }
+
+    /// A table of one column, with each line of the text or each of its JSON records whole.
+    pub fn into_records(self) -> Result<Table> {
+        match self.content {
+            Content::Text(blocks) => lines::open(blocks),
+            Content::Parquet(input) => arrow::open_parquet(input),
+        }
+    }
+
+    pub fn into_table(self, expected: &Expected) -> Result<Opened> {
+        let mut opened = match self.content {
+            Content::Parquet(input) => Opened::Table(Box::new(arrow::open_parquet(input)?)),
+            Content::Text(mut blocks) => match json::first_line(blocks.head()) {
+                Some(line) => {
+                    blocks.skip_to(line);
+                    json::open(blocks)?
+                }
+                None => Opened::Table(Box::new(delimited::open(blocks, expected)?)),
+            },
+        };
+        if let Opened::Table(table) = &mut opened {
+            table.again = self.path.map(|path| (path, expected.clone()));
+        }
+        Ok(opened)
+    }
 }
 
 impl Table {
     /// Opens a source that has to be a table.
     pub fn open(source: &str, expected: &Expected) -> Result<Self> {
-        match open(source, expected)? {
+        match Source::open(source)?.into_table(expected)? {
             Opened::Table(table) => Ok(*table),
             Opened::Prometheus(_) => Err(Error::Data(format!(
                 "{source} is a Prometheus answer, which can only give measurements; give a table here"
@@ -162,6 +228,8 @@ impl Table {
             header_line: 0,
             header_width,
             progress,
+            known: Known::NOTHING,
+            index: Vec::new(),
             ahead,
             rest,
             again: None,
@@ -170,6 +238,23 @@ impl Table {
 
     pub fn name(&self) -> &str {
         &self.origin.name
+    }
+
+    /// The column with this name, or else with one that differs only in case and punctuation.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let exact = self.header.iter().position(|known| known == name);
+        exact.or_else(|| self.header.iter().position(|known| names::same(known, name)))
+    }
+
+    /// The column that an option names, or numbers from 1.
+    pub fn column_or_number(&self, name: &str) -> Option<usize> {
+        let numbered =
+            || name.parse::<usize>().ok()?.checked_sub(1).filter(|&column| column < self.header.len());
+        self.column(name).or_else(numbered)
+    }
+
+    pub fn is_index(&self, column: usize) -> bool {
+        self.header.get(column).is_some_and(|name| self.index.contains(name))
     }
 
     pub fn is_text(&self) -> bool {

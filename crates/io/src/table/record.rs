@@ -27,6 +27,12 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
+/// The user's text as an argument that can be pasted into a shell.
+pub(crate) fn argument(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "_-.,=:/%@+".contains(c));
+    if is_plain && !text.is_empty() { text.to_owned() } else { format!("{text:?}") }
+}
+
 /// The user's names as part of a one-line message.
 pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut names = names.into_iter().filter(|name| !name.as_ref().is_empty());
@@ -45,6 +51,11 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn get(&self, column: usize) -> &'a str {
         self.fields.get(column).map_or("", |field| trim(field))
+    }
+
+    /// The first `width` cells, as [`Self::get`] gives them.
+    pub fn cells(&self, width: usize) -> impl Iterator<Item = &'a str> + Clone {
+        (0..width).map(|column| self.get(column))
     }
 
     pub fn texts(&self) -> Texts {
@@ -102,6 +113,13 @@ pub(crate) enum Quick<'a> {
 }
 
 impl dyn Chunk {
+    pub(super) fn batch(&self) -> Option<&Batch> {
+        match self.quick()? {
+            Quick::Arrow(batch) => Some(batch),
+            Quick::Text(_) => None,
+        }
+    }
+
     /// Gives `taker` every row, in order, of a table with `width` columns.
     pub fn feed(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
         match self.quick() {

@@ -134,7 +134,7 @@ pub(super) fn find_header(head: &str, newline: u8, origin: &Origin, expected: &E
     }
     let (dialect, lines, outcome) = best;
     let index = named.and_then(|_| names_both(&lines)).or_else(|| first_of_table(&lines, expected));
-    let Some(line) = lines.get(index.unwrap_or(0)) else {
+    let Some(line) = lines.get(index.filter(|_| !expected.untitled).unwrap_or(0)) else {
         outcome?;
         return Err(Error::Data(format!("{} is empty; check the export that made it", origin.name)));
     };

@@ -28,7 +28,7 @@ fn attributes_in_the_rows_go_to_the_side_within_which_they_hold() {
         (attribute(&data.users, "1", "src_isp"), attribute(&data.services, "3", "tier")),
         (Some("A"), Some("free"))
     );
-    assert_refused("user,service,metric,value\na,b,rtt,1\na,b,loss,0", "", &["mixes", "rtt", "loss"]);
+    assert_refused("user,service,metric,value\na,b,rtt,1\na,b,jitter,0", "", &["mixes", "rtt", "jitter"]);
 }
 
 #[test]

@@ -5,17 +5,6 @@ use qoscast_core::TimeKind;
 use super::*;
 use crate::{Conventions, parse_moment, parse_value};
 
-fn table(header: &str, cells: &[&str]) -> String {
-    cells.iter().fold(format!("user,service,{header}\n"), |text, cell| format!("{text}a,b,{cell}\n"))
-}
-
-#[track_caller]
-fn values(header: &str, cells: &[&str], fields: &str) -> Vec<f32> {
-    read(table(header, cells), fields).0.rows.iter().map(|row| row.value).collect()
-}
-
-const FAILED: f32 = qoscast_core::Row::FAILED;
-
 #[test]
 fn missing_failed_and_zero_differ() {
     let cells = ["0", "", "NA", "null", "NaN", "-1", "-1.0", "#DIV/0!", "-3", "timeout", "inf", "20", "19"];
@@ -28,28 +17,6 @@ fn missing_failed_and_zero_differ() {
     assert_eq!((report.min, report.max), (Some(0.0), Some(19.0)));
     assert_eq!(values("throughput", &["inf", "2"], ""), [2.0]);
     assert_refused(table("rtt", &["1e30"]), "", &["line 2", "limit"]);
-}
-
-#[test]
-fn a_failed_probe_has_no_latency() {
-    for (column, good, bad) in [
-        ("success", "true", "FALSE"),
-        ("probe_success", "1", "0"),
-        ("status", "OK", "connection refused"),
-        ("status_code", "204", "503"),
-        ("http_code", "200", "000"),
-        ("error", "", "no route"),
-        ("timed_out", "no", "yes"),
-    ] {
-        let cells = [format!("5,{good}"), format!("1,{bad}"), format!(",{bad}")];
-        let cells = cells.each_ref().map(String::as_str);
-        assert_eq!(values(&format!("rtt,{column}"), &cells, ""), [5.0, FAILED, FAILED], "{column}");
-    }
-    assert_refused(table("rtt,status", &["5,0", "1,1"]), "", &["--success-column", "--failure-column"]);
-    assert_eq!(values("rtt,status", &["5,0", "1,7"], r#""failure_column": "status""#), [5.0, FAILED]);
-    assert_eq!(values("rtt,success", &["5,0"], r#""success_column": "none""#), [5.0]);
-    assert_eq!(values("rtt,timeout,status", &["5,3000,gold"], ""), [5.0]);
-    assert_refused(table("rtt,success", &["5,1", "5,maybe"]), "", &["line 3", "maybe"]);
 }
 
 #[test]

@@ -4,8 +4,13 @@ mod entities;
 mod formats;
 mod forms;
 mod meaning;
+mod metrics;
+mod outcomes;
+mod parquet_files;
 mod properties;
 mod saved_answers;
+mod selection;
+mod tools;
 
 use qoscast_core::{Dataset, Entities, Result, Run};
 
@@ -82,6 +87,44 @@ fn assert_says<T>(outcome: Result<T>, words: &[&str]) {
 #[track_caller]
 fn assert_refused(content: impl AsRef<[u8]>, fields: &str, words: &[&str]) {
     assert_says(try_read(&[content], &options(fields)), words);
+}
+
+const FAILED: f32 = qoscast_core::Row::FAILED;
+
+/// A table whose rows are all of one pair.
+fn table(header: &str, cells: &[&str]) -> String {
+    cells.iter().fold(format!("user,service,{header}\n"), |text, cell| format!("{text}a,b,{cell}\n"))
+}
+
+#[track_caller]
+fn values(header: &str, cells: &[&str], fields: &str) -> Vec<f32> {
+    read(table(header, cells), fields).0.rows.iter().map(|row| row.value).collect()
+}
+
+/// What reading these files says on the side.
+#[track_caller]
+fn notices(contents: &[&str], fields: &str) -> String {
+    #[derive(Default)]
+    struct Notices(std::sync::Mutex<String>);
+    impl qoscast_core::Meter for Notices {
+        fn advance(&self, _: u64) {}
+    }
+    impl qoscast_core::Observer for Notices {
+        fn start(&self, _: &str, _: u64) -> Box<dyn qoscast_core::Meter> {
+            Box::new(Self::default())
+        }
+
+        fn notice(&self, message: &str) {
+            self.0.lock().unwrap().push_str(message);
+        }
+    }
+    let (folder, said) = (Folder::new(), std::sync::Arc::new(Notices::default()));
+    let files: Vec<_> =
+        (0..).zip(contents).map(|(index, content)| folder.write(&format!("data{index}"), content)).collect();
+    let mut run = Run::default();
+    run.observer = Some(said.clone());
+    read_dataset(&files, &options(fields), &run).unwrap();
+    said.0.lock().unwrap().clone()
 }
 
 fn attribute<'a>(entities: &'a Entities, id: &str, column: &str) -> Option<&'a str> {

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::{Field, PairReader, TableWriter, Texts};
 
-fn seeded() -> ProptestConfig {
+pub(super) fn seeded() -> ProptestConfig {
     ProptestConfig {
         cases: 300,
         rng_seed: RngSeed::Fixed(1),

@@ -1,0 +1,64 @@
+//! The range of times that `--since` and `--until` keep of a table.
+
+use std::ops::RangeInclusive;
+
+use qoscast_core::{Dataset, Error, Moment, Result, TimeKind, TimeRuns};
+
+use crate::ReadOptions;
+use crate::cell::{Bound, parse_bound};
+use crate::table::Table;
+
+/// Both ends belong to it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Window {
+    since: Option<Moment>,
+    until: Option<Moment>,
+}
+
+fn no_times(name: &str) -> Error {
+    Error::Usage(format!("{name} has no times; leave out --since and --until"))
+}
+
+/// The time of the last measurement, strays aside.
+pub(super) fn newest(data: &Dataset) -> Result<Moment> {
+    let kind = data.timeline.ok_or_else(|| no_times("the data"))?.kind;
+    let range = TimeRuns::new(kind, &data.rows).range().ok_or_else(|| no_times("the data"))?;
+    Ok(Moment { kind, at: *range.end() })
+}
+
+impl Window {
+    /// A length of time counts back from the range's end, or else from the `present`.
+    pub fn new(options: &ReadOptions, present: impl Fn() -> Result<Moment>) -> Result<Self> {
+        let bound = |option: &str, text: &Option<String>, end: Option<Moment>, later: i64| {
+            let length = match text.as_ref().map(|text| parse_bound(text, option, None)).transpose()? {
+                None => return Ok(None),
+                Some(Bound::At(moment)) => return Ok(Some(moment)),
+                Some(Bound::Before(length)) => length,
+            };
+            match end.map_or_else(&present, Ok)? {
+                Moment { kind: TimeKind::Slice, .. } => Err(Error::Usage(format!(
+                    "the data numbers its own time slices; give {option} a slice number"
+                ))),
+                end => Ok(Some(Moment { at: end.at - length + later, ..end })),
+            }
+        };
+        let until = bound("--until", &options.until, None, 0)?;
+        // The last three hours of hourly probes are three rounds, not four.
+        Ok(Self { since: bound("--since", &options.since, until, 1)?, until })
+    }
+
+    /// For a table whose times are of this kind.
+    pub fn times(&self, table: &Table, kind: Option<TimeKind>) -> Result<RangeInclusive<i64>> {
+        let at = |bound: Option<Moment>, open: i64| match (bound, kind) {
+            (None, _) => Ok(open),
+            (Some(_), None) => Err(no_times(table.name())),
+            (Some(moment), Some(kind)) if moment.kind == kind => Ok(moment.at),
+            (_, Some(kind)) => Err(Error::Usage(format!(
+                "the times of {} are {}; give --since and --until as such",
+                table.name(),
+                if kind == TimeKind::Slice { "slice numbers" } else { "dates" }
+            ))),
+        };
+        Ok(at(self.since, i64::MIN)?..=at(self.until, i64::MAX)?)
+    }
+}

@@ -1,0 +1,261 @@
+//! Columns that say whether a probe succeeded. Their meaning comes from name and cells together.
+
+mod loss;
+mod name;
+mod word;
+
+use qoscast_core::{Error, Ids, Result};
+
+pub(crate) use name::Kind;
+
+use crate::cell::{is_missing, is_number, is_one_of, is_same_cell, is_whole_number};
+use crate::names;
+use crate::table::{Cells, Table, argument, listed, quoted};
+use loss::Whole;
+use word::Word;
+
+#[derive(Clone, Debug)]
+enum Rule {
+    /// True, a word such as `ok`, or an HTTP status below 400 is a success.
+    Status,
+    /// Anything but nothing, 0, false or a word such as `ok` is a failure; an HTTP success is none
+    /// if the column holds statuses.
+    Error {
+        http: bool,
+    },
+    Loss(Whole),
+    Received,
+    /// These cells are failures and the rest successes, or the other way round.
+    Listed {
+        cells: Vec<String>,
+        are_failures: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Outcome {
+    pub column: usize,
+    /// The column of the values.
+    value: usize,
+    rule: Rule,
+    name: String,
+    /// The cells in the sample that are successes, for the advice in an error.
+    successes: Vec<String>,
+}
+
+/// Whether the cell holds a number above 0.
+fn has_value(text: &str) -> bool {
+    let digits = text.split(['e', 'E']).next().unwrap_or(text);
+    is_number(text) && !text.starts_with('-') && digits.contains(|c| ('1'..='9').contains(&c))
+}
+
+fn filled(table: &Table, column: usize) -> impl Iterator<Item = &str> + Clone {
+    table.cells(column).filter(|cell| !is_missing(cell))
+}
+
+fn is_mostly<'a>(cells: impl Iterator<Item = &'a str> + Clone, test: impl Fn(&str) -> bool) -> bool {
+    2 * cells.clone().filter(|cell| test(cell)).count() > cells.count()
+}
+
+fn is_word(cell: &str) -> bool {
+    matches!(Word::of(cell), Some(Word::Good | Word::Bad))
+}
+
+/// Whether the column's name and first cells agree that it is an outcome.
+pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
+    let cells = filled(table, column);
+    let any = |test: fn(Word) -> bool| cells.clone().filter_map(Word::of).any(test);
+    let is_known = |cell: &str| Word::of(cell).and_then(Word::failed).is_some();
+    let is_status = || any(Word::is_http_success) && is_mostly(cells.clone(), is_known);
+    match Kind::of(&table.header[column]) {
+        Some(Kind::Success) => !is_mostly(cells.clone(), |cell| is_number(cell) && !is_known(cell)),
+        // A numeric `result` may be what was measured.
+        Some(Kind::Status) => {
+            !is_mostly(cells.clone(), |cell| !is_known(cell))
+                || cells.clone().any(|cell| is_known(cell) && !is_number(cell))
+        }
+        // A `timeout` of 5000 is a setting, and an `error` of 0.03 is a measure.
+        Some(Kind::Failure) => cells.clone().all(|cell| matches!(Word::of(cell), Some(Word::Yes | Word::No))),
+        Some(Kind::Error | Kind::ExitCode) => {
+            cells.clone().all(|cell| Word::of(cell).is_some() || !is_number(cell))
+        }
+        Some(Kind::Loss) => true,
+        Some(Kind::Received) => cells.clone().all(is_number),
+        Some(Kind::Possible) => {
+            any(|word| word == Word::Bad) || is_mostly(cells.clone(), is_word) || is_status()
+        }
+        // With no name to go by, `good` and `bad` or `up` and `down` may be about anything.
+        None => {
+            cells.clone().any(|cell| is_one_of(cell, &["ok", "success", "succeeded"]))
+                && is_mostly(cells.clone(), is_word)
+        }
+    }
+}
+
+/// Asks about a column that was given no role, if it looks like an outcome after all.
+/// `examples` are its first few texts, and `varies` says that it is no attribute.
+pub(crate) fn check_unused(name: &str, examples: &Ids, varies: bool) -> Result<()> {
+    let cells: Vec<&str> = examples.names().collect();
+    let any = |test: fn(Word) -> bool| cells.iter().filter_map(|cell| Word::of(cell)).any(test);
+    let suspect = match Kind::of(name) {
+        Some(Kind::Success | Kind::Status) => varies || any(|word| word == Word::Bad),
+        Some(Kind::Possible) => {
+            any(|word| word == Word::Bad)
+                || varies && any(|word| matches!(word, Word::Yes | Word::No | Word::Good))
+        }
+        _ => {
+            any(|word| word == Word::Bad)
+                && 2 * cells.iter().filter(|cell| is_word(cell)).count() >= cells.len().max(1)
+                && !cells.iter().any(|cell| cell.contains(['/', '.']))
+        }
+    };
+    if !suspect {
+        return Ok(());
+    }
+    let column = argument(name);
+    Err(Error::Data(format!(
+        "the column {} holds {}, and may say which probes failed; list its successes with --success-column \
+         {column}=A,B or its failures with --failure-column {column}=A,B, or pass --ignore-column {column} if it \
+         is about something else",
+        quoted(name),
+        listed(cells)
+    )))
+}
+
+impl Outcome {
+    fn new(table: &Table, column: usize, value: usize, rule: Rule) -> Self {
+        let successes =
+            filled(table, column).filter(|cell| Word::of(cell).and_then(Word::failed) == Some(false));
+        let successes = successes.collect::<Ids>().names().take(8).map(str::to_owned).collect();
+        Self { column, value, rule, name: table.header[column].clone(), successes }
+    }
+
+    fn error_rule(table: &Table, column: usize) -> Rule {
+        let is_exit_code = Kind::of(&table.header[column]) == Some(Kind::ExitCode);
+        Rule::Error {
+            http: !is_exit_code && filled(table, column).filter_map(Word::of).any(Word::is_http_success),
+        }
+    }
+
+    /// For a column that [`is_outcome`].
+    pub fn found(table: &Table, column: usize, value: usize) -> Result<Self> {
+        let (name, cells) = (&table.header[column], filled(table, column));
+        let rule = match Kind::of(name) {
+            Some(Kind::Failure | Kind::Error | Kind::ExitCode) => Self::error_rule(table, column),
+            Some(Kind::Loss) => Rule::Loss(Whole::of(table, column, value, false)),
+            Some(Kind::Received) => Rule::Received,
+            Some(Kind::Success) => Rule::Status,
+            _ => {
+                let is_flag =
+                    |cell: &str| is_number(cell) && matches!(Word::of(cell), Some(Word::Yes | Word::No));
+                let mut words = cells.clone().filter_map(Word::of);
+                let is_http = names::words(name).iter().any(|word| word == "http");
+                if cells.clone().any(is_flag)
+                    && !is_http
+                    && !words.any(|word| word == Word::Good || word.is_http_success())
+                {
+                    return Err(Error::Data(format!(
+                        "{}: 0 in the column {} may mean success or failure; pass --success-column {column} if 1 \
+                         is a success, or --failure-column {column} if 0 is",
+                        table.name(),
+                        quoted(name),
+                        column = argument(name)
+                    )));
+                }
+                Rule::Status
+            }
+        };
+        Ok(Self::new(table, column, value, rule))
+    }
+
+    /// For the column of `--success-column`, or of `--failure-column` if it `marks_failures`, with
+    /// the `cells` listed after its name.
+    pub fn given(
+        table: &Table,
+        column: usize,
+        value: usize,
+        marks_failures: bool,
+        cells: Option<&str>,
+    ) -> Self {
+        let name = &table.header[column];
+        let is_share = filled(table, column).any(|cell| cell.ends_with('%'));
+        let is_tally =
+            names::words(name).iter().any(|word| word.starts_with("error") || word.starts_with("fail"))
+                && filled(table, column).all(is_whole_number);
+        let rule = match (cells, Kind::of(name)) {
+            (Some(cells), _) => Rule::Listed {
+                cells: cells.split(',').map(|cell| cell.trim().to_owned()).collect(),
+                are_failures: marks_failures,
+            },
+            (_, Some(Kind::Loss)) if !is_tally => Rule::Loss(Whole::of(table, column, value, true)),
+            _ if is_share && marks_failures => Rule::Loss(Whole::Stated(100.0)),
+            (_, Some(Kind::Received)) => Rule::Received,
+            (_, Some(Kind::ExitCode)) => Self::error_rule(table, column),
+            _ if marks_failures => Self::error_rule(table, column),
+            _ => Rule::Status,
+        };
+        Self::new(table, column, value, rule)
+    }
+
+    /// Whether it would mark a probe that failed in any way, and not only by losing its packets.
+    pub fn is_status(&self) -> bool {
+        !matches!(self.rule, Rule::Loss(_) | Rule::Received)
+    }
+
+    pub fn failed(&self, cells: &impl Cells) -> Result<bool> {
+        let unanswered = || !has_value(&cells.text(self.value));
+        match &self.rule {
+            Rule::Status => {
+                let text = &*cells.text(self.column);
+                let word = Word::of(text);
+                match word.and_then(Word::failed) {
+                    Some(failed) => Ok(failed),
+                    None if is_missing(text) => Ok(false),
+                    None if word.is_some() && unanswered() => Ok(true),
+                    None => Err(self.unknown_status(text)),
+                }
+            }
+            Rule::Error { http } => {
+                let text = &*cells.text(self.column);
+                Ok(match Word::of(text) {
+                    Some(Word::No) if *http && is_number(text) => unanswered(),
+                    Some(Word::No | Word::Good) => false,
+                    Some(code @ Word::Code(_)) if *http => code.failed() != Some(false),
+                    Some(word) => word != Word::Code(0),
+                    None => !is_missing(text) && !is_same_cell(text, "0"),
+                })
+            }
+            Rule::Loss(whole) => whole.failed(cells, self.column, self.value).ok_or_else(|| {
+                Error::Data(format!(
+                    "a loss of 1 may be all or one in a hundred; pass --failure-column {column}=1 if it is \
+                     all, or --failure-column {column}=100 if not",
+                    column = argument(&self.name)
+                ))
+            }),
+            Rule::Received => Ok(Word::of(&cells.text(self.column)) == Some(Word::No) && unanswered()),
+            Rule::Listed { cells: listed, are_failures } => {
+                let text = &*cells.text(self.column);
+                let is_listed =
+                    listed.iter().any(|cell| cell.eq_ignore_ascii_case(text) || is_same_cell(cell, text));
+                Ok(is_listed == *are_failures && (is_listed || !is_missing(text)))
+            }
+        }
+    }
+
+    fn unknown_status(&self, text: &str) -> Error {
+        let option = |cells: &[&str]| argument(&format!("{}={}", self.name, cells.join(",")));
+        let known: Vec<&str> = self.successes.iter().map(String::as_str).collect();
+        let text = text.chars().take(60).collect::<String>();
+        let otherwise = match known[..] {
+            [] => format!("--failure-column {}", option(&[&text])),
+            _ => format!("--success-column {}", option(&known)),
+        };
+        Error::Data(format!(
+            "cannot tell whether {} in the column {} is a success; pass --success-column {} if it is, or \
+             {otherwise} if not",
+            quoted(&text),
+            quoted(&self.name),
+            option(&[&known[..], &[&text]].concat()),
+        ))
+    }
+}

@@ -1,0 +1,101 @@
+//! What a column's name says of a probe's fate.
+
+use crate::names;
+
+/// These leave a name as plain as it is without them: `is_ok`, `http.response.status`.
+const QUALIFIERS: [&str; 21] = [
+    "is",
+    "was",
+    "has",
+    "probe",
+    "https",
+    "http",
+    "response",
+    "resp",
+    "request",
+    "req",
+    "check",
+    "ping",
+    "icmp",
+    "tcp",
+    "connection",
+    "test",
+    "call",
+    "result",
+    "curl",
+    "fields",
+    "tags",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// True or false.
+    Success,
+    Status,
+    /// True or false.
+    Failure,
+    /// Empty or 0, or else the reason for a failure.
+    Error,
+    /// 0 is a success, and no other number is.
+    ExitCode,
+    /// A share or a count of packets or requests.
+    Loss,
+    /// A count of replies.
+    Received,
+    /// It may be a status, if its cells look like one.
+    Possible,
+}
+
+fn plain(letters: &str, qualified: bool) -> Option<Kind> {
+    Some(match letters {
+        "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed" | "alive"
+        | "responded" | "answered" | "expectedresponse" => Kind::Success,
+        "status" | "statuscode" | "result" | "outcome" => Kind::Status,
+        "resultcode" | "returncode" | "retcode" | "rc" | "rcode" | "grpcstatus" | "grpccode"
+        | "grpcstatuscode" | "error" | "err" | "errormessage" | "errormsg" | "errmsg" | "errorcode"
+        | "errcode" | "errortype" | "exception" | "failurereason" | "failuremessage" => Kind::Error,
+        "code" if qualified => Kind::Status,
+        "exit" | "exitcode" | "exitstatus" | "errno" => Kind::ExitCode,
+        "failed" | "failure" | "fail" | "timeout" | "timedout" | "unreachable" | "down" => Kind::Failure,
+        "pl" | "packetloss" | "pktloss" | "errors" | "failures" | "errorrate" | "failurerate"
+        | "errorcount" | "failurecount" | "failedrequests" => Kind::Loss,
+        "received" | "recv" | "rcv" | "rcvd" | "replies" | "packetsreceived" | "receivedpackets"
+        | "packetsrecv" => Kind::Received,
+        "code" | "state" | "health" | "verdict" | "message" | "msg" | "reason" | "available" | "healthy"
+        | "online" | "connected" => Kind::Possible,
+        _ => return None,
+    })
+}
+
+impl Kind {
+    pub fn of(name: &str) -> Option<Self> {
+        let letters = names::letters(name);
+        let mut shorter = std::iter::successors(Some(letters.as_str()), |rest| {
+            QUALIFIERS.iter().find_map(|word| rest.strip_prefix(word))
+        });
+        shorter.find_map(|rest| plain(rest, rest.len() < letters.len())).or_else(|| {
+            let words = names::words(name);
+            let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+            let last = words.last()?.as_str();
+            // A radio link's path loss is in decibels.
+            if has(&["loss", "lost", "dropped"]) && !has(&["db", "path"]) {
+                Some(Self::Loss)
+            } else if letters.ends_with("exitcode") || last == "errno" {
+                Some(Self::ExitCode)
+            } else {
+                let endings = ["status", "state", "result", "outcome", "success", "ok", "failed", "error"];
+                (endings.contains(&last) || letters.ends_with("statuscode")).then_some(Self::Possible)
+            }
+        })
+    }
+
+    /// Whether the name alone says that the column is no id or attribute.
+    pub fn is_plain(self) -> bool {
+        self != Self::Possible
+    }
+
+    /// Whether it counts packets, which says nothing of a probe that failed in another way.
+    pub fn is_count(self) -> bool {
+        matches!(self, Self::Loss | Self::Received)
+    }
+}

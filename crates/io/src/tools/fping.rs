@@ -1,0 +1,147 @@
+//! fping's text and its `--json`. It may report one ping several times over, so each target's most
+//! detailed lines are read.
+
+use std::sync::LazyLock;
+
+use foldhash::{HashMap, HashSet};
+use qoscast_core::{Error, Result};
+use regex_lite::Regex;
+use serde_json::Value;
+
+use super::{SUCCESS, described, parse, round_trip, text};
+use crate::table::{Known, Rows, Table, quoted, trim};
+
+const JSON_KINDS: [&str; 5] = ["resp", "timeout", "vSum", "intSum", "summary"];
+
+/// Lines about no single probe: duplicates, ICMP errors that a time-out follows, and `--stats`.
+static REMARK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"duplicate for \[|^ICMP |^[\d.]+ (targets|alive|unreachable|unknown|timeouts|ICMP|other|ms|sec)\b|^\S+: [A-Za-z]")
+        .expect("it is valid")
+});
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Detail {
+    Summary,
+    Interval,
+    List,
+    Reply,
+}
+
+/// One line's round-trip times, each empty for a lost ping.
+struct Report {
+    detail: Detail,
+    time: String,
+    host: String,
+    times: Vec<String>,
+}
+
+fn report(detail: Detail, time: &str, host: &str, times: Vec<&str>) -> Option<Report> {
+    let is_time = |time: &&str| time.is_empty() || time.parse::<f64>().is_ok();
+    let times = times.iter().all(is_time).then(|| times.into_iter().map(str::to_owned).collect())?;
+    Some(Report { detail, time: time.into(), host: host.into(), times })
+}
+
+fn from_text(line: &str) -> Option<Report> {
+    let (time, line) = line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).unwrap_or(("", line));
+    if let Some((host, rest)) = line.split_once(" is alive (") {
+        return report(Detail::Reply, time, host, vec![rest.split_once(" ms")?.0]);
+    } else if let Some(host) = line.strip_suffix(" is unreachable") {
+        return report(Detail::Reply, time, host, vec![""]);
+    }
+    let (host, rest) = line.split_once(" : ")?;
+    let host = host.trim_end();
+    if rest.starts_with('[') && rest.contains("], timed out") {
+        report(Detail::Reply, time, host, vec![""])
+    } else if rest.starts_with('[') {
+        report(Detail::Reply, time, host, vec![rest.split_once(" bytes, ")?.1.split_once(" ms")?.0])
+    } else if let Some((_, counts)) = rest.strip_prefix("xmt/rcv/%").and_then(|rest| rest.split_once(" = ")) {
+        let average = rest.split_once("min/avg/max = ").and_then(|(_, times)| times.split('/').nth(1));
+        report(
+            Detail::Summary,
+            time,
+            host,
+            if counts.starts_with("0/") { vec![] } else { vec![average.unwrap_or("")] },
+        )
+    } else {
+        report(
+            Detail::List,
+            time,
+            host,
+            rest.split_whitespace().map(|time| if time == "-" { "" } else { time }).collect(),
+        )
+    }
+}
+
+fn from_json(line: &Value) -> Option<Report> {
+    let (kind, fields) = JSON_KINDS.iter().find_map(|&kind| Some((kind, line.get(kind)?)))?;
+    let time = |value: &Value| text(value.as_f64());
+    let (detail, times) = match kind {
+        "resp" | "timeout" => (Detail::Reply, vec![time(&fields["rtt"])]),
+        "vSum" => (Detail::List, fields["values"].as_array()?.iter().map(time).collect()),
+        _ if fields["xmt"] == 0 => return None,
+        "intSum" => (Detail::Interval, vec![time(&fields["rttAvg"])]),
+        _ => (Detail::Summary, vec![time(&fields["rttAvg"])]),
+    };
+    let at = fields.get("time").or(fields.get("timestamp"));
+    let time = at.map(|at| at.as_str().map_or_else(|| at.to_string(), str::to_owned)).unwrap_or_default();
+    Some(Report { detail, time, host: fields["host"].as_str()?.into(), times })
+}
+
+/// The heading of an interval of `--squiet`, such as `[14:05:00]`. It has no date.
+fn is_heading(line: &str) -> bool {
+    line.len() == 10 && line.starts_with('[') && line.ends_with(']')
+}
+
+pub fn wrote(head: &str) -> bool {
+    let mut lines = head.lines().map(trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '`']));
+    lines.find(|line| !is_heading(line) && !REMARK.is_match(line)).is_some_and(|line| {
+        let json = || {
+            serde_json::from_str::<Value>(line)
+                .ok()
+                .filter(|json| json.as_object().is_some_and(|keys| keys.len() == 1))
+        };
+        from_text(line).or_else(|| from_json(&json()?)).is_some()
+    })
+}
+
+pub fn read(mut lines: Table) -> Result<Table> {
+    let (mut reports, mut finest) = (Vec::new(), HashMap::<String, Detail>::default());
+    // A target's second summary under one heading is that of the whole run.
+    let mut in_interval: Option<HashSet<String>> = None;
+    lines.visit(&mut |record| {
+        let line = record.get(0);
+        let found = if line.starts_with('{') { from_json(&parse("fping", line)?) } else { from_text(line) };
+        let Some(mut report) = found else {
+            if is_heading(line) {
+                in_interval = Some(HashSet::default());
+            } else if !line.starts_with('{') && !REMARK.is_match(line) {
+                return Err(Error::Data(format!(
+                    "{} is no line of fping's with a time; mend or remove it",
+                    quoted(line)
+                )));
+            }
+            return Ok(());
+        };
+        if report.detail == Detail::Summary
+            && in_interval.as_mut().is_some_and(|seen| seen.insert(report.host.clone()))
+        {
+            report.detail = Detail::Interval;
+        }
+        let detail = finest.entry(report.host.clone()).or_insert(report.detail);
+        if report.detail > *detail {
+            *detail = report.detail;
+        }
+        reports.push((record.line, report));
+        Ok(())
+    })?;
+    reports.retain(|(_, report)| report.detail == finest[&report.host]);
+    let mut rows = Rows::default();
+    for (line, Report { time, host, times, .. }) in &reports {
+        for rtt in times {
+            rows.push(*line, [time.as_str(), host, rtt, if rtt.is_empty() { "false" } else { "true" }]);
+        }
+    }
+    let time = if reports.iter().any(|(_, report)| !report.time.is_empty()) { "time" } else { "" };
+    let known = Known { tool: Some("fping"), describe: Some(round_trip), ..Known::NOTHING };
+    Ok(described(lines.with_rows([time, "host", "rtt", SUCCESS], rows)?, known))
+}

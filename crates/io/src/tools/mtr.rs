@@ -1,0 +1,112 @@
+//! mtr's `--csv` and `--json`. Of each run's hops, only the last measures the destination.
+
+use std::net::IpAddr;
+
+use qoscast_core::{Error, Result};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{SUCCESS, described, parse, round_trip};
+use crate::Texts;
+use crate::table::{Known, Rows, Table, quoted};
+
+pub const COLUMNS: [&str; 4] = ["Host", "Hop", "Ip", "Mtr_Version"];
+pub const REPORT_COLUMNS: [&str; 3] = ["HOST:", LOSS, "Snt"];
+pub const KEYS: [&str; 3] = ["report", "mtr", "hubs"];
+const LOSS: &str = "Loss%";
+const TIMES: [&str; 5] = ["Last", "Avg", "Best", "Wrst", "StDev"];
+const KNOWN: Known = Known {
+    tool: Some("mtr"),
+    service: Some("Host"),
+    time: Some("Start_Time"),
+    value: Some("Avg"),
+    success: Some(SUCCESS),
+    describe: Some(round_trip),
+    sums_up: true,
+    ..Known::NOTHING
+};
+
+/// A trace also ends at a router that reports the destination unreachable.
+fn reached(destination: &str, last_hop: &str, loss: &str) -> &'static str {
+    let is_another =
+        destination.parse::<IpAddr>().ok().zip(last_hop.parse::<IpAddr>().ok()).is_some_and(|(a, b)| a != b);
+    let is_silent = last_hop == "???" || loss.replace(',', ".").parse() == Ok(100.0);
+    if is_another || is_silent { "false" } else { "true" }
+}
+
+pub fn report_lacks_destination(table: &Table) -> Error {
+    Error::Data(format!(
+        "{} is mtr's report, which does not name the destination; run mtr with --csv or --json",
+        table.name()
+    ))
+}
+
+pub fn read_csv(mut table: Table) -> Result<Table> {
+    let [host, hop, address, version] = COLUMNS.map(|name| table.column(name).unwrap_or_default());
+    let (width, loss) = (table.header.len(), table.column(LOSS));
+    let mut runs: Vec<(u64, u32, Texts)> = Vec::new();
+    let mut first_hop = None;
+    table.visit_rows(&mut |record| {
+        // A header that had the source put in front of it is not quite the first one again.
+        if record.get(version) == COLUMNS[3] {
+            return Ok(());
+        }
+        let number: u32 = record.get(hop).parse().map_err(|_| {
+            Error::Data(format!(
+                "the hop {} is not a number; mend or remove the line",
+                quoted(record.get(hop))
+            ))
+        })?;
+        let row = (record.line, number, record.cells(width).collect());
+        let goes_on = |last: &&mut (u64, u32, Texts)| {
+            Some(number) > first_hop && number >= last.1 && record.cells(hop).eq(last.2.iter().take(hop))
+        };
+        match runs.last_mut().filter(goes_on) {
+            // Further lines for one hop are other routers that answered for it.
+            Some(last) if number == last.1 => {}
+            Some(last) => *last = row,
+            None => {
+                first_hop = Some(number);
+                runs.push(row);
+            }
+        }
+        Ok(())
+    })?;
+    let mut rows = Rows::default();
+    for (line, _, cells) in &runs {
+        let success = reached(cells.get(host), cells.get(address), loss.map_or("", |loss| cells.get(loss)));
+        rows.push(*line, cells.iter().chain([success]));
+    }
+    Ok(described(table.with_rows(table.header.iter().map(String::as_str).chain([SUCCESS]), rows)?, KNOWN))
+}
+
+#[derive(Deserialize)]
+struct Document {
+    report: Report,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    mtr: Ends,
+    hubs: Vec<Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
+struct Ends {
+    src: String,
+    dst: String,
+}
+
+pub fn read_json(records: Table) -> Result<Table> {
+    let table = records.rewrite(["src", "dst", SUCCESS].into_iter().chain(TIMES), |record, rows| {
+        let Report { mtr: Ends { src, dst }, hubs } = parse::<Document>("mtr", record.get(0))?.report;
+        let field = |name: &str| match hubs.last().and_then(|hop| hop.get(name)) {
+            Some(Value::String(text)) => text.clone(),
+            other => super::text(other),
+        };
+        let success = if hubs.is_empty() { "false" } else { reached(&dst, &field("host"), &field(LOSS)) };
+        rows.push(record.line, [src, dst, success.to_owned()].into_iter().chain(TIMES.map(field)));
+        Ok(())
+    })?;
+    Ok(described(table, Known { user: Some("src"), service: Some("dst"), ..KNOWN }))
+}
