@@ -3,6 +3,7 @@
 import pickle
 from decimal import Decimal
 from functools import cache
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ ID_KINDS = {
     "digits": (str, object),
     "padded": (lambda n: f"{n:03}", object),
     "categories": (int, "category"),
+    "uuid": (lambda n: UUID(int=n * 2**100 + 7), object),
     "decimal": (Decimal, object),
 }
 INDEXES = {

@@ -12,7 +12,7 @@ mod selector;
 mod server;
 mod table;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use qoscast_core::{Error, Result, Run};
 
@@ -179,6 +179,8 @@ impl Collection {
         if self.metrics.is_empty() && !conditions.is_empty() {
             return Err(context.fault("no series has the labels that are asked for; check --where"));
         }
+        let labels = self.metrics.values().flat_map(Metric::keys).flat_map(Labels::keys);
+        let labels: BTreeSet<String> = labels.cloned().collect();
         let measure = Measure::choose(&self.metrics, &context)?;
         let mut repeated = 0;
         for (name, metric) in &mut self.metrics {
@@ -217,6 +219,11 @@ impl Collection {
             options.time_column = Some(table::TIME.into());
         }
         options.value_column = Some(measure.name);
+        // A histogram's status label has chosen among its series, and is no column of the table.
+        options.conditions.retain(|text| {
+            let name = text.split(['=', '!']).next().unwrap_or_default().trim();
+            table.column(name).is_some() || !labels.contains(name)
+        });
         let table = Selection::default().apply(table, &mut options)?;
         pooling::check_pairs(&measured, &table, &options, &context)?;
         let skipped = [(Skip::RepeatedSample, repeated), (Skip::UnknownSuccess, unknown)];

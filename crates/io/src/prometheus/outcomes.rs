@@ -74,7 +74,9 @@ pub(super) fn find<'a>(
         match named(name, is_failure) {
             Some(outcome) => found.push(outcome),
             // A label is a column, which the table's reader knows how to read.
-            None if probes.keys().any(|labels| labels.contains_key(name)) => {}
+            None if probes
+                .keys()
+                .any(|labels| labels.contains_key(name.split('=').next().unwrap_or(name))) => {}
             None => {
                 return Err(context.fault(format!(
                     "there is no series {} over the times of {value}; check the name, or also give a saved answer for it",
@@ -98,14 +100,15 @@ pub(super) fn find<'a>(
             )));
         }
         _ => {
-            let others = metrics.iter().filter(|(name, _)| outcome_word(name).is_some());
+            let others =
+                metrics.iter().filter(|(name, _)| outcome_word(name).is_some() && !options.ignores(name));
             let others = others.map(|(name, series)| Outcome { name, is_failure: true, series });
             found
                 .extend(others.filter(|other| other.series.keys().any(|labels| probes.contains_key(labels))));
             if found.iter().any(|other| !is_loss(other.name)) {
                 return Err(context.fault(format!(
                     "{} may say which probes failed; name the one that does with --success-column if it is 1 for \
-                     a success, or --failure-column if it is above 0 for a failure",
+                     a success, or --failure-column if it is above 0 for a failure, or else give it to --ignore-column",
                     listed(found.iter().map(|other| other.name))
                 )));
             }

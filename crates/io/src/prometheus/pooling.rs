@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use qoscast_core::{Error, Result};
 
-use super::{Context, Labels, Probe, Probes};
+use super::{Context, Labels, Probe, Probes, outcomes};
 use crate::outcome::Kind;
 use crate::roles::PairColumns;
 use crate::table::{Table, listed, quoted};
@@ -68,11 +68,12 @@ fn values<'a>(series: impl IntoIterator<Item = &'a Labels>, label: &str) -> BTre
 fn mixed(label: &str, values: &BTreeSet<&str>, context: &Context) -> Error {
     let example = values.iter().find(|value| !value.is_empty()).copied().unwrap_or_default();
     Error::Data(format!(
-        "{} mixes series whose label {} is {}; choose one, as with --value-column {}, or in the query",
+        "{} mixes series whose label {} is {}; choose one, as with --value-column {example} or --where {}",
         context.name,
         quoted(label),
         listed(values),
-        quoted(example)
+        quoted(&format!("{label}={example}")),
+        example = quoted(example)
     ))
 }
 
@@ -87,7 +88,10 @@ pub(super) fn check_measures(probes: &Probes, context: &Context) -> Result<()> {
             _ => Some(value.to_string()),
         };
         let kinds: BTreeSet<_> = values.iter().filter(|value| !value.is_empty()).map(kind).collect();
-        if kinds.len() > 1 && ids.iter().all(|id| id.as_deref() != Some(label)) {
+        if kinds.len() > 1
+            && !context.options.ignores(label)
+            && ids.iter().all(|id| id.as_deref() != Some(label))
+        {
             return Err(mixed(label, &values, context));
         }
     }
@@ -125,16 +129,19 @@ pub(super) fn check_pairs(
     context: &Context,
 ) -> Result<()> {
     let ids = PairColumns::find(table, options)?.ids.map(|column| table.header[column].as_str());
+    let is_given =
+        |label: &str| outcomes::given(options).any(|(name, _)| name.split('=').next() == Some(label));
     let mut pooled = BTreeSet::new();
     for pair in grouped(series, |label| ids.contains(&label)) {
         let refuse = |label| Err(mixed(label, &values(pair.iter().map(|one| &one.labels), label), context));
         let mut labels = differing(&pair);
+        labels.retain(|label| !options.ignores(label));
         if labels.contains(MODULE) {
             return refuse(MODULE);
         }
         // The table's reader takes a label such as `status` for the outcome.
-        labels.retain(|label| !is_outcome(label));
-        for mut place in grouped(pair.iter().copied(), |label| is_place(label) || is_outcome(label)) {
+        labels.retain(|label| !is_outcome(label) && !is_given(label));
+        for mut place in grouped(pair.iter().copied(), |label| is_place(label) || !labels.contains(label)) {
             place.sort_by_key(|one| one.times);
             let overlap = |two: &&[&Extent]| two[0].times.zip(two[1].times).is_some_and(|(a, b)| b.0 <= a.1);
             if let Some(label) = place.windows(2).find(overlap).and_then(|two| differing(two).pop_first()) {

@@ -136,7 +136,8 @@ fn requests_with_an_error_status_do_not_shorten_a_mean() {
         part("rt_sum", "503", &["0", "0.1", "0.2"]),
         part("rt_count", "503", &["0", "1", "2"]),
     ]);
-    assert_reads(text, TIMELESS, "paris a 4, paris a inf");
+    assert_reads(&text, TIMELESS, "paris a 4, paris a inf");
+    assert_reads(&text, &timeless("where", "code=200"), "paris a 4");
 }
 
 #[test]
@@ -197,6 +198,15 @@ fn an_outcome_is_joined_or_asked_about() {
     assert_refused(counted, r#""failure_column": "errors_total""#, &["counter"]);
     let statuses = [labelled(rtt, "status", "ok"), labelled(series("rtt", "a", &["1"]), "status", "timeout")];
     assert_reads(answer(&statuses), TIMELESS, "paris a 5, paris a 6, paris a inf");
+    let colours = answer(&statuses)
+        .replace("\"status\":\"ok", "\"light\":\"green")
+        .replace("\"status\":\"timeout", "\"light\":\"red");
+    assert_reads(colours, &timeless("success_column", "light=green"), "paris a 5, paris a 6, paris a inf");
+    assert_reads(
+        &text,
+        &format!(r#""value_column": "rtt", {}"#, timeless("ignore_column", "check_errors")),
+        "paris a 5, paris a 6",
+    );
 }
 
 #[test]
@@ -216,6 +226,8 @@ fn different_measures_are_never_pooled() {
     ] {
         let text = two(label, values, target);
         assert_refused(&text, "", &[label, values[0], values[1], "--value-column"]);
+        assert_reads(&text, &timeless("where", &format!("{label}={}", values[0])), "paris a 1");
+        assert_eq!(read(&text, &timeless("ignore_column", label)).1.measurements, 2);
         let (data, _) = read(&text, &timeless("value_column", values[0]));
         assert_eq!((show(&data).as_str(), data.unit.as_deref()), ("paris a 1", Some("ms")));
         let later = ReadOptions { like: Some((&data).into()), ..options(TIMELESS) };
