@@ -108,5 +108,6 @@ impl Quantity {
 /// Whether a cell is the name of a measure, a statistic or a kind of probe.
 pub(crate) fn is_metric_name(cell: &str) -> bool {
     let is_name = !cell.contains(['/', ':', '?']) && cell.len() < 80;
-    is_name && Quantity::of(cell).is_named() || PROTOCOLS.iter().any(|name| name.eq_ignore_ascii_case(cell))
+    let is_protocol = || names::words(cell).first().is_some_and(|word| PROTOCOLS.contains(&word.as_str()));
+    is_name && (Quantity::of(cell).is_named() || is_protocol() && !cell.contains(['.', ' ']))
 }

@@ -317,7 +317,10 @@ impl<'a> Chooser<'a> {
     fn value_rank(&self, column: usize) -> Option<u8> {
         let (name, numeric) = (self.name(column), self.mostly(column, is_value));
         let quantity = Quantity::of(name);
-        let named = names::value_rank(name).or((numeric && quantity.is_average()).then_some(2));
+        let has_unit = || self.mostly(column, |cell| cell.ends_with(char::is_alphabetic) && is_number(cell));
+        let is_total_time = ["timetotal", "totaltime"].contains(&names::letters(name).as_str());
+        let named = (numeric && is_total_time).then_some(0).or(names::value_rank(name));
+        let named = named.or_else(|| (numeric && (quantity.is_average() || has_unit())).then_some(2));
         match named.filter(|_| quantity.family != Some(Family::Loss)) {
             // `latency_class` is not meant beside `latency`, but a lone column of text is at fault.
             Some(rank) if numeric || self.table.cells(column).all(is_missing) => Some(rank),

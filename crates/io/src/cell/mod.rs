@@ -24,9 +24,9 @@ use crate::write::begins_like_formula;
 use crate::{limits, names};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
-const MISSING: [&str; 18] = [
-    "", "na", "n/a", "nan", "-nan", "null", "none", "nil", "nat", "<na>", "-", "--", "?", "\\n", "#n/a",
-    "#div/0!", "#value!", "#num!",
+const MISSING: [&str; 19] = [
+    "", "na", "n/a", "nan", "-nan", "null", "none", "nil", "nat", "<na>", "<nil>", "-", "--", "?", "\\n",
+    "#n/a", "#div/0!", "#value!", "#num!",
 ];
 
 pub(crate) fn is_one_of(text: &str, words: &[&str]) -> bool {

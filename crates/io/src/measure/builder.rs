@@ -210,6 +210,16 @@ impl<'a> Builder<'a> {
                     reasons.join(", ")
                 )
             }
+            (Some(first), false)
+                if self.tally.skipped[Skip::MissingId as usize] > 0 && reasons.len() == 1 =>
+            {
+                format!(
+                    "{names} has no usable row ({}); check that {} and {} are the columns of the user and the service",
+                    reasons.join(", "),
+                    quoted(&first.names.user),
+                    quoted(&first.names.service)
+                )
+            }
             (Some(first), false) => format!(
                 "{names} has no usable row ({}); check that {} is the value column, or pass --value-column",
                 reasons.join(", "),

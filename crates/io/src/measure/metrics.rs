@@ -33,6 +33,8 @@ const KIND_COLUMNS: [&str; 11] = [
     "ipversion",
 ];
 
+const HOP_COLUMNS: [&str; 4] = ["hop", "hopnumber", "hopno", "hopindex"];
+
 fn names_metrics(table: &Table, column: usize) -> bool {
     let (name, letters) = (table.header[column].as_str(), names::letters(&table.header[column]));
     let is_named = METRIC_COLUMNS.contains(&letters.as_str()) || ["_field", "__name__"].contains(&name);
@@ -64,7 +66,18 @@ pub(super) fn check_unused(name: &str, examples: &Ids, varies: bool, value: &str
         .filter_map(|cell| Quantity::of(cell).family)
         .collect();
     let mixes_families = names::is_bare_value(value) && families.iter().any(|family| *family != families[0]);
-    let is_kind = is_named || examples.names().all(is_metric_name);
+    let tells_values = examples.names().any(is_metric_name)
+        || ["name", "type", "kind", "key", "series"].contains(&letters.as_str());
+    let is_kind =
+        is_named || examples.names().all(is_metric_name) || names::is_bare_value(value) && tells_values;
+    if varies && HOP_COLUMNS.contains(&letters.as_str()) {
+        return Err(Error::Data(format!(
+            "the column {} shows that the rows are hops of a path, of which only the last measures the service; \
+             keep the last of each, or name the hop's address with --service-column and pass --ignore-column {}",
+            quoted(name),
+            argument(name)
+        )));
+    }
     if examples.len() > 1 && varies && is_kind || mixes_families {
         let pooled = format!(", or pass --ignore-column {} if they are one measure", argument(name));
         return Err(Error::Data(mixed(name, examples) + &pooled));

@@ -25,6 +25,8 @@ enum Rule {
     },
     Loss(Whole),
     Received,
+    /// None succeeded where it is 0.
+    Successes,
     /// These cells are failures and the rest successes, or the other way round.
     Listed {
         cells: Vec<String>,
@@ -61,6 +63,16 @@ fn is_word(cell: &str) -> bool {
     matches!(Word::of(cell), Some(Word::Good | Word::Bad))
 }
 
+/// Whether a column named for success holds a count or a share, and not just 1 and 0.
+fn counts_successes(table: &Table, column: usize) -> bool {
+    let cells = filled(table, column);
+    names::letters(&table.header[column]).contains("succe")
+        && cells
+            .clone()
+            .all(|cell| is_number(cell) && !cell.starts_with('-') && Word::of(cell) != Some(Word::Code(200)))
+        && cells.clone().any(|cell| !matches!(Word::of(cell), Some(Word::Yes | Word::No)))
+}
+
 /// Whether the column's name and first cells agree that it is an outcome.
 pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
     let cells = filled(table, column);
@@ -68,7 +80,9 @@ pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
     let is_known = |cell: &str| Word::of(cell).and_then(Word::failed).is_some();
     let is_status = || any(Word::is_http_success) && is_mostly(cells.clone(), is_known);
     match Kind::of(&table.header[column]) {
+        Some(Kind::Success) if counts_successes(table, column) => true,
         Some(Kind::Success) => !is_mostly(cells.clone(), |cell| is_number(cell) && !is_known(cell)),
+        Some(Kind::Reply) => cells.clone().all(is_known),
         // A numeric `result` may be what was measured.
         Some(Kind::Status) => {
             !is_mostly(cells.clone(), |cell| !is_known(cell))
@@ -80,7 +94,7 @@ pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
             cells.clone().all(|cell| Word::of(cell).is_some() || !is_number(cell))
         }
         Some(Kind::Loss) => true,
-        Some(Kind::Received) => cells.clone().all(is_number),
+        Some(Kind::Received | Kind::Successes) => cells.clone().all(is_number),
         Some(Kind::Possible) => {
             any(|word| word == Word::Bad) || is_mostly(cells.clone(), is_word) || is_status()
         }
@@ -97,18 +111,24 @@ pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
 pub(crate) fn check_unused(name: &str, examples: &Ids, varies: bool) -> Result<()> {
     let cells: Vec<&str> = examples.names().collect();
     let any = |test: fn(Word) -> bool| cells.iter().filter_map(|cell| Word::of(cell)).any(test);
-    let suspect = match Kind::of(name) {
-        Some(Kind::Success | Kind::Status) => varies || any(|word| word == Word::Bad),
-        Some(Kind::Possible) => {
-            any(|word| word == Word::Bad)
-                || varies && any(|word| matches!(word, Word::Yes | Word::No | Word::Good))
-        }
-        _ => {
-            any(|word| word == Word::Bad)
-                && 2 * cells.iter().filter(|cell| is_word(cell)).count() >= cells.len().max(1)
-                && !cells.iter().any(|cell| cell.contains(['/', '.']))
-        }
-    };
+    let has_text = cells.iter().any(|cell| !is_number(cell));
+    let is_http = cells.contains(&"200") && any(Word::is_http_error);
+    let suspect = is_http
+        || match Kind::of(name) {
+            Some(Kind::Status) => cells.len() > 1,
+            Some(Kind::Success | Kind::Reply | Kind::Failure) => has_text,
+            Some(Kind::Possible) => {
+                any(|word| word == Word::Bad)
+                    || any(|word| word == Word::Yes) && any(|word| word == Word::No)
+                    || varies && any(|word| matches!(word, Word::Yes | Word::No | Word::Good))
+            }
+            // A path or a host name may hold a word such as `error`.
+            _ => {
+                any(|word| word == Word::Bad)
+                    && 2 * cells.iter().filter(|cell| is_word(cell)).count() >= cells.len()
+                    && !cells.iter().any(|cell| cell.contains(['/', '.']))
+            }
+        };
     if !suspect {
         return Ok(());
     }
@@ -144,7 +164,9 @@ impl Outcome {
             Some(Kind::Failure | Kind::Error | Kind::ExitCode) => Self::error_rule(table, column),
             Some(Kind::Loss) => Rule::Loss(Whole::of(table, column, value, false)),
             Some(Kind::Received) => Rule::Received,
-            Some(Kind::Success) => Rule::Status,
+            Some(Kind::Successes) => Rule::Successes,
+            Some(Kind::Success) if counts_successes(table, column) => Rule::Successes,
+            Some(Kind::Success | Kind::Reply) => Rule::Status,
             _ => {
                 let is_flag =
                     |cell: &str| is_number(cell) && matches!(Word::of(cell), Some(Word::Yes | Word::No));
@@ -190,6 +212,8 @@ impl Outcome {
             (_, Some(Kind::Loss)) if !is_tally => Rule::Loss(Whole::of(table, column, value, true)),
             _ if is_share && marks_failures => Rule::Loss(Whole::Stated(100.0)),
             (_, Some(Kind::Received)) => Rule::Received,
+            (_, Some(Kind::Successes)) if !marks_failures => Rule::Successes,
+            (_, Some(Kind::Success)) if !marks_failures && counts_successes(table, column) => Rule::Successes,
             (_, Some(Kind::ExitCode)) => Self::error_rule(table, column),
             _ if marks_failures => Self::error_rule(table, column),
             _ => Rule::Status,
@@ -233,6 +257,7 @@ impl Outcome {
                 ))
             }),
             Rule::Received => Ok(Word::of(&cells.text(self.column)) == Some(Word::No) && unanswered()),
+            Rule::Successes => Ok(is_same_cell("0", &cells.text(self.column))),
             Rule::Listed { cells: listed, are_failures } => {
                 let text = &*cells.text(self.column);
                 let is_listed =

@@ -3,34 +3,17 @@
 use crate::names;
 
 /// These leave a name as plain as it is without them: `is_ok`, `http.response.status`.
-const QUALIFIERS: [&str; 21] = [
-    "is",
-    "was",
-    "has",
-    "probe",
-    "https",
-    "http",
-    "response",
-    "resp",
-    "request",
-    "req",
-    "check",
-    "ping",
-    "icmp",
-    "tcp",
-    "connection",
-    "test",
-    "call",
-    "result",
-    "curl",
-    "fields",
-    "tags",
+const QUALIFIERS: [&str; 19] = [
+    "is", "was", "has", "probe", "https", "http", "response", "resp", "request", "req", "check", "ping",
+    "icmp", "test", "call", "result", "curl", "fields", "tags",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// True or false.
+    /// True or false, and the last word.
     Success,
+    /// True or false, of one condition for success.
+    Reply,
     Status,
     /// True or false.
     Failure,
@@ -42,14 +25,20 @@ pub(crate) enum Kind {
     Loss,
     /// A count of replies.
     Received,
+    /// A count or a share of requests that succeeded.
+    Successes,
     /// It may be a status, if its cells look like one.
     Possible,
 }
 
 fn plain(letters: &str, qualified: bool) -> Option<Kind> {
     Some(match letters {
-        "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed" | "alive"
-        | "responded" | "answered" | "expectedresponse" => Kind::Success,
+        "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed"
+        | "expectedresponse" => Kind::Success,
+        "alive" | "responded" | "answered" | "available" | "healthy" | "online" | "connected" => Kind::Reply,
+        "successes" | "successcount" | "successrate" | "successratio" | "successpercent" | "successpct" => {
+            Kind::Successes
+        }
         "status" | "statuscode" | "result" | "outcome" => Kind::Status,
         "resultcode" | "returncode" | "retcode" | "rc" | "rcode" | "grpcstatus" | "grpccode"
         | "grpcstatuscode" | "error" | "err" | "errormessage" | "errormsg" | "errmsg" | "errorcode"
@@ -58,11 +47,12 @@ fn plain(letters: &str, qualified: bool) -> Option<Kind> {
         "exit" | "exitcode" | "exitstatus" | "errno" => Kind::ExitCode,
         "failed" | "failure" | "fail" | "timeout" | "timedout" | "unreachable" | "down" => Kind::Failure,
         "pl" | "packetloss" | "pktloss" | "errors" | "failures" | "errorrate" | "failurerate"
-        | "errorcount" | "failurecount" | "failedrequests" => Kind::Loss,
+        | "errorcount" | "failurecount" | "failedrequests" | "numerrors" | "numfailures" => Kind::Loss,
         "received" | "recv" | "rcv" | "rcvd" | "replies" | "packetsreceived" | "receivedpackets"
         | "packetsrecv" => Kind::Received,
-        "code" | "state" | "health" | "verdict" | "message" | "msg" | "reason" | "available" | "healthy"
-        | "online" | "connected" => Kind::Possible,
+        "code" | "state" | "health" | "verdict" | "message" | "msg" | "reason" | "http" | "response" => {
+            Kind::Possible
+        }
         _ => return None,
     })
 }
@@ -96,6 +86,6 @@ impl Kind {
 
     /// Whether it counts packets, which says nothing of a probe that failed in another way.
     pub fn is_count(self) -> bool {
-        matches!(self, Self::Loss | Self::Received)
+        matches!(self, Self::Loss | Self::Received | Self::Successes)
     }
 }

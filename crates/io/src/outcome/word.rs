@@ -120,6 +120,11 @@ impl Word {
         matches!(self, Self::Code(200..=206 | 301..=304 | 307 | 308))
     }
 
+    /// Whether it is an HTTP error that is unlikely to be a size or a setting.
+    pub fn is_http_error(self) -> bool {
+        matches!(self, Self::Code(401 | 403 | 404 | 408 | 429 | 499 | 502..=504))
+    }
+
     /// Whether the probe failed, where this is its status.
     pub fn failed(self) -> Option<bool> {
         match self {

@@ -11,6 +11,8 @@ fn a_table_with_a_row_for_each_metric_gives_one() {
         ("_field", "rtt", "ttl", "rtt"),
         ("quantile", "0.5", "0.99", "quantile_0.5"),
         ("module", "icmp", "http_2xx", "icmp"),
+        ("type", "tcp_connect", "http_total", "tcp_connect"),
+        ("name", "rtt", "ttl", "rtt"),
         ("kind", "latency", "throughput", "latency"),
     ] {
         let rows = table(
@@ -53,6 +55,9 @@ fn a_time_is_the_value_before_a_loss_and_an_average_before_its_spread() {
     let name = |header: &str| read(table(header, &["5,2,3,4"]), "").0.names.value;
     assert_eq!(name("packet_loss,min_ms,avg_ms,max_ms"), "avg_ms");
     assert_eq!(name("rtt_min,rtt_mean,rtt_max,rtt_stddev"), "rtt_mean");
+    assert_refused(table("time_total,speed_download", &["0.1,2"]), "", &["time_total", "speed_download"]);
+    assert_refused(table("hop,rtt", &["1,1", "2,9"]), r#""value_column": "rtt""#, &["hops of a path"]);
+    assert_eq!(values("rta,pl", &["6.5ms,0%"], ""), [6.5]);
     assert_refused(table("jitter,reply_ms", &["1,2"]), "", &["jitter", "reply_ms"]);
     assert_reads("user,service,p50_ms,99%\na,b,1,2", "", "a b 1");
     assert_reads(

@@ -14,6 +14,11 @@ fn a_failed_probe_has_no_latency() {
         ("response.status", "200 OK", "504 Gateway Timeout"),
         ("http_code", "200", "000"),
         ("code", "200", "500"),
+        ("response", "200", "500"),
+        ("healthy", "true", "false"),
+        ("success", "4", "0"),
+        ("success_rate", "0.8", "0.0"),
+        ("err", "<nil>", "EOF"),
         ("backend_status", "302", "502"),
         ("state", "ok", "ECONNREFUSED"),
         ("verdikt", "ok", "TimedOut"),
@@ -59,6 +64,7 @@ fn a_named_column_is_read_by_its_name_and_its_cells() {
     assert_eq!(values("rtt,exit_code", &["5,0", "1,1"], r#""success_column": "exit_code""#), [5.0, FAILED]);
     assert_eq!(values("rtt,x", &["5,1", ",2", ",0"], r#""success_column": "x""#), [5.0, FAILED, FAILED]);
     assert_refused(table("rtt,x", &["5,1", "7,2"]), r#""success_column": "x""#, &["line 3", "x=1,2"]);
+    assert_eq!(values("rtt,connected,status", &["5,true,503"], ""), [FAILED]);
     assert_eq!(values("rtt,success", &["5,0"], r#""success_column": "none""#), [5.0]);
     let both = r#""success_column": "none", "failure_column": "x""#;
     assert_eq!(values("rtt,success,x", &["5,0,0", "6,1,1"], both), [5.0, FAILED]);
@@ -100,6 +106,8 @@ fn a_status_that_is_not_understood_is_asked_about_and_the_advice_keeps_it() {
         ("status", ["5,green", "1,red"]),
         ("success", ["5,1", "5,maybe"]),
         ("dns_ok", ["5,true", "1,false"]),
+        ("timeout", ["5,", "1,x"]),
+        ("answer", ["5,200", "1,503"]),
         ("link", ["5,up", "1,down"]),
         ("note", ["5,", "1,timed out"]),
     ] {
@@ -118,7 +126,7 @@ fn a_status_that_is_not_understood_is_asked_about_and_the_advice_keeps_it() {
 #[test]
 fn columns_that_only_resemble_outcomes_are_left_alone() {
     assert_eq!(values("rtt,timeout,status", &["5,3000,gold"], ""), [5.0]);
-    assert_eq!(values("rtt,bytes,cache_status", &["5,404,HIT", "6,200,MISS"], ""), [5.0, 6.0]);
+    assert_eq!(values("rtt,bytes,cache_status", &["5,500,HIT", "6,200,MISS"], ""), [5.0, 6.0]);
     assert_eq!(
         values("rtt,path,path_loss_db", &["5,/error,100", "6,/,90"], r#""value_column": "rtt""#),
         [5.0, 6.0]

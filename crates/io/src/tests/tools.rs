@@ -132,6 +132,9 @@ fn locust_gives_a_row_for_each_name() {
 #[test]
 fn mtr_gives_the_last_hop() {
     assert_gives(MTR, ME, "me x 8.5, me x inf, me 192.0.2.9 inf", "rtt_avg", "ms");
+    let mirrored =
+        MTR.lines().map(|line| line.trim_end_matches(',').rsplit(',').collect::<Vec<_>>().join(",") + "\n");
+    assert_gives(&mirrored.collect::<String>(), ME, "me x 8.5, me x inf, me 192.0.2.9 inf", "rtt_avg", "ms");
     assert_gives(&MTR_JSON.repeat(2), "", "a x 8.5, a x 8.5", "rtt_avg", "ms");
     assert_refused("HOST: a  Loss%  Snt  Avg\n 1.|-- gw  0.0%  2  0.1\n", ME, &["--csv"]);
 }
@@ -166,6 +169,7 @@ fn fping_gives_each_ping_once() {
     gives(FPING, "me x 4.5, me yy inf");
     gives("x  : 4.5 - 5\n::1 : - 2 3", "me x 4.5, me x inf, me x 5, me ::1 inf, me ::1 2, me ::1 3");
     gives("x is alive (4.5 ms)\nyy is unreachable", "me x 4.5, me yy inf");
+    gives("gone: Name or service not known\rx : 4.5\r", "me gone inf, me x 4.5");
     let summary = |average| format!("x : xmt/rcv/%loss = 5/4/20%, min/avg/max = 1/{average}/9\n");
     gives(&format!("[09:00:00]\n{}[09:01:00]\n{}{}", summary(2), summary(4), summary(3)), "me x 2, me x 4");
     let json = r#"{"resp": {"host": "x", "seq": 0, "rtt": 4.5}}

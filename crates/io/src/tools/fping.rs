@@ -13,6 +13,10 @@ use crate::table::{Known, Rows, Table, quoted, trim};
 
 const JSON_KINDS: [&str; 5] = ["resp", "timeout", "vSum", "intSum", "summary"];
 
+/// What the resolver says of a target that it does not know.
+const UNRESOLVED: [&str; 3] =
+    ["Name or service not known", "Temporary failure in name", "No address associated"];
+
 /// Lines about no single probe: duplicates, ICMP errors that a time-out follows, and `--stats`.
 static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"duplicate for \[|^ICMP |^[\d.]+ (targets|alive|unreachable|unknown|timeouts|ICMP|other|ms|sec)\b|^\S+: [A-Za-z]")
@@ -47,6 +51,11 @@ fn from_text(line: &str) -> Option<Report> {
         return report(Detail::Reply, time, host, vec![rest.split_once(" ms")?.0]);
     } else if let Some(host) = line.strip_suffix(" is unreachable") {
         return report(Detail::Reply, time, host, vec![""]);
+    }
+    if let Some((host, _)) =
+        line.split_once(": ").filter(|(_, cause)| UNRESOLVED.iter().any(|words| cause.starts_with(words)))
+    {
+        return report(Detail::Summary, time, host, vec![""]);
     }
     let (host, rest) = line.split_once(" : ")?;
     let host = host.trim_end();
@@ -93,15 +102,20 @@ fn is_heading(line: &str) -> bool {
 }
 
 pub fn wrote(head: &str) -> bool {
-    let mut lines = head.lines().map(trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '`']));
-    lines.find(|line| !is_heading(line) && !REMARK.is_match(line)).is_some_and(|line| {
+    let is_report = |line: &str| {
         let json = || {
             serde_json::from_str::<Value>(line)
                 .ok()
                 .filter(|json| json.as_object().is_some_and(|keys| keys.len() == 1))
         };
         from_text(line).or_else(|| from_json(&json()?)).is_some()
-    })
+    };
+    let lines =
+        head.split(['\n', '\r']).map(trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '`']));
+    let first: Vec<&str> = lines.filter(|line| !is_heading(line) && !REMARK.is_match(line)).take(4).collect();
+    // A title above a table may look like one of its lines.
+    first.first().is_some_and(|line| is_report(line))
+        && 2 * first.iter().filter(|line| is_report(line)).count() >= first.len()
 }
 
 pub fn read(mut lines: Table) -> Result<Table> {

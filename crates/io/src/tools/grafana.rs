@@ -69,9 +69,8 @@ pub fn wrote(table: &Table, options: &ReadOptions) -> bool {
     names::is_plain_time(time)
         && !headings.is_empty()
         && (all(&|heading| braced(heading).is_some())
-            || all(&|heading| pair(heading).is_some())
-            || of_one_user)
-        && (1..table.header.len()).all(|column| table.cells(column).take(3).all(is_value))
+            || (all(&|heading| pair(heading).is_some()) || of_one_user)
+                && (1..table.header.len()).all(|column| table.cells(column).take(3).all(is_value)))
 }
 
 pub fn read(table: Table) -> Result<Table> {

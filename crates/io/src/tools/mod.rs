@@ -73,7 +73,7 @@ pub(crate) fn adapt(table: Table, options: &ReadOptions, run: &Run) -> Result<Ta
     } else if locust::COLUMNS.iter().any(|columns| has(columns)) {
         locust::read(table, run)
     } else if has(&mtr::COLUMNS) {
-        mtr::read_csv(table)
+        mtr::read_csv(table, options)
     } else if table.format == Format::Delimited(b' ') && has(&mtr::REPORT_COLUMNS) {
         Err(mtr::report_lacks_destination(&table))
     } else if nginx::TIMES.iter().any(|name| has(&[name])) {

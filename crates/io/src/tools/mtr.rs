@@ -2,13 +2,15 @@
 
 use std::net::IpAddr;
 
+use foldhash::HashMap;
 use qoscast_core::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{SUCCESS, described, parse, round_trip};
-use crate::Texts;
+use crate::cell::clean_id;
 use crate::table::{Known, Rows, Table, quoted};
+use crate::{ReadOptions, Texts, names};
 
 pub const COLUMNS: [&str; 4] = ["Host", "Hop", "Ip", "Mtr_Version"];
 pub const REPORT_COLUMNS: [&str; 3] = ["HOST:", LOSS, "Snt"];
@@ -41,39 +43,54 @@ pub fn report_lacks_destination(table: &Table) -> Error {
     ))
 }
 
-pub fn read_csv(mut table: Table) -> Result<Table> {
+/// The lines of one trace.
+struct Trace {
+    first_hop: f32,
+    last_hop: f32,
+    line: u64,
+    cells: Texts,
+}
+
+pub fn read_csv(mut table: Table, options: &ReadOptions) -> Result<Table> {
     let [host, hop, address, version] = COLUMNS.map(|name| table.column(name).unwrap_or_default());
     let (width, loss) = (table.header.len(), table.column(LOSS));
-    let mut runs: Vec<(u64, u32, Texts)> = Vec::new();
-    let mut first_hop = None;
+    let given = options.user_column.as_ref().and_then(|name| table.column_or_number(name));
+    let tells_traces_apart = |&column: &usize| {
+        let name = &table.header[column];
+        Some(column) == given || names::is_id(name) || Some(name.as_str()) == KNOWN.time
+    };
+    let keys: Vec<usize> = (0..width).filter(tells_traces_apart).collect();
+    let (mut traces, mut latest) = (Vec::<Trace>::new(), HashMap::<Vec<String>, usize>::default());
     table.visit_rows(&mut |record| {
         // A header that had the source put in front of it is not quite the first one again.
         if record.get(version) == COLUMNS[3] {
             return Ok(());
         }
-        let number: u32 = record.get(hop).parse().map_err(|_| {
+        let number: f32 = record.get(hop).replace(',', ".").parse().map_err(|_| {
             Error::Data(format!(
                 "the hop {} is not a number; mend or remove the line",
                 quoted(record.get(hop))
             ))
         })?;
-        let row = (record.line, number, record.cells(width).collect());
-        let goes_on = |last: &&mut (u64, u32, Texts)| {
-            Some(number) > first_hop && number >= last.1 && record.cells(hop).eq(last.2.iter().take(hop))
+        let own = Trace {
+            first_hop: number,
+            last_hop: number,
+            line: record.line,
+            cells: record.cells(width).collect(),
         };
-        match runs.last_mut().filter(goes_on) {
-            // Further lines for one hop are other routers that answered for it.
-            Some(last) if number == last.1 => {}
-            Some(last) => *last = row,
+        let key: Vec<String> = keys.iter().map(|&column| clean_id(record.get(column)).into_owned()).collect();
+        match latest.get(&key).map(|&index| &mut traces[index]).filter(|trace| trace.first_hop != number) {
+            Some(trace) if number > trace.last_hop => *trace = Trace { first_hop: trace.first_hop, ..own },
+            Some(trace) => trace.first_hop = trace.first_hop.min(number),
             None => {
-                first_hop = Some(number);
-                runs.push(row);
+                latest.insert(key, traces.len());
+                traces.push(own);
             }
         }
         Ok(())
     })?;
     let mut rows = Rows::default();
-    for (line, _, cells) in &runs {
+    for Trace { line, cells, .. } in &traces {
         let success = reached(cells.get(host), cells.get(address), loss.map_or("", |loss| cells.get(loss)));
         rows.push(*line, cells.iter().chain([success]));
     }
