@@ -43,10 +43,13 @@ fn read(path: &Path, bytes: &[u8]) -> Result<()> {
         3 => Some(Layout::Matrix),
         _ => None,
     };
-    let (data, report) = read_dataset(&[source], &ReadOptions { layout, ..ReadOptions::default() }, &run)?;
+    // Most tools' files name no user.
+    let user_id = (bytes.len() % 10 >= 8).then(|| "a".to_owned());
+    let options = ReadOptions { layout, user_id, ..ReadOptions::default() };
+    let (data, report) = read_dataset(&[source], &options, &run)?;
     for row in &data.rows {
         assert!((row.user as usize) < data.users.len() && (row.service as usize) < data.services.len());
-        assert!(row.time < data.slices().max(1));
+        assert!(data.cell(row).time < data.slices().max(1));
         assert!(row.failed() || (0.0..=Row::MAX_VALUE).contains(&row.value));
     }
     assert!(!report.one_line().contains('\n') && report.density > 0.0 && report.density <= 1.0);

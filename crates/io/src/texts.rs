@@ -18,6 +18,11 @@ impl Texts {
         result
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+    }
+
     /// The empty text past the end.
     pub(crate) fn get_or_empty(&self, index: usize) -> &str {
         if index < self.len() { self.get(index) } else { "" }

@@ -2,22 +2,28 @@
 
 use std::borrow::Cow;
 
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use qoscast_core::{Error, Moment, Result, TimeKind};
 
-use super::{is_missing, is_whole_number};
+use super::{is_missing, is_one_of, is_whole_number};
 use crate::DateOrder;
 use crate::table::{Cells, Table, quoted, trim};
 
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+/// What may follow a date, once its spaces are gone.
+const CLOCKS: [&str; 4] = ["%I:%M:%S%.f%p", "%I:%M%p", "%H:%M:%S%.f", "%H:%M"];
 /// Smaller numbers count slices, unless they spell a date as 20240131 does.
 const FIRST_COMPACT_DATE: u32 = 19_700_101;
 
 fn instant(at: i64) -> Moment {
     Moment { kind: TimeKind::Instant, at }
+}
+
+fn instant_of(time: DateTime, offset: Offset) -> Option<Moment> {
+    Some(instant(offset.to_timestamp(time).ok()?.as_millisecond()))
 }
 
 fn iso(text: &str) -> Option<Moment> {
@@ -26,7 +32,7 @@ fn iso(text: &str) -> Option<Moment> {
     let offset =
         pieces.to_numeric_offset().or(pieces.time_zone_annotation().is_none().then_some(Offset::UTC))?;
     let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    Some(instant(offset.to_timestamp(time).ok()?.as_millisecond()))
+    instant_of(time, offset)
 }
 
 fn numeric(number: f64) -> Option<Moment> {
@@ -52,76 +58,74 @@ fn numeric(number: f64) -> Option<Moment> {
 
 /// A date as people write it.
 struct Written<'a> {
-    year: u32,
-    /// The day and the month, as they stand if `order` is not known.
-    parts: [u32; 2],
-    order: Option<DateOrder>,
+    /// With the day first, and with the month first.
+    dates: [Option<Date>; 2],
+    /// It is of numbers alone, with the year last.
+    is_unordered: bool,
     clock: &'a str,
 }
 
 impl<'a> Written<'a> {
     fn new(text: &'a str) -> Option<Self> {
-        let hours =
-            text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
-        let (date, clock) = text.split_at(hours.unwrap_or(text.len()));
-        let among = |names: &[&str], word: &str| {
-            names.iter().position(|name| word.get(..3).is_some_and(|start| start.eq_ignore_ascii_case(name)))
+        // Web servers' logs put a colon between the year and the hour.
+        let (date, clock) = match text.split_once(':') {
+            Some((date, clock)) if date.rsplit('/').next().is_some_and(|year| year.len() == 4) => {
+                (date, clock)
+            }
+            Some((before, _)) => text.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit()).len()),
+            None => (text, ""),
         };
         let words = date.strip_suffix('T').unwrap_or(date).split([' ', '/', '-', '.', ',']);
-        let mut words = words.filter(|word| !word.is_empty() && among(&WEEKDAYS, word).is_none());
-        let [Some(first), Some(second), Some(third), None] = std::array::from_fn(|_| words.next()) else {
+        let words = words.map(|word| word.get(..3).filter(|_| !is_whole_number(word)).unwrap_or(word));
+        let words: Vec<&str> = words.filter(|word| !word.is_empty() && !is_one_of(word, &WEEKDAYS)).collect();
+        let [first, second, third] = words[..] else {
             return None;
         };
-        let number = |word: &str| word.parse::<u32>().ok();
-        let month = |word| among(&MONTHS, word).map(|index| index as u32 + 1);
-        let (year, parts, order) = match (month(first), month(second)) {
-            (None, named) if first.len() == 4 => {
-                (first, [named.or(number(second))?, number(third)?], Some(DateOrder::MonthFirst))
-            }
-            (Some(month), None) => (third, [month, number(second)?], Some(DateOrder::MonthFirst)),
-            (None, Some(month)) => (third, [number(first)?, month], Some(DateOrder::DayFirst)),
+        let is_unordered = first.len() != 4 && words.iter().all(|word| is_whole_number(word));
+        let year = if third.len() == 2 { format!("20{third}") } else { third.to_owned() };
+        let read = |year: &str, month: &str, day: &str| {
+            let named = || BrokenDownTime::parse("%b", month).ok()?.month();
+            let year = year.parse().ok().filter(|_| year.len() == 4)?;
+            Date::new(year, month.parse().ok().or_else(named)?, day.parse().ok()?).ok()
+        };
+        let dates = match first.len() {
+            4 => [read(first, second, third); 2],
             // In 24-01-31 the year could be at either end.
-            _ if third.len() != 4 && date.contains('-') => return None,
-            _ => (third, [number(first)?, number(second)?], None),
+            _ if is_unordered && third.len() != 4 && date.contains('-') => return None,
+            _ if is_unordered => [read(&year, second, first), read(&year, first, second)],
+            _ => [read(&year, second, first).or(read(&year, first, second)); 2],
         };
-        let year = match year.len() {
-            2 => 2000 + number(year)?,
-            4 => number(year)?,
-            _ => return None,
-        };
-        Some(Self { year, parts, order, clock })
+        Some(Self { dates, is_unordered, clock })
     }
 
     /// The order that a date of numbers alone can only be in.
     fn evidence(&self) -> Option<DateOrder> {
-        match (self.order, self.parts) {
-            (None, [(13..), ..=12]) => Some(DateOrder::DayFirst),
-            (None, [..=12, (13..)]) => Some(DateOrder::MonthFirst),
+        match self.dates {
+            [Some(_), None] => Some(DateOrder::DayFirst),
+            [None, Some(_)] => Some(DateOrder::MonthFirst),
             _ => None,
         }
     }
 
     fn is_ambiguous(&self) -> bool {
-        self.order.is_none()
-            && self.parts[0] != self.parts[1]
-            && self.parts.iter().all(|part| (1..=12).contains(part))
+        matches!(self.dates, [Some(one), Some(other)] if one != other)
     }
 
     fn moment(&self, order: Option<DateOrder>) -> Option<Moment> {
-        let [day, month] = match self.order.or(order).or(self.evidence()) {
-            Some(DateOrder::MonthFirst) => [self.parts[1], self.parts[0]],
-            _ => self.parts,
-        };
-        let clock = self.clock.to_uppercase().replace("UTC", "").replace("GMT", "");
-        let clock: String = clock.split_whitespace().collect();
-        let (hour, rest) = clock.split_once(':').unwrap_or(("0", "00"));
-        let hour = match (hour.parse::<u8>().ok()?, rest.contains("AM"), rest.contains("PM")) {
-            (hour, false, false) => hour,
-            (hour @ 1..=12, _, afternoon) => hour % 12 + 12 * u8::from(afternoon),
-            _ => return None,
-        };
-        let rest = rest.replace("AM", "").replace("PM", "");
-        iso(&format!("{:04}-{month:02}-{day:02}T{hour:02}:{rest}", self.year))
+        let date = self.dates[usize::from(order.or(self.evidence()) == Some(DateOrder::MonthFirst))]?;
+        if self.clock.is_empty() {
+            return instant_of(date.into(), Offset::UTC);
+        }
+        let mut clock = self.clock.to_ascii_uppercase();
+        clock.retain(|c| !c.is_whitespace());
+        let clock = clock.replace("UTC", "").replace("GMT", "");
+        let mut formats = CLOCKS.iter().skip(if clock.contains('M') { 0 } else { 2 });
+        let (time, length) = formats.find_map(|format| BrokenDownTime::parse_prefix(format, &clock).ok())?;
+        let time = date.to_datetime(time.to_time().ok()?);
+        match &clock[length..] {
+            "" => instant_of(time, Offset::UTC),
+            offset => iso(&format!("{time}{offset}")),
+        }
     }
 }
 
@@ -244,7 +248,7 @@ impl TimeReader {
     ) -> Self {
         let mut cells = table.cells(columns.main);
         let unordered =
-            cells.clone().take(10).any(|cell| Written::new(cell).is_some_and(|date| date.order.is_none()));
+            cells.clone().take(10).any(|cell| Written::new(cell).is_some_and(|date| date.is_unordered));
         let search = || table.search(|record| Written::new(record.get(columns.main))?.evidence());
         let order = order.or_else(|| unordered.then(search).flatten());
         Self { columns, kind: like.or_else(|| cells.find_map(kind_of_time)), order }

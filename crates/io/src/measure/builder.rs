@@ -255,7 +255,7 @@ impl<'a> Builder<'a> {
         };
         let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
         self.embedded.check(&first.names.value)?;
-        if let Some(name) = &self.doubtful_zeros {
+        if let Some(name) = self.doubtful_zeros.as_ref().filter(|_| self.tally.zeros > 0) {
             zeros::check(if self.sources.len() == 1 { name } else { "the data" }, &self.rows, &self.ids)?;
         }
         let ends = self.starts.iter().skip(1).copied().chain([self.rows.len()]);

@@ -166,10 +166,13 @@ impl Grid<'_> {
         if labels.columns {
             let wide = width - labels.attributes.len() > NARROW;
             let marked = is_corner(self.corner()) || self.is_mirrored() || labels.no_corner;
+            // A list of numbered users and services has an index too, once its rows are shuffled.
+            let may_be_long = *width == NARROW && (0..2).all(|column| self.could_hold_ids(column));
+            let is_indexed = !table.index.is_empty()
+                && (!may_be_long || labels.rows.is_some_and(|column| !table.is_index(column)));
             return Ok(match labels.rows {
                 Some(column) => {
-                    (wide
-                        || (marked && column == 0 || !table.index.is_empty()) && labels.attributes.is_empty())
+                    (wide || (marked && column == 0 || is_indexed) && labels.attributes.is_empty())
                         && distinct(table.cells(column))
                 }
                 None => !self.could_hold_ids(0),

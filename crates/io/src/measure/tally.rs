@@ -49,6 +49,8 @@ pub(super) struct Tally {
     first: [Option<String>; REASONS.len()],
     pub failed: u64,
     pub timed_out: u64,
+    /// The zeros that were taken as values.
+    pub zeros: u64,
 }
 
 impl Tally {
@@ -62,6 +64,7 @@ impl Tally {
             self.skipped[reason] += other.skipped[reason];
             self.first[reason] = self.first[reason].take().or(first);
         }
+        self.zeros += other.zeros;
         self.failed += other.failed;
         self.timed_out += other.timed_out;
     }
@@ -88,7 +91,10 @@ impl Meaning {
         match value {
             Value::Number(0.0) if self.zero == Some(Zero::Missing) => return Err(Skip::Zero),
             Value::Number(0.0) if self.zero == Some(Zero::Failed) => tally.failed += 1,
-            Value::Number(number) if number < self.max_value => return Ok(number),
+            Value::Number(number) if number < self.max_value => {
+                tally.zeros += u64::from(number == 0.0);
+                return Ok(number);
+            }
             Value::Missing => return Err(Skip::MissingValue),
             Value::Negative => return Err(Skip::Negative),
             Value::Infinite if !self.infinite_fails => return Err(Skip::Infinite),

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use qoscast_core::{Moment, Result, TimeKind};
 
-use super::Record;
+use super::{Record, Visitor};
 
 /// A short cut gives what the cell's text would, or else nothing.
 pub(crate) trait Cells {
@@ -45,6 +45,19 @@ impl Cells for Record<'_> {
 #[inline]
 pub(super) fn slice(at: i64) -> Option<Moment> {
     (0..10_000_000).contains(&at).then_some(Moment { kind: TimeKind::Slice, at })
+}
+
+/// Takes every row as a record.
+pub(super) struct AsRecords<'a, 'b>(pub &'a mut Visitor<'b>);
+
+impl RowTaker for AsRecords<'_, '_> {
+    fn take_quickly(&mut self, _: &impl Cells) -> bool {
+        false
+    }
+
+    fn take(&mut self, record: &Record) -> Result<()> {
+        self.0(record)
+    }
 }
 
 pub(crate) trait RowTaker {

@@ -1,18 +1,16 @@
 //! Splits CSV and its relatives into fields.
-//!
-//! The `csv` crate cannot cut a stream into blocks for several threads, nor read a quoted field
-//! that follows a space, and it lets an unclosed quote swallow rows in silence.
 
-use std::borrow::Cow;
-
-use memchr::{memchr, memchr_iter, memrchr};
+use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
+use memchr::{memchr_iter, memrchr};
 use qoscast_core::{Error, Result};
 
 use super::blocks::{Block, Blocks};
+use super::cells::AsRecords;
 use super::marks::Quoting;
 use super::plain::Plain;
 use super::record::Quick;
 use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
+use crate::Texts;
 
 const SNIFFED_BYTES: usize = 1 << 14;
 
@@ -23,142 +21,97 @@ pub(super) struct Dialect {
     pub newline: u8,
 }
 
-/// Where a field that begins at some place lies.
-enum Extent {
-    /// Up to this separator or line end.
-    Plain(usize),
-    Quoted {
-        inside: std::ops::Range<usize>,
-        end: usize,
-    },
-    Unclosed,
+/// Reads the records of some text, which begins with one.
+struct Records<'a> {
+    reader: csv_core::Reader,
+    dialect: Dialect,
+    rest: &'a [u8],
+    buffer: Vec<u8>,
+}
+
+/// A quote opens and is not closed.
+struct Unclosed;
+
+impl<'a> Records<'a> {
+    fn new(dialect: Dialect, text: &'a [u8]) -> Self {
+        let reader = ReaderBuilder::new()
+            .delimiter(dialect.separator)
+            .terminator(Terminator::Any(dialect.newline))
+            .build();
+        Self { reader, dialect, rest: text, buffer: vec![0; text.len() + 1] }
+    }
+
+    /// The next field, and whether it ends its record.
+    fn field(&mut self) -> std::result::Result<(&[u8], bool), Unclosed> {
+        // The library takes a quote after a space for text.
+        let spaces = self.rest.iter().take_while(|&&byte| byte == b' ').count();
+        let input = &self.rest[spaces..];
+        let (result, read, written) = self.reader.read_field(input, &mut self.buffer);
+        let (is_closed, is_last) = match result {
+            ReadFieldResult::Field { record_end } => (read > 0, record_end),
+            _ => (false, true),
+        };
+        self.rest = &input[read..];
+        // It also lets a stray quote swallow the rows below in silence.
+        let raw = input[..read - usize::from(is_closed)].trim_ascii_end();
+        if raw.first() == Some(&b'"') {
+            let is_odd = memchr_iter(b'"', raw).count() % 2 == 1;
+            if is_odd || !raw.ends_with(b"\"") {
+                let is_text = (is_closed || !is_odd) && !raw.contains(&self.dialect.newline);
+                return if is_text { Ok((raw, is_last)) } else { Err(Unclosed) };
+            }
+        }
+        Ok((&self.buffer[..written], is_last))
+    }
+
+    /// Shows `each` the fields of the next record. A blank line has none.
+    fn record(&mut self, mut each: impl FnMut(&[u8])) -> std::result::Result<(), Unclosed> {
+        let spaces = self.rest.iter().take_while(|&&byte| byte == b' ').count();
+        if self.rest.get(spaces).is_none_or(|&byte| byte == self.dialect.newline) {
+            self.rest = self.rest.get(spaces + 1..).unwrap_or_default();
+            return Ok(());
+        }
+        loop {
+            let is_spaced = self.dialect.separator == b' ';
+            let (field, is_last) = self.field()?;
+            if !(is_spaced && is_last && field.is_empty()) {
+                each(field);
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
 }
 
 impl Dialect {
-    fn ends_field(self, byte: u8) -> bool {
-        byte == self.separator || byte == self.newline
-    }
-
-    fn extent(self, bytes: &[u8], start: usize) -> Extent {
-        let find = |from: usize, wanted: &dyn Fn(u8) -> bool| {
-            bytes[from..].iter().position(|&byte| wanted(byte)).map_or(bytes.len(), |at| from + at)
-        };
-        let past_spaces = |from| find(from, &|byte| self.ends_field(byte) || !matches!(byte, b' ' | b'\r'));
-        let plain = || Extent::Plain(find(start, &|byte| self.ends_field(byte)));
-        let open = past_spaces(start);
-        if bytes.get(open) != Some(&b'"') {
-            return plain();
-        }
-        let mut close = find(open + 1, &|byte| byte == b'"');
-        while bytes.get(close + 1) == Some(&b'"') {
-            close = find(close + 2, &|byte| byte == b'"');
-        }
-        if close == bytes.len() {
-            return Extent::Unclosed;
-        }
-        let end = past_spaces(close + 1);
-        if bytes.get(end).is_none_or(|&byte| self.ends_field(byte)) {
-            Extent::Quoted { inside: open + 1..close, end }
-        } else if bytes[open..close].contains(&self.newline) {
-            Extent::Unclosed
-        } else {
-            // Text that merely begins with a quoted word.
-            plain()
-        }
-    }
-
     fn last_record_end(self, bytes: &[u8]) -> Option<usize> {
-        let last_line_end = memrchr(self.newline, bytes)?;
-        if self.quoting(&bytes[..=last_line_end]) != Quoting::Full {
-            return Some(last_line_end);
+        let lines = &bytes[..=memrchr(self.newline, bytes)?];
+        if self.quoting(lines) != Quoting::Full {
+            return Some(lines.len() - 1);
         }
-        let (mut start, mut last) = (0, None);
-        while start < bytes.len()
-            && let Extent::Plain(end) | Extent::Quoted { end, .. } = self.extent(bytes, start)
-        {
-            if bytes.get(end) == Some(&self.newline) {
-                last = Some(end);
-            }
-            start = end + 1;
+        let (mut records, mut last) = (Records::new(self, lines), None);
+        while !records.rest.is_empty() && records.record(|_| ()).is_ok() {
+            last = Some(lines.len() - records.rest.len() - 1);
         }
         last
     }
 
-    pub fn split(self, text: &str, first_line: u64, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        match memchr(b'"', text.as_bytes()) {
-            None => self.split_unquoted(text, first_line, origin, each),
-            Some(_) => self.split_quoted(text, first_line, origin, each),
-        }
-    }
-
-    fn split_quoted(self, text: &str, mut line: u64, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        let bytes = text.as_bytes();
-        let (mut fields, mut escaped) = (Vec::new(), Vec::new());
-        let (mut start, mut record_start) = (0, 0);
-        while start < bytes.len() || !fields.is_empty() {
-            let end = match self.extent(bytes, start.min(bytes.len())) {
-                Extent::Plain(end) => {
-                    if start < end || self.separator != b' ' {
-                        fields.push(&text[start.min(end)..end]);
-                    }
-                    end
-                }
-                Extent::Quoted { inside, end } => {
-                    if bytes[inside.clone()].contains(&b'"') {
-                        escaped.push(fields.len());
-                    }
-                    fields.push(&text[inside]);
-                    end
-                }
-                Extent::Unclosed => {
-                    let message = "a quote opens here and is not closed; close it or remove it";
-                    return Err(origin.locate(line, Error::Data(message.into())));
-                }
-            };
-            start = end + 1;
-            if bytes.get(end) == Some(&self.separator) {
-                continue;
-            }
-            if escaped.is_empty() {
-                origin.offer(&fields, line, each)?;
-            } else {
-                let mut owned: Vec<Cow<str>> = fields.iter().map(|&field| field.into()).collect();
-                for column in escaped.drain(..) {
-                    owned[column] = fields[column].replace("\"\"", "\"").into();
-                }
-                origin.offer(&owned.iter().map(|field| &**field).collect::<Vec<_>>(), line, each)?;
-            }
-            line += 1 + memchr_iter(self.newline, &bytes[record_start..end]).count() as u64;
-            record_start = start;
+    pub fn split(self, text: &str, mut line: u64, origin: &Origin, each: &mut Visitor) -> Result<()> {
+        let (mut records, mut fields) = (Records::new(self, text.as_bytes()), Texts::default());
+        while !records.rest.is_empty() {
+            let before = records.rest;
             fields.clear();
-        }
-        Ok(())
-    }
-
-    fn split_unquoted(self, text: &str, mut line: u64, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        let (whole, rest) = text.as_bytes().as_chunks::<64>();
-        let mut last = [0; 64];
-        last[..rest.len()].copy_from_slice(rest);
-        if text.as_bytes().last().is_some_and(|&byte| byte != self.newline) {
-            last[rest.len()] = self.newline;
-        }
-        let (mut fields, mut start) = (Vec::new(), 0);
-        for (index, bytes) in whole.iter().chain([&last]).enumerate() {
-            let mut ends = self.field_ends(bytes);
-            while ends != 0 {
-                let at = ends.trailing_zeros() as usize;
-                ends &= ends - 1;
-                let end = 64 * index + at;
-                if start < end || self.separator != b' ' {
-                    fields.push(&text[start..end]);
-                }
-                start = end + 1;
-                if bytes[at] == self.newline {
-                    origin.offer(&fields, line, each)?;
-                    line += 1;
-                    fields.clear();
-                }
-            }
+            records
+                .record(|field| fields.push(str::from_utf8(field).expect("it is cut at ASCII marks")))
+                .map_err(|Unclosed| {
+                    origin.locate(
+                        line,
+                        Error::Data("a quote opens here and is not closed; close it or remove it".into()),
+                    )
+                })?;
+            origin.offer(&fields.iter().collect::<Vec<_>>(), line, each)?;
+            line += memchr_iter(self.newline, &before[..before.len() - records.rest.len()]).count() as u64;
         }
         Ok(())
     }
@@ -168,7 +121,10 @@ struct Text(Block, Dialect);
 
 impl Chunk for Text {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        self.1.split(&self.0.text, self.0.first_line, origin, each)
+        match self.quick() {
+            Some(Quick::Text(plain)) => plain.visit(0, origin, &mut AsRecords(each)),
+            _ => self.1.split(&self.0.text, self.0.first_line, origin, each),
+        }
     }
 
     fn quick(&self) -> Option<Quick<'_>> {

@@ -1,4 +1,6 @@
 //! A short cut through text whose every separator ends a field, for rows that need no cleaning.
+//!
+//! It is the one splitter of our own, and is kept for its speed: see docs/architecture.md.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -93,7 +95,7 @@ impl Plain<'_> {
     ) -> Result<()> {
         let Self { text, dialect, .. } = *self;
         let (bytes, mut line) = (text.as_bytes(), self.first_line);
-        let (mut starts, mut from) = (Vec::new(), 0);
+        let (mut starts, mut texts, mut from) = (Vec::new(), Vec::new(), 0);
         // The last lines are left to the slow way, so that every stretch can be read in whole pieces.
         while let Some(ahead) = bytes.get(from + STRETCH_BYTES..bytes.len().saturating_sub(64))
             && let Some(end) = memchr(dialect.newline, ahead)
@@ -123,7 +125,11 @@ impl Plain<'_> {
                 let (cells, next) =
                     (Line::<QUOTED> { text, starts: &rest[..=fields] }, rest[fields] as usize);
                 if fields != width || !taker.take_quickly(&cells) {
-                    dialect.split(&text[from..next], line, origin, &mut |record| taker.take(record))?;
+                    let is_field =
+                        |&column: &usize| dialect.separator != b' ' || rest[column] + 1 < rest[column + 1];
+                    texts.clear();
+                    texts.extend((0..fields).filter(is_field).map(|column| &text[cells.range(column)]));
+                    origin.offer(&texts, line, &mut |record| taker.take(record))?;
                 }
                 (rest, from, line) = (&rest[fields..], next, line + 1);
             }

@@ -70,6 +70,8 @@ fn a_frame_s_index_labels_its_rows() {
         "",
         rows,
     );
+    let numbered = [("i", numbers([1.0, 1.0])), ("j", numbers([2.0, 3.0])), ("r", numbers([0.5, 0.7]))];
+    assert_refused(with(&numbered, std::slice::from_ref(&index)), "", &["--user-column"]);
     let long = [("user", texts(["a", "b"])), ("service", texts(["x", "x"])), ("score", numbers([1.0, 2.0]))];
     let (data, report) = read(with(&long, &[index]), "");
     assert_eq!((show(&data), report.user_attributes.len()), ("a x 1, b x 2".into(), 0));
