@@ -31,13 +31,11 @@ impl File {
     }
 }
 
-/// The data files in a folder and in its partitions, by name.
-pub(super) fn files_in(folder: &Path) -> Result<Vec<File>> {
+fn walk(folder: &Path, is_data: impl Fn(&str) -> bool) -> Result<Vec<File>> {
     let is_wanted = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        let is_data =
-            EXTENSIONS.contains(&name.rsplit('.').next().unwrap_or_default()) && !name.starts_with('_');
-        let is_wanted = if entry.path().is_dir() { name.contains('=') } else { is_data };
+        let is_wanted =
+            if entry.path().is_dir() { name.contains('=') } else { is_data(&name) && !name.starts_with('_') };
         entry.depth() == 0 || is_wanted && !name.starts_with('.')
     };
     let mut files = Vec::new();
@@ -46,6 +44,16 @@ pub(super) fn files_in(folder: &Path) -> Result<Vec<File>> {
         if path.is_file() {
             files.push(File::named(path));
         }
+    }
+    Ok(files)
+}
+
+/// The data files in a folder and in its partitions, by name.
+pub(super) fn files_in(folder: &Path) -> Result<Vec<File>> {
+    let mut files = walk(folder, |name| EXTENSIONS.contains(&name.rsplit('.').next().unwrap_or_default()))?;
+    if files.is_empty() {
+        // Published series of matrices are often just numbered.
+        files = walk(folder, |name| !name.contains('.') && name.ends_with(|c: char| c.is_ascii_digit()))?;
     }
     if files.is_empty() {
         return Err(Error::Data(format!(

@@ -206,6 +206,15 @@ impl Plan {
             time_kind,
             has_status: roles.outcomes.iter().any(Outcome::is_status),
         };
+        if !reading.has_status
+            && options.success_column.is_none()
+            && reading.names.value == "probe_duration_seconds"
+        {
+            builder.run.notice(format!(
+                "{} has probe_duration_seconds but no probe_success, so failed probes pass for fast ones; export both",
+                table.name()
+            ));
+        }
         builder.begin(table, reading)?;
         for name in roles.outcomes.iter().map(|outcome| &table.header[outcome.column]) {
             if !builder.outcome_columns.contains(name) {

@@ -60,6 +60,7 @@ fn matrices_named_by_date_or_number_are_a_series() {
             ["2024-05-01T09:00:00Z", "2024-05-01T10:00:00Z"],
         ),
         (["1714554000.csv", "1714557600.csv"], ["2024-05-01T09:00:00Z", "2024-05-01T10:00:00Z"]),
+        (["Data_1", "Data_2"], ["1", "2"]),
         (["v2_round10.csv", "v2_round9.csv"], ["10", "9"]),
     ] {
         let folder = Folder::new();

@@ -136,6 +136,8 @@ fn mtr_gives_the_last_hop() {
         MTR.lines().map(|line| line.trim_end_matches(',').rsplit(',').collect::<Vec<_>>().join(",") + "\n");
     assert_gives(&mirrored.collect::<String>(), ME, "me x 8.5, me x inf, me 192.0.2.9 inf", "rtt_avg", "ms");
     assert_gives(&MTR_JSON.repeat(2), "", "a x 8.5, a x 8.5", "rtt_avg", "ms");
+    let dated = MTR_JSON.replace(r#"{"report""#, r#"{"site": "b", "slice": 4, "report""#);
+    assert_reads(dated, r#""user_column": "site""#, "b x 8.5 @4");
     assert_refused("HOST: a  Loss%  Snt  Avg\n 1.|-- gw  0.0%  2  0.1\n", ME, &["--csv"]);
 }
 
@@ -178,6 +180,15 @@ fn fping_gives_each_ping_once() {
         {"vSum": {"host": "y", "values": [null, 2]}}
         {"stats": {"targets": 2}}"#;
     gives(json, "me x 4.5, me x inf, me y inf, me y 2");
+    let sourced = json.replace("}}", r#"}, "source": "a", "time": 1714554000}"#);
+    assert_gives(
+        &sourced.replace("source", "host"),
+        r#""user_column": "host""#,
+        "a x 4.5, a x inf, a y inf, a y 2",
+        "rtt",
+        "ms",
+    );
+    assert_gives(&sourced, "", "a x 4.5, a x inf, a y inf, a y 2", "rtt", "ms");
     assert_refused("x : 4.5\nx is alive", ME, &["line 2"]);
 }
 
@@ -264,6 +275,8 @@ fn grafana_s_columns_are_series() {
     assert_gives(&format!("Time,x,y\n{time},1,2"), ME, "me x 1, me y 2", "value", "");
     let named = format!("Time\trtt_ms {{src: a, dst: x}}\tup {{src: a, dst: x}}\n{time}\t1\t1\n{time}\t2\t0");
     assert_gives(&named, "", "a x 1, a x inf", "rtt_ms", "ms");
+    let unchecked = GRAFANA.replace("{inst", "probe_duration_seconds{inst");
+    assert!(notices(&[&unchecked], "").contains("no probe_success"));
     assert_refused(named.replace("rtt_ms", "rtt_sum"), "", &["counter"]);
 }
 

@@ -3,11 +3,12 @@
 use qoscast_core::{Error, Result};
 use serde_json::Value;
 
-use super::{SUCCESS, described, parse, text};
+use super::{SUCCESS, cell, described, parse, text};
 use crate::ReadOptions;
 use crate::table::{Known, Table, quoted};
 
-pub const KEYS: [&str; 3] = ["prb_id", "msm_id", "fw"];
+pub const KEYS: [&[&str]; 3] =
+    [&["prb_id", "msm_id", "fw"], &["prb_id", "avg", "rcvd"], &["prb_id", "type", "result"]];
 const COPIED: [&str; 8] = ["timestamp", "prb_id", "type", "af", "msm_id", "from", "src_addr", "dst_addr"];
 /// A ping's three times. The other types have only one.
 const PING_TIMES: [&str; 3] = ["avg", "min", "max"];
@@ -31,6 +32,11 @@ fn probes<'a>(result: &'a Value, statistic: &str) -> Result<Vec<(&'a Value, Opti
         |part: &'a Value, time: &Value| (part, time.as_f64().filter(|time| *time >= 0.0 && !has_error(part)));
     let kind = result["type"].as_str().or(result.get("avg").map(|_| "ping")).unwrap_or_default();
     Ok(match kind {
+        "ping" if result.get(statistic).is_none() && !has_error(result) => {
+            return Err(Error::Data(format!(
+                "the ping has no {statistic}; give the results as RIPE Atlas does"
+            )));
+        }
         "ping" => vec![timed(result, &result[statistic])],
         "sslcert" => vec![timed(result, &result["rt"])],
         "dns" if result.get("resultset").is_some() => {
@@ -60,10 +66,6 @@ fn probes<'a>(result: &'a Value, statistic: &str) -> Result<Vec<(&'a Value, Opti
             )));
         }
     })
-}
-
-fn cell(value: &Value) -> String {
-    value.as_str().map_or_else(|| text(value.as_number()), str::to_owned)
 }
 
 pub fn read(records: Table, options: &ReadOptions) -> Result<Table> {

@@ -8,7 +8,8 @@ use qoscast_core::{Error, Result};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::{SUCCESS, described, parse, round_trip, text};
+use super::{Added, SUCCESS, cell, described, parse, round_trip, text};
+use crate::ReadOptions;
 use crate::table::{Known, Rows, Table, quoted, trim};
 
 const JSON_KINDS: [&str; 5] = ["resp", "timeout", "vSum", "intSum", "summary"];
@@ -82,17 +83,19 @@ fn from_text(line: &str) -> Option<Report> {
 }
 
 fn from_json(line: &Value) -> Option<Report> {
-    let (kind, fields) = JSON_KINDS.iter().find_map(|&kind| Some((kind, line.get(kind)?)))?;
+    let (kind, fields) = JSON_KINDS
+        .iter()
+        .find_map(|&kind| Some((kind, line.get(kind)?)).filter(|found| found.1.is_object()))?;
     let time = |value: &Value| text(value.as_f64());
     let (detail, times) = match kind {
         "resp" | "timeout" => (Detail::Reply, vec![time(&fields["rtt"])]),
         "vSum" => (Detail::List, fields["values"].as_array()?.iter().map(time).collect()),
-        _ if fields["xmt"] == 0 => return None,
+        _ if fields["xmt"].as_u64()? == 0 => return None,
         "intSum" => (Detail::Interval, vec![time(&fields["rttAvg"])]),
         _ => (Detail::Summary, vec![time(&fields["rttAvg"])]),
     };
     let at = fields.get("time").or(fields.get("timestamp"));
-    let time = at.map(|at| at.as_str().map_or_else(|| at.to_string(), str::to_owned)).unwrap_or_default();
+    let time = at.map(cell).unwrap_or_default();
     Some(Report { detail, time, host: fields["host"].as_str()?.into(), times })
 }
 
@@ -102,14 +105,8 @@ fn is_heading(line: &str) -> bool {
 }
 
 pub fn wrote(head: &str) -> bool {
-    let is_report = |line: &str| {
-        let json = || {
-            serde_json::from_str::<Value>(line)
-                .ok()
-                .filter(|json| json.as_object().is_some_and(|keys| keys.len() == 1))
-        };
-        from_text(line).or_else(|| from_json(&json()?)).is_some()
-    };
+    let is_report =
+        |line: &str| from_text(line).or_else(|| from_json(&serde_json::from_str(line).ok()?)).is_some();
     let lines =
         head.split(['\n', '\r']).map(trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '`']));
     let first: Vec<&str> = lines.filter(|line| !is_heading(line) && !REMARK.is_match(line)).take(4).collect();
@@ -118,17 +115,19 @@ pub fn wrote(head: &str) -> bool {
         && 2 * first.iter().filter(|line| is_report(line)).count() >= first.len()
 }
 
-pub fn read(mut lines: Table) -> Result<Table> {
+pub fn read(mut lines: Table, options: &ReadOptions) -> Result<Table> {
     let (mut reports, mut finest) = (Vec::new(), HashMap::<String, Detail>::default());
     // A target's second summary under one heading is that of the whole run.
     let mut in_interval: Option<HashSet<String>> = None;
+    let added = Added::of(&lines);
     lines.visit(&mut |record| {
         let line = record.get(0);
-        let found = if line.starts_with('{') { from_json(&parse("fping", line)?) } else { from_text(line) };
+        let json: Value = if line.starts_with('{') { parse("fping", line)? } else { Value::Null };
+        let found = if json.is_null() { from_text(line) } else { from_json(&json) };
         let Some(mut report) = found else {
             if is_heading(line) {
                 in_interval = Some(HashSet::default());
-            } else if !line.starts_with('{') && !REMARK.is_match(line) {
+            } else if json.is_null() && !REMARK.is_match(line) {
                 return Err(Error::Data(format!(
                     "{} is no line of fping's with a time; mend or remove it",
                     quoted(line)
@@ -145,17 +144,27 @@ pub fn read(mut lines: Table) -> Result<Table> {
         if report.detail > *detail {
             *detail = report.detail;
         }
-        reports.push((record.line, report));
+        reports.push((record.line, report, added.cells(&json)));
         Ok(())
     })?;
-    reports.retain(|(_, report)| report.detail == finest[&report.host]);
+    reports.retain(|(_, report, _)| report.detail == finest[&report.host]);
     let mut rows = Rows::default();
-    for (line, Report { time, host, times, .. }) in &reports {
+    for (line, Report { time, host, times, .. }, added) in &reports {
         for rtt in times {
-            rows.push(*line, [time.as_str(), host, rtt, if rtt.is_empty() { "false" } else { "true" }]);
+            let own = [time.as_str(), host, rtt, if rtt.is_empty() { "false" } else { "true" }];
+            rows.push(*line, own.into_iter().chain(added.iter().map(String::as_str)));
         }
     }
-    let time = if reports.iter().any(|(_, report)| !report.time.is_empty()) { "time" } else { "" };
-    let known = Known { tool: Some("fping"), describe: Some(round_trip), ..Known::NOTHING };
-    Ok(described(lines.with_rows([time, "host", "rtt", SUCCESS], rows)?, known))
+    let time = if reports.iter().any(|(_, report, _)| !report.time.is_empty()) { "time" } else { "" };
+    let value = if options.value_column.as_deref() == Some("rttAvg") { "rttAvg" } else { "rtt" };
+    // An added `host` is the machine that fping ran on.
+    let host = if added.0.iter().any(|key| key == "host") { "target" } else { "host" };
+    let known = Known {
+        tool: Some("fping"),
+        service: Some(host),
+        value: Some(value),
+        describe: Some(round_trip),
+        ..Known::NOTHING
+    };
+    Ok(described(lines.with_rows(added.header([time, host, value, SUCCESS]), rows)?, known))
 }

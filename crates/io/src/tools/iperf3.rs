@@ -3,15 +3,16 @@
 use qoscast_core::{Result, Run};
 use serde_json::Value;
 
-use super::{SUCCESS, described, parse, text};
+use super::{Added, SUCCESS, described, parse, text};
 use crate::ReadOptions;
 use crate::table::{Known, Rows, Table};
 
-pub const KEYS: [&str; 3] = ["start", "connected", "system_info"];
+pub const KEYS: [&[&str]; 2] = [&["start", "connected", "system_info"], &["start", "connected", "intervals"]];
 const HEADER: [&str; 7] = ["time", "client", "server", "throughput", "direction", "protocol", SUCCESS];
 
 pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Table> {
     let (mut rows, mut nameless) = (Rows::default(), 0);
+    let added = Added::of(&records);
     records.visit(&mut |record| {
         let test: Value = parse("iperf3", record.get(0))?;
         let (start, end) = (&test["start"], &test["end"]);
@@ -22,8 +23,11 @@ pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Tabl
             false => [local, start["connecting_to"]["host"].as_str().or(remote)],
         };
         let succeeded = test.get("error").is_none();
-        nameless +=
-            usize::from(!succeeded && (server.is_none() || client.is_none() && options.user_id.is_none()));
+        nameless += usize::from(
+            !succeeded
+                && (server.is_none()
+                    || client.is_none() && options.user_id.is_none() && options.user_column.is_none()),
+        );
         let rate = |sum: &str| end[sum]["bits_per_second"].as_f64();
         let reverse = start["test_start"]["reverse"] == 1;
         // A server that sends is not told what arrived, and older versions sum UDP up only once.
@@ -42,7 +46,7 @@ pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Tabl
                 text(protocol),
                 succeeded.to_string(),
             ];
-            rows.push(record.line, cells);
+            rows.push(record.line, cells.into_iter().chain(added.cells(&test)));
         }
         Ok(())
     })?;
@@ -54,10 +58,12 @@ pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Tabl
     }
     let known = Known {
         tool: Some("iperf3"),
+        user: Some(HEADER[1]),
+        service: Some(HEADER[2]),
         time: Some(HEADER[0]),
         value: Some(HEADER[3]),
         describe: Some(|name| Some((name.to_owned(), "bps"))),
         ..Known::NOTHING
     };
-    Ok(described(records.with_rows(HEADER, rows)?, known))
+    Ok(described(records.with_rows(added.header(HEADER), rows)?, known))
 }

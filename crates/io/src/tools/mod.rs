@@ -13,8 +13,11 @@ mod mtr;
 mod nginx;
 mod victoria_metrics;
 
+use std::collections::BTreeSet;
+
 use qoscast_core::{Error, Ids, Result, Run};
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::prometheus::Collection;
 use crate::quantity::Quantity;
@@ -37,18 +40,19 @@ pub(crate) fn open(
     let json: String = head.split_whitespace().collect();
     let has_keys =
         |keys: &[&str]| source.is_json() && keys.iter().all(|key| json.contains(&format!("\"{key}\":")));
-    let table = if has_keys(&victoria_metrics::KEYS) && !has_keys(&["resultType"]) {
+    let has_any = |choices: &[&[&str]]| choices.iter().any(|keys| has_keys(keys));
+    let table = if has_any(&victoria_metrics::KEYS) && !has_keys(&["resultType"]) {
         return victoria_metrics::read(source.into_records()?, series).map(|()| None);
-    } else if has_keys(&atlas::KEYS) {
+    } else if has_any(&atlas::KEYS) {
         atlas::read(source.into_records()?, options)?
-    } else if has_keys(&iperf3::KEYS) {
+    } else if has_any(&iperf3::KEYS) {
         iperf3::read(source.into_records()?, options, run)?
     } else if has_keys(&mtr::KEYS) {
         mtr::read_json(source.into_records()?)?
     } else if k6::wrote_json(&json) {
         k6::read_json(source.into_records()?)?
     } else if fping::wrote(&head) {
-        fping::read(source.into_records()?)?
+        fping::read(source.into_records()?, options)?
     } else {
         let name = source.name().to_owned();
         match source.into_table(&Expected { untitled: influx::is_annotated(&head), ..expected.clone() })? {
@@ -106,6 +110,36 @@ fn parse<T: DeserializeOwned>(tool: &str, text: &str) -> Result<T> {
 
 fn text(cell: Option<impl ToString>) -> String {
     cell.map(|cell| cell.to_string()).unwrap_or_default()
+}
+
+/// The keys that a user has added to a tool's JSON records, such as the client or the time: those at
+/// the top that hold text or a number.
+struct Added(Vec<String>);
+
+impl Added {
+    fn of(records: &Table) -> Self {
+        let objects = records
+            .cells(0)
+            .take(100)
+            .filter_map(|record| serde_json::from_str::<Map<String, Value>>(record).ok());
+        let keys = objects.flatten().filter(|(key, value)| !cell(value).is_empty() && key != "error");
+        Self(keys.map(|(key, _)| key).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// The tool's own columns, and then these. One of the tool's gives way to a namesake.
+    fn header<'a>(&self, own: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let own = own.into_iter().map(|name| if self.0.iter().any(|key| key == name) { "" } else { name });
+        own.map(str::to_owned).chain(self.0.iter().cloned()).collect()
+    }
+
+    fn cells(&self, record: &Value) -> Vec<String> {
+        self.0.iter().map(|key| cell(&record[key])).collect()
+    }
+}
+
+/// The text or the number, if the value is one.
+fn cell(value: &Value) -> String {
+    value.as_str().map_or_else(|| text(value.as_number()), str::to_owned)
 }
 
 /// For round-trip times in milliseconds, in columns with names such as `avg`.

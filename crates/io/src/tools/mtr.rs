@@ -4,10 +4,9 @@ use std::net::IpAddr;
 
 use foldhash::HashMap;
 use qoscast_core::{Error, Result};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{SUCCESS, described, parse, round_trip};
+use super::{Added, SUCCESS, cell, described, parse, round_trip};
 use crate::cell::clean_id;
 use crate::table::{Known, Rows, Table, quoted};
 use crate::{ReadOptions, Texts, names};
@@ -97,32 +96,19 @@ pub fn read_csv(mut table: Table, options: &ReadOptions) -> Result<Table> {
     Ok(described(table.with_rows(table.header.iter().map(String::as_str).chain([SUCCESS]), rows)?, KNOWN))
 }
 
-#[derive(Deserialize)]
-struct Document {
-    report: Report,
-}
-
-#[derive(Deserialize)]
-struct Report {
-    mtr: Ends,
-    hubs: Vec<Map<String, Value>>,
-}
-
-#[derive(Deserialize)]
-struct Ends {
-    src: String,
-    dst: String,
-}
-
 pub fn read_json(records: Table) -> Result<Table> {
-    let table = records.rewrite(["src", "dst", SUCCESS].into_iter().chain(TIMES), |record, rows| {
-        let Report { mtr: Ends { src, dst }, hubs } = parse::<Document>("mtr", record.get(0))?.report;
-        let field = |name: &str| match hubs.last().and_then(|hop| hop.get(name)) {
-            Some(Value::String(text)) => text.clone(),
-            other => super::text(other),
-        };
-        let success = if hubs.is_empty() { "false" } else { reached(&dst, &field("host"), &field(LOSS)) };
-        rows.push(record.line, [src, dst, success.to_owned()].into_iter().chain(TIMES.map(field)));
+    let added = Added::of(&records);
+    let header = added.header(["src", "dst", SUCCESS].into_iter().chain(TIMES));
+    let table = records.rewrite(header, move |record, rows| {
+        let trace: Value = parse("mtr", record.get(0))?;
+        let [src, dst] = ["src", "dst"].map(|end| cell(&trace["report"]["mtr"][end]));
+        let last = trace["report"]["hubs"].as_array().and_then(|hops| hops.last());
+        let field = |name: &str| last.map(|hop| cell(&hop[name])).unwrap_or_default();
+        let success = if last.is_none() { "false" } else { reached(&dst, &field("host"), &field(LOSS)) };
+        rows.push(
+            record.line,
+            [src, dst, success.to_owned()].into_iter().chain(TIMES.map(field)).chain(added.cells(&trace)),
+        );
         Ok(())
     })?;
     Ok(described(table, Known { user: Some("src"), service: Some("dst"), ..KNOWN }))

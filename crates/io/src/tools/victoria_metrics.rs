@@ -8,7 +8,7 @@ use super::parse;
 use crate::prometheus::{Collection, Labels, Sample};
 use crate::table::Table;
 
-pub const KEYS: [&str; 3] = ["metric", "__name__", "values"];
+pub const KEYS: [&[&str]; 2] = [&["metric", "__name__", "values"], &["metric", "values", "timestamps"]];
 
 #[derive(Deserialize)]
 struct Series {
