@@ -28,7 +28,7 @@ def fit(
     progress: Progress = None,
     **options: Unpack[DataOptions],
 ) -> Model:
-    """Learns a model from measurements: a table, or one or more files.
+    """Learns a model from measurements: a table, or one or more files, model files among them.
 
     The columns are found by their names, as `qoscast fit` finds them. `users` and `services` are
     tables or files of attributes. The same seed gives the same model at any number of threads.
@@ -44,7 +44,9 @@ def fit(
 
 def load(path: Path) -> Model:
     """Reads a file from `Model.save` or `qoscast fit`."""
-    return Model(_native.Model.load(path), Origin().with_inputs(path, {}))
+    with calling(0, None, None) as call:
+        native = _native.Model.load(path, call)
+    return Model(native, Origin().with_inputs(path, {}))
 
 
 def evaluate(
@@ -56,6 +58,7 @@ def evaluate(
     density_of: Literal["all", "observed"] = "all",
     folds: int | None = None,
     last_slices: int | None = None,
+    replay: bool = False,
     rounds: int = 1,
     better: Better | None = None,
     preset: Preset = "default",
@@ -67,8 +70,8 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """Scores models on rows that they have not seen: the list of `qoscast evaluate --json`.
 
-    Give one of `test`, `density`, `folds` and `last_slices`. With none, a random fifth is held out
-    or, where the data has time, the last tenth of the slices. A simple baseline is always included.
+    Give one of `test`, `density`, `folds`, `last_slices` and `replay`. With none, a random fifth is
+    held out, and data with time is replayed. A simple baseline is always included.
     """
     choice = encode(
         model=[model] if isinstance(model, str) else model, preset=preset, settings=settings or {}
@@ -78,6 +81,7 @@ def evaluate(
         density_of=density_of,
         folds=folds,
         last_slices=last_slices,
+        replay=replay,
         rounds=rounds,
         better=better,
     )

@@ -149,6 +149,16 @@ class Model:
             )
         return self._with_own_ids(table, ("user", "service"))
 
+    def incidents(self, *, all: bool = False, better: Better | None = None) -> list[dict[str, Any]]:
+        """What is off and whose fault it is: the list of `qoscast incidents --json`.
+
+        Without `all`, only those that last.
+        """
+        with calling(0, None, None) as call:
+            text = self._native.incidents(encode(all=all, better=better), call)
+        incidents: list[dict[str, Any]] = json.loads(text)
+        return incidents
+
     def plan(
         self,
         budget: int,

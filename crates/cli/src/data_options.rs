@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qoscast::io::{
-    Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like, read_dataset,
-};
+use qoscast::io::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like};
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
 
 /// Accepts the names of `choices`.
@@ -131,14 +129,14 @@ impl DataOptions {
 
     /// Reads DATA, and says in one line how it was understood.
     pub fn read(&self, sources: &[String], like: Option<Conventions>, run: &Run) -> Result<Dataset> {
-        let (data, report) = read_dataset(sources, &self.read_options(like), run)?;
-        run.notice(report.one_line());
+        let (data, report) = qoscast::read_data(sources, &self.read_options(like), run)?;
+        report.iter().for_each(|report| run.notice(report.one_line()));
         Ok(data)
     }
 
     /// The model in the file, which also knows the entities of `--users` and `--services`.
     pub fn load_model(&self, path: &Path, run: &Run) -> Result<Model> {
-        let model = Model::load(path)?;
+        let model = Model::open(path, run)?;
         let read = |path: &Option<PathBuf>, side| match path {
             Some(path) => read_attributes_like(path, side, &model.conventions(), run),
             None => Ok(Entities::default()),

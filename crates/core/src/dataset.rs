@@ -32,7 +32,7 @@ impl Side {
     }
 }
 
-/// A question: one user, one service and one time slice (0 where the data has no time).
+/// What a point model is asked: one user, one service and one time slice (0 without time).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cell {
     pub user: u32,
@@ -41,11 +41,6 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// In place of a user or service of which nothing is known.
-    pub const UNKNOWN: u32 = u32::MAX;
-    /// In place of a time: "from now on".
-    pub const FUTURE: u32 = u32::MAX;
-
     #[inline]
     pub fn entity(&self, side: Side) -> u32 {
         match side {
@@ -63,7 +58,6 @@ pub struct Row {
     pub service: u32,
     /// The slice; 0 where the data has no time.
     pub time: u32,
-    /// From 0 to [`Row::MAX_VALUE`], or [`Row::FAILED`].
     pub value: f32,
 }
 
@@ -72,11 +66,6 @@ impl Row {
     pub const FAILED: f32 = f32::INFINITY;
     /// Leaves room to square and sum values in `f32`.
     pub const MAX_VALUE: f32 = 1e15;
-
-    #[inline]
-    pub fn failed(&self) -> bool {
-        self.value == Self::FAILED
-    }
 
     #[inline]
     pub fn cell(&self) -> Cell {

@@ -80,6 +80,34 @@ impl Distribution {
         Self { knots }
     }
 
+    /// With this `chance`, every value is `factor` times as large.
+    pub fn scale(&mut self, factor: f32, chance: f32) {
+        let scaled = |value: f32| (value * factor).min(2.0 * crate::Observation::MAX_VALUE);
+        let moved = Self { knots: self.knots.iter().map(|&(value, p)| (scaled(value), p)).collect() };
+        let mut values = Vec::from_iter(self.knots.iter().chain(&moved.knots).map(|knot| knot.0));
+        values.sort_by(f32::total_cmp);
+        values.dedup();
+        let knots = values.into_iter().flat_map(|value| {
+            let mixed =
+                |of: fn(&Self, f32) -> f32| chance * of(&moved, value) + (1.0 - chance) * of(self, value);
+            [Self::chance_below, Self::chance_at_most].map(|of| (value, mixed(of).min(1.0)))
+        });
+        self.knots = knots.collect();
+    }
+
+    /// Moves every value to the nearest of `allowed`, which rise.
+    pub fn round_to(&mut self, allowed: &[f32]) {
+        let (mut knots, mut reached) = (Vec::new(), 0.0);
+        for (index, &value) in allowed.iter().enumerate() {
+            let next = allowed.get(index + 1).map_or(1.0, |next| self.chance_at_most(0.5 * (value + next)));
+            if next > reached {
+                knots.extend([(value, reached), (value, next)]);
+                reached = next;
+            }
+        }
+        self.knots = knots;
+    }
+
     /// Becomes the mixture of `base` and point masses at `samples`, which are (value, weight) and
     /// sorted by value.
     pub fn set_mixture(&mut self, base: &Self, base_weight: f32, samples: &[(f32, f32)]) {
@@ -119,6 +147,15 @@ mod tests {
         assert_eq!((d.median(), d.mean(), d.quantile(0.25)), (3.0, 3.0, 1.5));
         assert_eq!([-1.0, 1.5, 7.0].map(|x| d.chance_at_most(x)), [0.0, 0.25, 1.0]);
         assert!((d.spread() - 1.0).abs() < 1e-6);
+    }
+
+    #[test]
+    fn scaling_by_chance_mixes_both_levels() {
+        let mut d = Distribution { knots: vec![(1.0, 0.0), (2.0, 1.0)] };
+        d.scale(10.0, 0.75);
+        assert_eq!((d.chance_at_most(5.0), d.quantile(0.625)), (0.25, 15.0));
+        d.round_to(&[2.0, 12.0, 18.0]);
+        assert_eq!([0.2, 0.6, 0.7].map(|level| d.quantile(level)), [2.0, 12.0, 18.0]);
     }
 
     #[test]

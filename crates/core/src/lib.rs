@@ -3,6 +3,7 @@
 
 mod access;
 mod atomic;
+pub mod auto;
 mod dataset;
 mod distribution;
 mod early_stop;
@@ -36,7 +37,7 @@ pub use error::{Error, Result};
 pub use features::{Features, KeyTable, Role};
 pub use history::{History, Sample};
 pub use ids::Ids;
-pub use model::{Config, Forecaster, Input, Predictor, Shape, Training, World};
+pub use model::{Config, Forecaster, Input, IsOrdinary, Predictor, Shape, Training, World};
 pub use names::Better;
 pub use observation::{LogPosition, Observation, Query, describe_duplicates, remove_duplicates};
 pub use printable::{printable, printable_lines};

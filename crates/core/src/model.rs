@@ -6,7 +6,10 @@
 
 use rayon::prelude::*;
 
-use crate::{Cell, Distribution, Error, Features, History, Reader, Result, Row, Run, Settings, Side, Writer};
+use crate::{
+    Cell, Distribution, Error, Features, History, Query, Reader, Result, Row, Run, Sample, Settings, Side,
+    Timeline, Writer,
+};
 
 /// The size of the index spaces. Some users, services and slices may have no training row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -121,24 +124,21 @@ pub struct World<'a> {
     /// Indexed by [`Side`].
     pub features: [&'a Features; 2],
     pub history: &'a History,
-    /// 0 where the data has no time.
-    pub slices: u32,
+    /// `None` where the fitted data has no time.
+    pub timeline: Option<Timeline>,
 }
+
+/// Whether a user's sample was taken in ordinary times, and not in an incident.
+pub type IsOrdinary<'a> = &'a (dyn Fn(u32, &Sample) -> bool + Sync);
 
 /// A fitted model that answers with distributions, in the data's own unit.
 pub trait Forecaster: Send + Sync {
-    /// Calls `answer` once per cell, in order, on one thread. Cells may hold [`Cell::UNKNOWN`],
-    /// entities that came after the fit, and times after the last slice.
-    fn forecast(&self, world: &World, cells: &[Cell], answer: &mut dyn FnMut(&Distribution));
+    /// Calls `answer` once per query, in order, on one thread. Queries may hold [`Query::UNKNOWN`],
+    /// entities that came after the fit, and any time.
+    fn forecast(&self, world: &World, queries: &[Query], answer: &mut dyn FnMut(&Distribution));
 
-    /// A copy that has learnt `rows`. `after` is `before` with those rows in its history.
-    fn update(
-        &self,
-        _before: &World,
-        _after: &World,
-        _rows: &[Row],
-        _run: &Run,
-    ) -> Result<Box<dyn Forecaster>> {
+    /// A copy that has learnt what the history of `world` has gained.
+    fn update(&self, _world: &World, _is_ordinary: IsOrdinary, _run: &Run) -> Result<Box<dyn Forecaster>> {
         Err(Error::Unsupported("this model cannot be updated".into()))
     }
 

@@ -1,7 +1,8 @@
 //! The model file: safetensors, with one JSON manifest in its metadata.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::path::Path;
 
 use safetensors::SafeTensors;
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -12,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Error, Result, Store};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const METADATA_KEY: &str = "qoscast";
 const HEADER_LENGTH_BYTES: usize = 8;
 
@@ -67,9 +68,30 @@ pub fn write(manifest: &impl Serialize, store: &Store, out: &mut dyn Write) -> s
     arrays.iter().try_for_each(|(_, (_, range))| out.write_all(&store.bytes[range.clone()]))
 }
 
+/// Identifies a file by all its bytes.
+pub fn digest(bytes: &[u8]) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
+}
+
 /// Whether a file that begins with `start` is meant as a model rather than as measurements.
 pub fn looks_like_model(start: &[u8]) -> bool {
     matches!(start, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+}
+
+pub fn is_model_file(path: &Path) -> bool {
+    let mut start = [0; 9];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && looks_like_model(&start)
+}
+
+/// Whether `bytes` are a model file of the format that is written now.
+pub fn is_current(bytes: &[u8]) -> bool {
+    let version = || {
+        let (_, metadata) = SafeTensors::read_metadata(bytes).ok()?;
+        serde_json::from_str::<Version>(metadata.metadata().as_ref()?.get(METADATA_KEY)?).ok()
+    };
+    version().is_some_and(|version| version.format_version == u64::from(FORMAT_VERSION))
 }
 
 pub fn read<M: DeserializeOwned>(bytes: Vec<u8>) -> Result<(M, Store)> {
@@ -94,7 +116,7 @@ pub fn read<M: DeserializeOwned>(bytes: Vec<u8>) -> Result<(M, Store)> {
         let (from, to) = info.data_offsets;
         (name, (info.dtype, start + from..start + to))
     });
-    let store = Store { arrays: arrays.collect(), bytes };
+    let store = Store { format_version: envelope.format_version, arrays: arrays.collect(), bytes };
     if format_version == 0 || checksum(&envelope.manifest, &store) != envelope.checksum {
         return Err(Error::damaged("altered: its checksum does not match"));
     }

@@ -24,6 +24,14 @@ impl Observation {
     pub const FAILED: f32 = f32::INFINITY;
     /// Leaves room to square and sum values in `f32`.
     pub const MAX_VALUE: f32 = 1e15;
+    /// Later than any time that a reader or a server takes, and far from overflowing.
+    pub const LATEST_TIME: i64 = 1 << 50;
+
+    /// Whether its time and value are in range.
+    pub fn is_valid(&self) -> bool {
+        (0..=Self::LATEST_TIME).contains(&{ self.time })
+            && ((0.0..=Self::MAX_VALUE).contains(&self.value) || self.failed())
+    }
 
     #[inline]
     pub fn failed(&self) -> bool {
@@ -46,13 +54,15 @@ impl Observation {
 pub struct Query {
     pub user: u32,
     pub service: u32,
-    /// As in an [`Observation`].
+    /// As in an [`Observation`], or [`Self::PRESENT`].
     pub time: i64,
 }
 
 impl Query {
     /// In place of a user or service of which nothing is known.
     pub const UNKNOWN: u32 = u32::MAX;
+    /// In place of a time: the next probe.
+    pub const PRESENT: i64 = i64::MAX;
 
     #[inline]
     pub fn entity(&self, side: Side) -> u32 {
@@ -74,6 +84,18 @@ pub struct LogPosition {
 impl LogPosition {
     /// The column of an export in which each row has its position, as `STORE:NUMBER`.
     pub const COLUMN: &str = "qoscast_log";
+
+    const FILE: &str = "file ";
+
+    /// A model file of format 1 recorded no position. A store that served it knows it by its digest.
+    pub fn of_file(digest: &str) -> Self {
+        Self { store: format!("{}{digest}", Self::FILE), rows: 0 }
+    }
+
+    /// The digest that [`Self::of_file`] was given.
+    pub fn file(&self) -> Option<&str> {
+        self.store.strip_prefix(Self::FILE)
+    }
 
     /// Moves `positions`, which has one entry for each store, on to this one.
     pub fn add_to(&self, positions: &mut Vec<Self>) {

@@ -24,15 +24,22 @@ macro_rules! elements {
     };
 }
 
-elements!(u8 => U8, u32 => U32, u64 => U64, half::f16 => F16, f32 => F32);
+elements!(u8 => U8, u32 => U32, u64 => U64, i64 => I64, half::f16 => F16, f32 => F32);
 
 #[derive(Debug, Default)]
 pub struct Store {
+    /// Of the file that it was read from.
+    pub format_version: u32,
     pub(crate) bytes: Vec<u8>,
     pub(crate) arrays: BTreeMap<String, (Dtype, Range<usize>)>,
 }
 
 impl Store {
+    /// That of the file that it was read from.
+    pub fn digest(&self) -> String {
+        crate::model_file::digest(&self.bytes)
+    }
+
     pub fn writer(&mut self) -> Writer<'_> {
         Writer { store: self, prefix: String::new() }
     }
@@ -58,6 +65,11 @@ impl Writer<'_> {
         self.store.bytes.extend_from_slice(bytemuck::cast_slice(values));
         let entry = (T::DTYPE, start..self.store.bytes.len());
         self.store.arrays.insert(format!("{}{name}", self.prefix), entry);
+    }
+
+    /// For plain structures whose size is a multiple of four bytes.
+    pub fn put_records<T: Pod>(&mut self, name: &str, records: &[T]) {
+        self.put::<u32>(name, bytemuck::cast_slice(records));
     }
 
     /// For small structured values. They must hold no NaN or infinity, which JSON lacks.
@@ -87,6 +99,10 @@ impl<'a> Reader<'a> {
 
     pub fn get<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         Ok(bytemuck::pod_collect_to_vec(self.bytes(name, T::DTYPE)?))
+    }
+
+    pub fn get_records<T: Pod>(&self, name: &str) -> Result<Vec<T>> {
+        Ok(bytemuck::pod_collect_to_vec(self.bytes(name, Dtype::U32)?))
     }
 
     /// An array whose length must be the product of `shape`.

@@ -99,6 +99,10 @@ impl Timeline {
         Self::covering(runs.kind, *range.start(), *range.end(), step)
     }
 
+    pub fn is_valid(&self) -> bool {
+        self.step >= 1 && (1..=Self::MAX_SLICES).contains(&self.slices)
+    }
+
     /// Slices numbered from 0.
     pub fn numbered(slices: u32) -> Self {
         Self { kind: TimeKind::Slice, origin: 0, step: 1, slices }

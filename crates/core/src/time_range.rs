@@ -29,6 +29,12 @@ impl TimeRuns {
         all
     }
 
+    pub fn is_valid(&self) -> bool {
+        self.runs.iter().all(|(&first, &(last, count))| {
+            [0, first, last, Observation::LATEST_TIME].is_sorted() && count > 0
+        })
+    }
+
     /// The shortest gap that can set a stray apart, and one that no real log has.
     fn gaps(&self) -> (i64, i64) {
         match self.kind {

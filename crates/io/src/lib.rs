@@ -30,7 +30,7 @@ mod wsdream;
 pub use attributes::{read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids};
 pub use cell::{clean_id, parse_moment, parse_value};
 pub use fetch::PublicData;
-pub use measure::{read_dataset, read_dataset_from_arrow};
+pub use measure::{read_dataset, read_dataset_from_arrow, slice_length};
 pub use names::side_prefix;
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero};
 pub use pairs::{PairBatch, PairReader};

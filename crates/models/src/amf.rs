@@ -24,7 +24,7 @@ const SAMPLE: usize = 10_000;
 pub struct Amf {
     pub rank: usize,
     /// The decay of a vector at each step. `None` chooses it on held-out rows.
-    #[serde(with = "crate::auto")]
+    #[serde(with = "qoscast_core::auto")]
     pub lambda: Option<f32>,
     /// Passes over each slice.
     pub epochs: usize,

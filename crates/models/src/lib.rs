@@ -1,7 +1,6 @@
-//! The prediction models of qoscast that need no autodiff.
+//! The papers' models and the baselines that need no autodiff.
 
 pub mod amf;
-mod auto;
 pub mod clus;
 mod common;
 pub mod factorisation;
@@ -11,9 +10,7 @@ pub mod ldif;
 mod lists;
 pub mod means;
 pub mod neighbourhood;
-mod simd;
 #[cfg(test)]
 mod testing;
 pub mod tltc;
-pub mod variational;
 pub mod vivaldi;

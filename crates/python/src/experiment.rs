@@ -10,9 +10,9 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pyo3_arrow::PyArray;
-use qoscast::experiment::outside::{Answers, Outside, attributes_table, pairs_table, training_table};
-use qoscast::experiment::{self, Job, Options, Record, Setup, Suite};
 use qoscast::{Cell, Dataset, Error, Result, Run, Side};
+use qoscast_experiment::outside::{Answers, Outside, attributes_table, pairs_table, training_table};
+use qoscast_experiment::{self as experiment, Job, Options, Record, Setup, Suite};
 
 use crate::call::Call;
 use crate::errors::{from_json, raise, to_json};

@@ -88,8 +88,8 @@ impl Model {
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| qoscast::Model::load(&path)).map(Self).map_err(raise)
+    fn load(py: Python, path: PathBuf, call: &Call) -> PyResult<Self> {
+        call.run(py, move |run| qoscast::Model::open(&path, run).map(Self))
     }
 
     #[staticmethod]
@@ -161,6 +161,9 @@ impl Model {
         if let Some(rates) = answer.failure_rate {
             fields.set_item("failure_rate", rates[0])?;
         }
+        if let Some(times) = answer.last_measured {
+            fields.set_item("last_measured", times[0].map(|time| time.to_string()))?;
+        }
         Ok(fields)
     }
 
@@ -193,9 +196,21 @@ impl Model {
                 table.number("failure_rate", numbers(|one| one.failure_rate));
             }
             table.text("basis", all.iter().map(|one| one.basis.as_str()).collect());
+            if model.time_kind().is_some() {
+                table.text("note", all.iter().map(|one| one.note.as_deref().unwrap_or("")).collect());
+                table.text(
+                    "last_measured",
+                    all.iter().map(|one| one.last_measured.clone().flatten().unwrap_or_default()).collect(),
+                );
+            }
             Ok(to_batch(table))
         })?;
         to_python(py, vec![batch])
+    }
+
+    fn incidents(&self, py: Python, request: &str, call: &Call) -> PyResult<String> {
+        let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
+        call.run(py, move |run| Ok(to_json(&model.incidents(&request, run)?)))
     }
 
     fn plan(&self, py: Python, candidates: Input, budget: &str, call: &Call) -> PyResult<Py<PyAny>> {
@@ -231,6 +246,7 @@ struct Design {
     density_of: Denominator,
     folds: Option<u32>,
     last_slices: Option<u32>,
+    replay: bool,
     rounds: u32,
     better: Option<Better>,
 }
@@ -247,7 +263,10 @@ pub fn evaluate(
     let (models, design): (_, Design) = (specs(choice)?, from_json(design).map_err(raise)?);
     call.run(py, move |run| {
         let data = data.dataset(None, run)?;
+        let several = || Error::Usage("give only one of test, density, folds, last_slices and replay".into());
         let holdout = match (test, design.density, design.folds, design.last_slices) {
+            (None, None, None, None) if design.replay => Holdout::Replay,
+            _ if design.replay => return Err(several()),
             (None, None, None, None) => Holdout::Auto,
             (Some(test), None, None, None) => {
                 Holdout::Test(Box::new(test.dataset(Some((&data).into()), run)?))
@@ -255,7 +274,7 @@ pub fn evaluate(
             (None, Some(shares), None, None) => Holdout::Densities(shares, design.density_of),
             (None, None, Some(folds), None) => Holdout::Folds(folds),
             (None, None, None, Some(count)) => Holdout::LastSlices(count),
-            _ => return Err(Error::Usage("give only one of test, density, folds and last_slices".into())),
+            _ => return Err(several()),
         };
         let request =
             qoscast::evaluate::Request { models, holdout, rounds: design.rounds, better: design.better };

@@ -12,6 +12,7 @@ use crate::tables::{Input, array, batch};
 const BASES: [Basis; 4] = [Basis::Measured, Basis::Inferred, Basis::Attributes, Basis::Prior];
 
 fn answer_columns(answers: Predictions, levels: &[f32]) -> Vec<(String, ArrayRef)> {
+    let last_measured = answers.last_measured_texts();
     let numbers = |name: &str, values| (name.to_owned(), array(Values::Number(values)));
     let mut columns = vec![numbers("prediction", answers.prediction), numbers("mean", answers.mean)];
     let quantiles = levels.iter().zip(answers.quantiles);
@@ -20,6 +21,7 @@ fn answer_columns(answers: Predictions, levels: &[f32]) -> Vec<(String, ArrayRef
     let names = Arc::new(StringArray::from_iter_values(BASES.map(Basis::as_str)));
     columns.push(("basis".into(), Arc::new(DictionaryArray::new(codes, names))));
     columns.extend(answers.failure_rate.map(|rates| numbers("failure_rate", rates)));
+    columns.extend(last_measured.map(|times| ("last_measured".into(), array(Values::Text(times)))));
     columns
 }
 

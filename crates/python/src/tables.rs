@@ -100,10 +100,13 @@ impl Input {
         let options = ReadOptions { like, users, services, ..self.options.clone() };
         let (data, report) = match &self.rows {
             None => return Err(Error::Usage("give a table or a file of measurements".into())),
-            Some(Source::Table(table)) => io::read_dataset_from_arrow(table.clone(), tables, &options, run)?,
+            Some(Source::Table(table)) => {
+                let (data, report) = io::read_dataset_from_arrow(table.clone(), tables, &options, run)?;
+                (data, Some(report))
+            }
             Some(Source::Files(paths)) => {
                 let paths: Vec<String> = paths.iter().map(|path| path.to_string_lossy().into()).collect();
-                let (mut data, report) = io::read_dataset(&paths, &options, run)?;
+                let (mut data, report) = qoscast::read_data(&paths, &options, run)?;
                 for (side, entities) in Side::BOTH.into_iter().zip([&mut data.users, &mut data.services]) {
                     if tables[side as usize].is_some() {
                         Arc::make_mut(entities).merge(&self.attributes(side, run)?);
@@ -112,7 +115,7 @@ impl Input {
                 (data, report)
             }
         };
-        if report.skipped > 0 || report.pile_up.is_some() {
+        if let Some(report) = report.filter(|report| report.skipped > 0 || report.pile_up.is_some()) {
             run.notice(report.one_line());
         }
         Ok(data)

@@ -14,13 +14,14 @@
 //! ```
 
 pub mod evaluate;
-pub mod experiment;
+pub mod incidents;
 mod model;
 pub mod plan;
 mod point;
 pub mod recommend;
 pub mod registry;
 mod simulate;
+mod sources;
 mod strangers;
 pub mod table;
 
@@ -30,6 +31,7 @@ pub use qoscast_core::{
     Better, Cell, Dataset, Entities, Error, Moment, Observation, Query, Result, Row, Run, Side,
 };
 pub use registry::ModelSpec;
-pub use simulate::{Network, Simulation};
+pub use simulate::{Network, SimulatedIncident, Simulation};
+pub use sources::read_data;
 use strangers::Strangers;
 pub use {qoscast_core as core, qoscast_io as io, qoscast_models as models};

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use qoscast_core::{Cell, Error, Result, Run, Side};
+use qoscast_core::{Error, Query, Result, Run, Side};
 use qoscast_io::PairReader;
 use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
@@ -46,7 +46,7 @@ pub struct Probe {
 }
 
 struct Scored {
-    cell: Cell,
+    cell: Query,
     spread: f32,
     prediction: f32,
     basis: Basis,
@@ -100,7 +100,7 @@ impl Model {
         {
             let number = self.find(side, id);
             strangers.count(side, id, number);
-            if number == Cell::UNKNOWN {
+            if number == Query::UNKNOWN {
                 new[side as usize].ids.intern(&qoscast_io::clean_id(id));
             }
         }
@@ -114,10 +114,10 @@ impl Model {
 
     /// Every pair of a small matrix. Of a large one, a sample that is drawn in two rounds: the
     /// first finds the users and services with wide distributions, and the second favours them.
-    fn shortlist(&self, request: &Request, run: &Run) -> Result<Vec<Cell>> {
+    fn shortlist(&self, request: &Request, run: &Run) -> Result<Vec<Query>> {
         let [users, services] = Side::BOTH.map(|side| self.entities(side).len());
-        let time = self.slice(None)?;
-        let cell = |user: usize, service: usize| Cell { user: user as u32, service: service as u32, time };
+        let time = Query::PRESENT;
+        let cell = |user: usize, service: usize| Query { user: user as u32, service: service as u32, time };
         let size = (request.budget * SCORED_PER_PROBE).max(FEWEST_SCORED);
         if users * services <= size {
             return Ok((0..users * services).map(|i| cell(i / services, i % services)).collect());
@@ -127,7 +127,7 @@ impl Model {
             0 => cell(i / 2 % users, rng.random_range(0..services)),
             _ => cell(rng.random_range(0..users), i / 2 % services),
         });
-        let mut cells: Vec<Cell> = survey.collect();
+        let mut cells: Vec<Query> = survey.collect();
         let spreads = self.map_answers(&cells, run, |answer| f64::from(answer.distribution.spread()))?;
         let typical = (spreads.iter().sum::<f64>() / spreads.len() as f64).max(1e-30);
         let [by_user, by_service] = Side::BOTH.map(|side| {
@@ -143,9 +143,10 @@ impl Model {
         Ok(cells)
     }
 
-    fn score(&self, mut cells: Vec<Cell>, request: &Request, run: &Run) -> Result<Vec<Scored>> {
+    fn score(&self, mut cells: Vec<Query>, request: &Request, run: &Run) -> Result<Vec<Scored>> {
         let first_recent = self.timeline().map_or(0, |timeline| {
-            timeline.slices.saturating_sub(request.recent.unwrap_or((timeline.slices / 4).clamp(1, 24)))
+            let recent = request.recent.unwrap_or((timeline.slices / 4).clamp(1, 24));
+            timeline.start_of(timeline.slices.saturating_sub(recent)).at
         });
         cells.retain(|cell| {
             let latest = self.history().of_pair(cell.user, cell.service).last();
@@ -153,7 +154,7 @@ impl Model {
                 && !self.is_same_machine(cell.user, cell.service)
         });
         // A symmetric pair is worth one probe, in either direction.
-        let key = |cell: &Cell| match self.is_symmetric() {
+        let key = |cell: &Query| match self.is_symmetric() {
             true => (cell.user.min(cell.service), cell.user.max(cell.service)),
             false => (cell.user, cell.service),
         };

@@ -1,9 +1,10 @@
 //! Every model, by name. The CLI, the server and the Python package all use this list.
 
 use qoscast_core::settings::{Preset, resolve, to_json};
-use qoscast_core::{Config, Error, Forecaster, Reader, Result, Run, Settings, World};
+use qoscast_core::{Config, Error, Forecaster, Observation, Reader, Result, Run, Settings, World};
+use qoscast_live::{Live, Network, TrainingPlan};
 use qoscast_models as models;
-use qoscast_models::variational::{self, Variational};
+use qoscast_variational::{self as variational, Variational};
 use serde_json::Value;
 
 use crate::point::PointModel;
@@ -170,6 +171,17 @@ impl ModelSpec {
     /// Every setting, as a JSON object.
     pub fn settings(&self) -> &Value {
         &self.settings
+    }
+
+    /// The live state of a model that adapts, which trains in step with the model itself.
+    pub(crate) fn fit_live(&self, network: &Network, rows: &[Observation], run: &Run) -> Result<Live> {
+        let own: Variational = typed(&self.settings)?;
+        let single = Variational { members: Some(1), steps: own.steps.div_ceil(2), ..own.clone() };
+        let plan = TrainingPlan {
+            effort: own.steps as f64 / Variational::default().steps as f64,
+            fit_part: &|world| Ok(Box::new(single.fit(world, &run.silent())?)),
+        };
+        Live::fit(network, rows, &plan, run)
     }
 
     pub(crate) fn fit(&self, world: &World, run: &Run) -> Fitted {

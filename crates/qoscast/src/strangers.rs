@@ -1,4 +1,4 @@
-use qoscast_core::{Cell, Run, Side};
+use qoscast_core::{Query, Run, Side};
 
 /// Counts the ids of a question that the model does not know, to warn when they are most of them.
 #[derive(Debug, Default)]
@@ -12,7 +12,7 @@ impl Strangers {
     /// `number` is what [`crate::Model::find`] gave for `id`.
     pub(crate) fn count(&mut self, side: Side, id: &str, number: u32) {
         self.asked[side as usize] += 1;
-        if number == Cell::UNKNOWN {
+        if number == Query::UNKNOWN {
             self.unknown[side as usize] += 1;
             self.example[side as usize].get_or_insert_with(|| id.to_owned());
         }

@@ -1,13 +1,12 @@
 //! What has to hold of a measurement before it is stored, so that applying it cannot fail.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use qoscast::core::{TimeKind, Timeline};
-use qoscast::{Cell, Entities, Model, Moment, Side};
+use foldhash::HashMap;
+use qoscast::core::TimeKind;
+use qoscast::{Entities, Model, Moment, Query, Side};
 
 use crate::limits;
 use crate::problem::{Outcome, Problem};
-use crate::store::Store;
+use crate::store::{Measurement, Store};
 
 pub struct Intake {
     pub store: Store,
@@ -44,7 +43,7 @@ impl Newcomers {
             .into_iter()
             .flat_map(|side| attributes[side as usize].ids.names().map(move |id| (side, id)));
         for (side, id) in ids.chain(described) {
-            if model.find(side, id) == Cell::UNKNOWN && self.0[side as usize].ids.find(id).is_none() {
+            if model.find(side, id) == Query::UNKNOWN && self.0[side as usize].ids.find(id).is_none() {
                 fresh.0[side as usize].ids.intern(id);
             }
         }
@@ -87,33 +86,57 @@ pub fn too_many_names(side: Side) -> Problem {
     Problem::too_large(format!("{}s", side.noun()), message)
 }
 
-pub fn now() -> Moment {
-    let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Moment { kind: TimeKind::Instant, at: since_1970.as_millis() as i64 }
+/// The time that the server counts as now. A model file's own newest time may be later.
+pub fn present(model: &Model) -> Moment {
+    match model.timeline().map(|timeline| timeline.kind) {
+        Some(kind) => Moment { kind, at: model.present() },
+        None => Moment::now(),
+    }
 }
 
-/// The time to store. One stray time would make all true measurements look old, so it is refused.
-pub fn stored_time(given: Option<Moment>, timeline: Option<Timeline>, now: Moment) -> Outcome<Moment> {
-    let Some(line) = timeline else { return Ok(given.unwrap_or(now)) };
-    let last = line.start_of(line.slices - 1).at;
-    let (present, leeway) = match line.kind {
-        TimeKind::Instant => (last.max(now.at), limits::MILLISECONDS_AHEAD),
-        TimeKind::Slice => (last, limits::SLICES_AHEAD),
+/// The time to store. An instant that is yet to come is stored as `present`, so that it moves nothing.
+pub fn stored_time(given: Option<Moment>, model: &Model, present: Moment) -> Outcome<Moment> {
+    let time =
+        given.filter(|time| model.timeline().is_some() || time.kind == present.kind).unwrap_or(present);
+    let at = time.of_kind(present.kind).map_err(Problem::of("time"))?;
+    let (leeway, latest) = match present.kind {
+        TimeKind::Instant => (limits::MILLISECONDS_AHEAD, present.at),
+        TimeKind::Slice => (limits::SLICES_AHEAD, at),
     };
-    let present = Moment { kind: line.kind, at: present };
-    let time = given.unwrap_or(present);
-    time.of_kind(line.kind).map_err(Problem::of("time"))?;
-    if time.at > present.at.saturating_add(leeway) {
-        return Err(Problem::invalid("time", format!("{time} is too far after {present}; check the clock")));
+    if at > present.at.saturating_add(leeway) {
+        Err(Problem::invalid("time", format!("{time} is too far after {present}; check the clock")))
+    } else if at < 0 {
+        Err(Problem::invalid("time", format!("{time} is before 1970; check the clock")))
+    } else {
+        Ok(Moment { at: at.min(latest), ..time })
     }
-    match Timeline::covering(line.kind, line.origin.min(time.at), last.max(time.at), line.step) {
-        Ok(_) => Ok(time),
-        Err(_) => Err(Problem::invalid(
-            "time",
-            format!(
-                "{time} is too far from the model's {}; check it, or refit on recent data",
-                line.start_of(0)
-            ),
-        )),
+}
+
+impl Intake {
+    /// Leaves out the rows that the model file or another batch has brought, with the same pair,
+    /// stated time and value. Between two batches with keys, equal rows are true repeats.
+    pub fn without_duplicates<'a>(
+        &self,
+        rows: Vec<Measurement<'a>>,
+        has_key: bool,
+        model: &Model,
+    ) -> Outcome<Vec<Measurement<'a>>> {
+        let (mut fresh, mut dropped) = (Vec::with_capacity(rows.len()), HashMap::default());
+        for row in rows {
+            if row.stated_time.is_some() {
+                let (stored, with_key) = self.store.copies(&row)?;
+                let brought = stored.max(row.copies_in(model)) - if has_key { with_key } else { 0 };
+                if brought > 0 {
+                    let key = (row.user.clone(), row.service.clone(), row.stated_time, row.value.to_bits());
+                    let dropped: &mut usize = dropped.entry(key).or_default();
+                    if *dropped < brought {
+                        *dropped += 1;
+                        continue;
+                    }
+                }
+            }
+            fresh.push(row);
+        }
+        Ok(fresh)
     }
 }

@@ -15,9 +15,9 @@ pub const ATTRIBUTE_NAMES: usize = 32;
 pub const DEFAULT_NEW_IDS: usize = 100_000;
 /// Measurements are refused while so many are stored and not yet applied.
 pub const BACKLOG: i64 = 1_000_000;
-/// How far a time may lie ahead of the model's last slice, where slices are numbered.
+/// How far a time may lie ahead of the model's newest, where slices are numbered.
 pub const SLICES_AHEAD: i64 = 10_000;
-/// How far a time may lie ahead of both the clock and the model's last slice.
+/// How far a time may lie ahead of both the clock and the model's newest.
 pub const MILLISECONDS_AHEAD: i64 = 24 * 3_600_000;
 /// How long a body may take to arrive, and a request in flight to finish at shutdown.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,16 +1,20 @@
 //! A model file with a part of the store applied to it.
 
-use std::sync::OnceLock;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
+use qoscast::core::model_file;
 use qoscast::{Error, Model, Result, Run, Side};
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Options;
-use crate::store::{Position, Store};
+use crate::store::{self, Position, Store};
 
 #[derive(Clone)]
 pub struct Served {
     pub model: Model,
+    /// The model as its file has it, and whether that took a conversion which is not saved yet.
+    loaded: Arc<Model>,
+    newly_converted: bool,
     /// The digest of the model file.
     pub file: String,
     /// How many stored measurements the file itself contains.
@@ -20,7 +24,7 @@ pub struct Served {
 }
 
 fn prepared(model: &Model, options: &Options) -> Model {
-    let model = model.with_attributes(&options.attributes[0], &options.attributes[1]);
+    let model = model.with_attributes(&options.attributes[0], &options.attributes[1]).following_clock();
     // The first look-up builds an index, which no request should wait for.
     for side in Side::BOTH {
         model.find(side, "");
@@ -29,17 +33,28 @@ fn prepared(model: &Model, options: &Options) -> Model {
 }
 
 impl Served {
-    pub fn load(options: &Options) -> Result<Self> {
+    pub fn load(options: &Options, run: &Run) -> Result<Self> {
         let bytes = std::fs::read(&options.model).map_err(Error::io("read", &options.model))?;
-        let file = format!("{:032x}", xxh3_128(&bytes));
-        let model = Model::from_bytes(bytes)
-            .map_err(|cause| Error::ModelFile(format!("{}: {cause}", options.model.display())))?;
-        let model = prepared(&model, options);
-        Ok(Self { model, file, includes: 0, applied: Position::default(), refit_due: OnceLock::new() })
+        let (file, is_old) = (model_file::digest(&bytes), !model_file::is_current(&bytes));
+        let converted =
+            options.store.as_ref().filter(|_| is_old).and_then(|path| store::converted(path, &file));
+        let newly_converted = is_old && converted.is_none();
+        let loaded = Arc::new(converted.map_or_else(|| Model::open_bytes(bytes, &options.model, run), Ok)?);
+        let (model, applied) = (prepared(&loaded, options), Position::default());
+        Ok(Self { model, loaded, newly_converted, file, includes: 0, applied, refit_due: OnceLock::new() })
+    }
+
+    /// Spares the next start the conversion of a file of format 1.
+    pub fn keep_conversion(&self, store: &Path) -> Result<()> {
+        match self.newly_converted && self.loaded.check_can_update().is_ok() {
+            true => store::save_converted(store, &self.loaded),
+            false => Ok(()),
+        }
     }
 
     fn with(&self, model: Model, applied: Position) -> Self {
-        Self { model, applied, file: self.file.clone(), includes: self.includes, refit_due: OnceLock::new() }
+        let (loaded, file, refit_due) = (self.loaded.clone(), self.file.clone(), OnceLock::new());
+        Self { model, loaded, applied, file, refit_due, ..*self }
     }
 
     /// The loaded file, known to contain the first `includes` stored measurements.
@@ -56,7 +71,7 @@ impl Served {
                 self.model.spec().name()
             )));
         }
-        Ok(self.with(store.replay(&self.model, self.applied, end, run)?, end))
+        Ok(self.with(store.replay(&self.model, &self.loaded, self.applied, end, run)?, end))
     }
 
     /// The same with the log up to `end`, taken in the steps that the store has recorded.
@@ -67,7 +82,7 @@ impl Served {
 
     /// The loaded file as the last server on this store left it.
     pub fn resumed(&self, store: &Store, options: &Options, run: &Run) -> Result<Self> {
-        let saved = store.snapshot(&self.model, self.includes)?;
+        let saved = store.snapshot(&self.model)?;
         let saved = saved.map(|(model, position)| self.with(prepared(&model, options), position));
         saved.as_ref().unwrap_or(self).walk(store, store.end()?, run)
     }

@@ -17,8 +17,7 @@ enum DensityOf {
 
 /// Measure how well models predict rows that they have not seen
 ///
-/// With no split option, a random fifth of the cells is held out or, where the data has time, the
-/// last tenth of the slices.
+/// With no split option, a random fifth of the cells is held out. Data with time is replayed.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("split"), after_help = "Example:
   qoscast evaluate probes.csv --model variational,uipcc --folds 5")]
@@ -41,6 +40,9 @@ pub struct Evaluate {
     /// Test on the last N time slices
     #[arg(long, value_name = "N", group = "split")]
     last_slices: Option<u32>,
+    /// Fit on the first half of the time, then predict and learn the rest batch by batch
+    #[arg(long, group = "split")]
+    replay: bool,
     /// Repeat with further seeds, and give the mean and the deviation
     #[arg(long, value_name = "N", default_value_t = 1)]
     rounds: u32,
@@ -88,6 +90,7 @@ impl Evaluate {
         Ok(match (self.folds, self.last_slices) {
             (Some(folds), _) => Holdout::Folds(folds),
             (_, Some(count)) => Holdout::LastSlices(count),
+            _ if self.replay => Holdout::Replay,
             _ if self.density.is_empty() => Holdout::Auto,
             _ => Holdout::Densities(self.density.clone(), of),
         })
@@ -99,7 +102,7 @@ fn report(results: &[Evaluation]) -> String {
     let first = &results[0];
     let partly_unseen = first.mean["unseen_test"] != first.mean["test"];
     type Show = fn(f64) -> String;
-    let figures: [(&str, &str, Show); 14] = [
+    let figures: [(&str, &str, Show); 16] = [
         ("MAE", "mae", number),
         ("RMSE", "rmse", number),
         ("NMAE", "nmae", number),
@@ -110,13 +113,21 @@ fn report(results: &[Evaluation]) -> String {
         ("RMSE, pairs never seen", "unseen_rmse", number),
         ("80% interval covers", "coverage", percent),
         ("80% interval width", "interval_width", number),
+        ("pinball loss", "pinball", number),
+        ("Brier score of failures", "brier", number),
         ("NDCG@10", "ndcg_at_10", number),
         ("regret of top choice", "regret", number),
         ("fit seconds", "fit_seconds", |seconds| format!("{seconds:.2}")),
         ("predict seconds", "predict_seconds", |seconds| format!("{seconds:.2}")),
     ];
     let names =
-        results.iter().map(|one| format!("{}{}", one.model, if one.baseline { " (baseline)" } else { "" }));
+        results.iter().map(|one| match (one.settings.get("window").filter(|_| one.baseline), one.frozen) {
+            (Some(window), _) => format!("{} (last {window})", one.model),
+            (_, Some(true)) => {
+                format!("{} ({}frozen)", one.model, if one.baseline { "baseline, " } else { "" })
+            }
+            _ => format!("{}{}", one.model, if one.baseline { " (baseline)" } else { "" }),
+        });
     let mut rows = vec![Vec::from_iter(std::iter::once(String::new()).chain(names))];
     for (label, key, show) in figures {
         if first.mean[key].is_null() || (key.starts_with("unseen") && !partly_unseen) {
@@ -128,6 +139,16 @@ fn report(results: &[Evaluation]) -> String {
             deviation.map_or(mean.clone(), |deviation| format!("{mean} ± {}", show(deviation)))
         });
         rows.push(std::iter::once(label.to_owned()).chain(cells).collect());
+    }
+    for (index, horizon) in first.horizons.iter().enumerate().filter(|_| first.horizons.len() > 1) {
+        let by_horizon = ["mae", "coverage", "pinball", "brier", "regret"];
+        for (label, key, show) in
+            figures.iter().filter(|(_, key, _)| by_horizon.contains(key) && !horizon[*key].is_null())
+        {
+            let label = format!("{} probes: {label}", horizon["horizon"].as_str().unwrap_or_default());
+            let cells = results.iter().map(|one| one.horizons[index][*key].as_f64().map_or("-".into(), show));
+            rows.push(std::iter::once(label).chain(cells).collect());
+        }
     }
     let trials = match first.trials.len() {
         1 => String::new(),

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use qoscast::core::overwrite;
-use qoscast::experiment::outside::{Outside, PredictionFiles};
-use qoscast::experiment::{self, Options, Suite};
 use qoscast::{Error, Result, Run};
+use qoscast_experiment::outside::{Outside, PredictionFiles};
+use qoscast_experiment::{self as experiment, Options, Suite};
 
 use crate::output::{print, table};
 

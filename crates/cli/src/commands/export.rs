@@ -25,7 +25,7 @@ impl Export {
             log.push("-wal");
             destination::check_table(output, [self.store.as_path(), log.as_ref()])?;
         }
-        let count = qoscast_server::export(&self.store, self.output.as_deref(), run)?;
+        let count = qoscast_server::export(&self.store, self.output.as_deref())?;
         run.notice(format!("exported {count} measurements"));
         Ok(())
     }

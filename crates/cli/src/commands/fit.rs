@@ -13,7 +13,7 @@ use crate::model_options::ModelOptions;
 #[command(after_help = "Example:
   qoscast fit probes.csv --users users.csv --services services.csv -o model.qos")]
 pub struct Fit {
-    /// Files or folders of measurements, or - for standard input
+    /// Files or folders of measurements, model files, or - for standard input
     #[arg(value_name = "DATA", required = true)]
     sources: Vec<String>,
     /// The model file to write

@@ -25,9 +25,9 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, run: &Run) -> Result<()> {
         if let [source] = &self.sources[..]
-            && inspect_model::is_model_file(source.as_ref())
+            && qoscast::core::model_file::is_model_file(source.as_ref())
         {
-            return inspect_model::show(source.as_ref(), self.json);
+            return inspect_model::show(source.as_ref(), self.json, run);
         }
         let (_, report) = read_dataset(&self.sources, &self.data.read_options(None), run)?;
         if self.json { print_json(&report) } else { print(&describe(&report)) }

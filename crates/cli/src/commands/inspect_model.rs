@@ -1,23 +1,14 @@
 //! The model half of `inspect`.
 
-use std::io::Read;
 use std::path::Path;
 
-use qoscast::core::model_file::looks_like_model;
-use qoscast::{Model, Result};
+use qoscast::{Model, Result, Run};
 use serde_json::Value;
 
 use crate::output::{print, print_json, table};
 
-pub fn is_model_file(path: &Path) -> bool {
-    let mut start = [0; 9];
-    path.is_file()
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && looks_like_model(&start)
-}
-
-pub fn show(path: &Path, json: bool) -> Result<()> {
-    let description = Model::load(path)?.describe();
+pub fn show(path: &Path, json: bool, run: &Run) -> Result<()> {
+    let description = Model::open(path, run)?.describe();
     if json {
         return print_json(&description);
     }

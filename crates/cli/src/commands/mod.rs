@@ -3,6 +3,7 @@ mod experiment;
 mod export;
 mod fetch;
 mod fit;
+mod incidents;
 mod inspect;
 mod inspect_model;
 mod models;
@@ -21,6 +22,7 @@ pub enum Command {
     Fit(fit::Fit),
     Predict(predict::Predict),
     Recommend(recommend::Recommend),
+    Incidents(incidents::Incidents),
     Evaluate(evaluate::Evaluate),
     Update(update::Update),
     Plan(plan::Plan),
@@ -39,6 +41,7 @@ impl Command {
             Self::Fit(command) => command.run(run),
             Self::Predict(command) => command.run(run),
             Self::Recommend(command) => command.run(run),
+            Self::Incidents(command) => command.run(run),
             Self::Evaluate(command) => command.run(run),
             Self::Update(command) => command.run(run),
             Self::Plan(command) => command.run(run),

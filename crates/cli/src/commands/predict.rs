@@ -40,6 +40,7 @@ impl Predict {
         header.extend(self.quantiles.iter().map(|&level| Predictions::quantile_name(level)));
         header.push("basis".into());
         header.extend(model.has_failures().then(|| "failure_rate".into()));
+        header.extend(model.time_kind().map(|_| "last_measured".into()));
         let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
         model.predict_pairs(&mut reader, &self.quantiles, run, |batch, answers| {
             let basis: Texts = answers.basis.iter().map(|kind| kind.as_str()).collect();
@@ -49,6 +50,8 @@ impl Predict {
             fields.extend(answers.quantiles.iter().map(|column| Field::Number(column)));
             fields.push(Field::Text(&basis));
             fields.extend(answers.failure_rate.as_deref().map(Field::Number));
+            let last_measured = answers.last_measured_texts();
+            fields.extend(last_measured.as_ref().map(Field::Text));
             writer.write(&fields)
         })?;
         writer.finish()

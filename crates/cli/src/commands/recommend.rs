@@ -59,7 +59,7 @@ impl Recommend {
             }
             let first = std::mem::take(&mut first);
             if !self.json {
-                let header = first.then(|| header(&request, model.has_failures()));
+                let header = first.then(|| header(&request, &model));
                 return print(&table(&Vec::from_iter(
                     header.into_iter().chain(part.iter().map(|r| row(&request, r))),
                 )));
@@ -106,12 +106,14 @@ fn score_heading(request: &Request, failures: bool) -> Option<String> {
     }
 }
 
-fn header(request: &Request, failures: bool) -> Vec<String> {
+fn header(request: &Request, model: &Model) -> Vec<String> {
+    let failures = model.has_failures();
     let who = if matches!(request.audience, Audience::GroupBy(_)) { "group" } else { "user" };
     let mut header = [who, "rank", "service", "prediction", "80% interval"].map(String::from).to_vec();
     header.extend(score_heading(request, failures));
     header.extend(failures.then(|| "failure rate".into()));
     header.push("basis".into());
+    header.extend(model.time_kind().into_iter().flat_map(|_| ["note".into(), "last_measured".into()]));
     header
 }
 
@@ -132,5 +134,8 @@ fn row(request: &Request, one: &Recommendation) -> Vec<String> {
     }
     row.extend(one.failure_rate.map(percent));
     row.push(one.basis.as_str().into());
+    if let Some(last_measured) = &one.last_measured {
+        row.extend([&one.note, last_measured].map(|text| text.as_deref().unwrap_or("-").to_owned()));
+    }
     row
 }

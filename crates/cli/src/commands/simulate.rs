@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use qoscast::core::overwrite;
 use qoscast::io::{Field, TableWriter, Texts};
-use qoscast::{Entities, Error, Network, Observation, Result, Run, Side, Simulation};
+use qoscast::{Entities, Error, Network, Observation, Result, Run, Side, SimulatedIncident, Simulation};
 
 const ROWS_PER_ROUND: u64 = 1 << 16;
 /// What a probe that timed out reports as its duration.
@@ -42,6 +42,9 @@ pub struct Simulate {
     /// The share of the probes that fail
     #[arg(long, value_name = "SHARE", default_value_t = 0.0)]
     failures: f64,
+    /// Add this many slowdowns and outages to the second half of the slices; the last one lasts
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    incidents: u32,
 }
 
 /// The ids of `picked`, and with `attributes` a column for each of those.
@@ -53,10 +56,19 @@ fn describe(entities: &Entities, picked: &[u32], attributes: bool) -> Vec<Texts>
     std::iter::once(ids).chain(columns).collect()
 }
 
+fn describe_incident(incident: &SimulatedIncident) -> String {
+    let [user, service] = [&incident.user, &incident.service].map(|party| party.as_deref().unwrap_or("all"));
+    let effect = incident.factor.map_or("fails".into(), |factor| format!("is {factor} times slower"));
+    let until = incident.until.as_deref().unwrap_or("the end");
+    format!("simulated incident: {user} to {service} {effect} from {} to {until}", incident.since)
+}
+
 impl Simulate {
     pub fn run(self, run: &Run) -> Result<()> {
-        let Self { users, services, rows, repeats, slices, mesh, failures, .. } = self;
-        let network = Simulation { users, services, rows, repeats, slices, mesh, failures }.network(run)?;
+        let Self { users, services, rows, repeats, slices, mesh, failures, incidents, .. } = self;
+        let network =
+            Simulation { users, services, rows, repeats, slices, mesh, failures, incidents }.network(run)?;
+        network.incidents.iter().for_each(|incident| run.notice(describe_incident(incident)));
         let Some(folder) = self.output.as_ref().filter(|path| path.is_dir() || path.extension().is_none())
         else {
             self.output.iter().try_for_each(|path| self.check_output(path))?;
@@ -101,7 +113,7 @@ impl Simulate {
             header.extend(columns.map(|column| format!("{}_{}", side.noun(), column.name)));
         }
         header.extend(frame.names.time.clone());
-        header.extend((self.failures > 0.0).then(|| "success".into()));
+        header.extend((self.failures > 0.0 || self.incidents > 0).then(|| "success".into()));
         header.push(frame.names.value.clone());
         let times = frame
             .timeline
@@ -123,7 +135,10 @@ impl Simulate {
                     Texts::from_iter(rows.iter().map(|row| &*times[frame.cell(row).time as usize]))
                 }));
             let success = |row: &Observation| if row.failed() { "0" } else { "1" };
-            columns.extend((self.failures > 0.0).then(|| Texts::from_iter(rows.iter().map(success))));
+            columns.extend(
+                (self.failures > 0.0 || self.incidents > 0)
+                    .then(|| Texts::from_iter(rows.iter().map(success))),
+            );
             let values: Vec<f32> =
                 rows.iter().map(|row| if row.failed() { TIMEOUT_MS } else { row.value }).collect();
             writer.write(&Vec::from_iter(columns.iter().map(Field::Text).chain([Field::Number(&values)])))?;

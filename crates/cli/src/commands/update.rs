@@ -27,7 +27,7 @@ pub struct Update {
 impl Update {
     pub fn run(self, run: &Run) -> Result<()> {
         destination::check_model(&self.output)?;
-        let model = Model::load(&self.model)?;
+        let model = Model::open(&self.model, run)?;
         model.check_can_update()?;
         let like = model.conventions();
         let (data, read) = read_dataset(&self.sources, &self.data.read_options(Some(like.clone())), run)?;

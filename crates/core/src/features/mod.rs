@@ -65,6 +65,19 @@ impl KeyTable {
         self.recipe.role
     }
 
+    /// A key as the attribute spells it, where it is the attribute's whole value.
+    pub fn spelling<'a>(&'a self, key: u32, entities: &'a Entities) -> &'a str {
+        let holder = self.of_entity.iter().position(|&own| own == key);
+        let value = holder.and_then(|holder| entities.column(self.column())?.get(holder as u32));
+        let whole = matches!(self.recipe.derivation, Derivation::Whole | Derivation::AsNumber);
+        value.filter(|_| whole).unwrap_or_else(|| self.keys.name(key))
+    }
+
+    /// Whether a key is a value or a part of one, and not a range of numbers.
+    pub fn has_named_keys(&self) -> bool {
+        !matches!(self.recipe.derivation, Derivation::Band(_))
+    }
+
     /// The distinct keys, in lower case.
     pub fn keys(&self) -> &Ids {
         &self.keys

@@ -28,6 +28,7 @@ use builder::Builder;
 pub(crate) use embedded::side_by_name;
 use folder::File;
 pub(crate) use selection::{Condition, Selection};
+pub use slices::slice_length;
 pub(crate) use tally::Skip;
 use window::Window;
 

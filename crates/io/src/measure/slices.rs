@@ -5,29 +5,34 @@ use qoscast_core::{Error, Observation, Result, Run, TimeKind, TimeRuns, Timeline
 use crate::ReadOptions;
 use crate::cell::{describe_length, parse_length};
 
+/// The length of a slice that the options ask for, in milliseconds.
+pub fn slice_length(options: &ReadOptions) -> Result<Option<i64>> {
+    let seconds = options.interval.as_ref().map(|text| parse_length(text, "--interval")).transpose()?;
+    Ok(seconds.map(|seconds| seconds.min(u32::MAX.into()) * 1000))
+}
+
 pub(super) fn timeline(
     rows: &[Observation],
     kind: Option<TimeKind>,
     options: &ReadOptions,
     run: &Run,
 ) -> Result<Option<Timeline>> {
-    let given = options.interval.as_ref().map(|text| parse_length(text, "--interval")).transpose()?;
+    let given = slice_length(options)?;
     let Some(kind) = kind else {
         if given.is_some() {
             run.notice("--interval has no effect, since the data has no time column");
         }
         return Ok(None);
     };
-    let earlier =
-        options.like.as_ref().and_then(|like| like.timeline).map(|timeline| (timeline.step / 1000).max(1));
-    let seconds = match (kind, given, earlier) {
+    let earlier = options.like.as_ref().and_then(|like| like.timeline).map(|timeline| timeline.step);
+    let step = match (kind, given, earlier) {
         (TimeKind::Slice, Some(_), _) => {
             return Err(Error::Usage("the data numbers its own time slices; leave out --interval".into()));
         }
         (_, Some(given), Some(earlier)) if given != earlier => {
             return Err(Error::Usage(format!(
                 "the earlier data has slices of {}; leave out --interval",
-                describe_length(earlier)
+                describe_length(earlier / 1000)
             )));
         }
         _ => given.or(earlier),
@@ -37,5 +42,5 @@ pub(super) fn timeline(
     if let Some(strays) = runs.describe_strays(rows).filter(|_| earlier.is_none()) {
         run.notice(strays);
     }
-    Timeline::of(&runs, rows, seconds.map(|seconds| seconds.min(u32::MAX.into()) * 1000)).map(Some)
+    Timeline::of(&runs, rows, step).map(Some)
 }

@@ -66,7 +66,7 @@ macro_rules! model {
             pub rank: usize,
             /// The penalty on squared entries, for values in the data's own unit. `None` chooses it
             /// on held-out rows.
-            #[serde(with = "crate::auto")]
+            #[serde(with = "qoscast_core::auto")]
             pub lambda: Option<f32>,
             pub epochs: usize,
             $($(#[$about])* pub $extra: $kind,)?
@@ -134,7 +134,7 @@ model!(
     PLAIN, |this| Loss::Cauchy(this.gamma),
     /// The error, in the data's own unit, from which a row counts less. `None` takes the values'
     /// standard deviation.
-    #[serde(with = "crate::auto")]
+    #[serde(with = "qoscast_core::auto")]
     gamma: Option<f32> = None
 );
 model!(

@@ -30,7 +30,7 @@ pub struct OneSided<const OF_USER: bool> {
 pub struct Blended<const NEARBY: bool> {
     pub neighbours: usize,
     /// The share of the users' estimate. `None` chooses it on held-out rows.
-    #[serde(with = "crate::auto")]
+    #[serde(with = "qoscast_core::auto")]
     pub weight: Option<f32>,
 }
 

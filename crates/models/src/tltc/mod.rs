@@ -20,10 +20,10 @@ const FIRST_THRESHOLD: f64 = 0.6;
 pub struct Tltc {
     /// The share of each unfolding's singular values that is not reduced. `None` chooses it on
     /// held-out rows.
-    #[serde(with = "crate::auto")]
+    #[serde(with = "qoscast_core::auto")]
     pub gamma: Option<f32>,
     /// The first penalty, for values in the data's own unit. `None` derives it from the values.
-    #[serde(with = "crate::auto")]
+    #[serde(with = "qoscast_core::auto")]
     pub rho: Option<f32>,
     pub epochs: usize,
 }

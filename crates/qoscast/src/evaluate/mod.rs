@@ -1,5 +1,7 @@
 //! Models compared on the same splits.
 
+mod own_history;
+mod replay;
 mod score;
 
 use std::time::Instant;
@@ -11,22 +13,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Model, ModelSpec, Preset, Strangers};
+use replay::{HORIZONS, Replay};
 pub use score::{Outcome, Scorer, Scores};
 
 const SIMPLE_BASELINES: [&str; 2] = ["imean", "umean"];
 const DEFAULT_TRAINING_SHARE: f64 = 0.8;
-pub(crate) const MOST_ROUNDS: u32 = 1000;
+pub const MOST_ROUNDS: u32 = 1000;
 
 /// Where the test rows come from.
 #[derive(Clone, Debug, Default)]
 pub enum Holdout {
-    /// The last tenth of the slices where the data has time; otherwise a random fifth.
+    /// A replay where the data has time; otherwise a random fifth.
     #[default]
     Auto,
     Test(Box<Dataset>),
     Densities(Vec<f64>, Denominator),
     Folds(u32),
     LastSlices(u32),
+    /// Fits on the first half of the times, and then predicts and learns the rest, batch by batch.
+    Replay,
 }
 
 #[derive(Clone)]
@@ -48,6 +53,9 @@ pub struct Trial {
     pub scores: Scores,
     pub fit_seconds: f64,
     pub predict_seconds: f64,
+    /// In a replay, the scores of each horizon.
+    #[serde(skip)]
+    pub horizons: Vec<Scores>,
 }
 
 /// One model on one kind of split.
@@ -64,6 +72,12 @@ pub struct Evaluation {
     pub protocol: String,
     /// Whether the model was added for comparison.
     pub baseline: bool,
+    /// In a replay, whether the model stayed as it was fitted, since it cannot be updated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frozen: Option<bool>,
+    /// In a replay, the mean scores of each `horizon` that has rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub horizons: Vec<Map<String, Value>>,
     pub settings: Value,
     pub seed: u64,
     pub trials: Vec<Trial>,
@@ -82,20 +96,20 @@ pub fn trial<'a>(
 }
 
 /// The first half of a [`trial`], for a model that is tested more than once.
-pub(crate) struct TimedFit {
-    pub(crate) model: Model,
+pub struct TimedFit {
+    pub model: Model,
     train: usize,
     fit_seconds: f64,
 }
 
 impl TimedFit {
-    pub(crate) fn new(spec: &ModelSpec, train: &Dataset, run: &Run) -> Result<Self> {
+    pub fn new(spec: &ModelSpec, train: &Dataset, run: &Run) -> Result<Self> {
         let start = Instant::now();
         let model = Model::fit(train, spec, run)?;
         Ok(Self { model, fit_seconds: start.elapsed().as_secs_f64(), train: train.successes().count() })
     }
 
-    pub(crate) fn test<'a>(
+    pub fn test<'a>(
         &self,
         test: &Dataset,
         rows: impl Iterator<Item = &'a Observation> + Clone,
@@ -105,15 +119,23 @@ impl TimedFit {
         let start = Instant::now();
         let scores = self.model.score_rows(test, rows, better, run)?;
         let predict_seconds = start.elapsed().as_secs_f64();
-        Ok(Trial { train: self.train, scores, fit_seconds: self.fit_seconds, predict_seconds })
+        Ok(Trial {
+            train: self.train,
+            scores,
+            fit_seconds: self.fit_seconds,
+            predict_seconds,
+            horizons: Vec::new(),
+        })
     }
 }
 
-/// The splits whose results are averaged into one line. None means the separate test data.
+/// The splits whose results are averaged into one line. None means a replay, or the separate test data.
+#[derive(Default)]
 struct Design {
     name: String,
     rule: String,
     splits: Vec<Split>,
+    replay: Option<Replay>,
 }
 
 fn density(share: f64, of: Denominator) -> Design {
@@ -125,6 +147,7 @@ fn density(share: f64, of: Denominator) -> Design {
         name: format!("density {share}"),
         rule: format!("trains on a random share of {share} of {cells} and tests on the other observed cells"),
         splits: vec![Split::Density { share, of }],
+        replay: None,
     }
 }
 
@@ -133,21 +156,23 @@ fn last_slices(count: u32) -> Design {
         name: format!("last {count} slices"),
         rule: format!("tests on the last {count} time slices and trains on the earlier ones"),
         splits: vec![Split::LastSlices(count)],
+        replay: None,
     }
 }
 
-fn designs(data: &Dataset, holdout: &Holdout) -> Vec<Design> {
-    match *holdout {
-        Holdout::Auto => match split::slices_with_values(data).len() as u32 {
-            ..2 => vec![Design {
-                name: "random".into(),
-                ..density(DEFAULT_TRAINING_SHARE, Denominator::Observed)
-            }],
-            slices => vec![last_slices((slices / 10).max(1))],
-        },
+fn replay(replay: Replay) -> Design {
+    Design { name: "replay".into(), rule: replay.rule(), splits: Vec::new(), replay: Some(replay) }
+}
+
+fn designs(data: &Dataset, holdout: &Holdout) -> Result<Vec<Design>> {
+    let random =
+        |_| Design { name: "random".into(), ..density(DEFAULT_TRAINING_SHARE, Denominator::Observed) };
+    Ok(match *holdout {
+        Holdout::Auto => vec![Replay::new(data).map_or_else(random, replay)],
+        Holdout::Replay => vec![replay(Replay::new(data)?)],
         Holdout::Test(_) => {
             let rule = "trains on all of the data and tests on the test file".into();
-            vec![Design { name: "test file".into(), rule, splits: Vec::new() }]
+            vec![Design { name: "test file".into(), rule, ..Design::default() }]
         }
         Holdout::Densities(ref shares, of) => shares.iter().map(|&share| density(share, of)).collect(),
         Holdout::Folds(folds) => vec![Design {
@@ -156,9 +181,10 @@ fn designs(data: &Dataset, holdout: &Holdout) -> Vec<Design> {
                 "cuts the observed cells into {folds} random folds, tests on each and trains on the rest"
             ),
             splits: (0..folds.clamp(1, MOST_ROUNDS)).map(|index| Split::Fold { index, folds }).collect(),
+            replay: None,
         }],
         Holdout::LastSlices(count) => vec![last_slices(count)],
-    }
+    })
 }
 
 /// One result per split and model, the splits outermost.
@@ -177,28 +203,56 @@ pub fn evaluate(data: &Dataset, request: &Request, run: &Run) -> Result<Vec<Eval
         check_test(data, test, run)?;
     }
     let mut evaluations = Vec::new();
-    for design in designs(data, &request.holdout) {
+    for design in designs(data, &request.holdout)? {
         let trials = run_design(data, &design, &models, request, run)?;
         let dropped = match failed {
             0 => "no test row is dropped".into(),
             _ => format!("{failed} failed or timed-out probes count in the rankings but not in the errors"),
         };
-        for (index, (spec, trials)) in models.iter().zip(trials).enumerate() {
+        let evaluation = |model, trials: Vec<Trial>| {
             let (mean, deviation) = summarise(&trials);
-            evaluations.push(Evaluation {
-                model: spec.name(),
+            Evaluation {
+                model,
                 mean,
                 deviation,
                 split: design.name.clone(),
                 protocol: format!("{}; {dropped}", design.rule),
-                baseline: index >= request.models.len(),
-                settings: spec.settings().clone(),
+                baseline: true,
+                frozen: design.replay.as_ref().map(|_| false),
+                horizons: by_horizon(&trials),
+                settings: Value::Null,
                 seed: run.seed,
                 trials,
+            }
+        };
+        for (index, (spec, trials)) in models.iter().zip(trials).enumerate() {
+            evaluations.push(Evaluation {
+                baseline: index >= request.models.len(),
+                frozen: design.replay.as_ref().map(|_| !spec.entry.adapts),
+                settings: spec.settings().clone(),
+                ..evaluation(spec.name(), trials)
             });
+        }
+        if let Some(replay) = &design.replay {
+            let (trial, window) = replay.own_history(better(data, request), run)?;
+            let settings = serde_json::json!({ "window": window });
+            evaluations.push(Evaluation { settings, ..evaluation("own history", vec![trial]) });
         }
     }
     Ok(evaluations)
+}
+
+fn better(data: &Dataset, request: &Request) -> Option<Better> {
+    request.better.or_else(|| Better::from_name(&data.names.value))
+}
+
+fn by_horizon(trials: &[Trial]) -> Vec<Map<String, Value>> {
+    let with_rows = (0..).zip(HORIZONS).zip(&trials[0].horizons).filter(|(_, scores)| scores.test > 0);
+    let mean = |((index, name), _): ((usize, &str), _)| {
+        let scores = Vec::from_iter(trials.iter().map(|trial| &trial.horizons[index]));
+        [("horizon".into(), name.into())].into_iter().chain(summarise(&scores).0).collect()
+    };
+    with_rows.map(mean).collect()
 }
 
 fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
@@ -208,7 +262,7 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     let mut strangers = Strangers::default();
     for side in Side::BOTH {
         for id in test.entities(side).ids.names() {
-            strangers.count(side, id, data.entities(side).ids.find(id).unwrap_or(crate::Cell::UNKNOWN));
+            strangers.count(side, id, data.entities(side).ids.find(id).unwrap_or(crate::Query::UNKNOWN));
         }
     }
     strangers.report(run);
@@ -231,6 +285,11 @@ fn run_design(
                 trials.push(trial(spec, data, test, test.rows.iter(), request.better, &run)?);
             }
         }
+        if let Some(replay) = &design.replay {
+            for (spec, trials) in models.iter().zip(&mut trials) {
+                trials.push(replay.trial(spec, better(data, request), &run)?);
+            }
+        }
         for split in &design.splits {
             let mask = split.training_mask(data, run.seed)?;
             let train = split::part(data, &mask, true);
@@ -243,7 +302,8 @@ fn run_design(
     Ok(trials)
 }
 
-pub(crate) fn summarise(trials: &[Trial]) -> (Map<String, Value>, Map<String, Value>) {
+/// The mean of each field of the trials, and its deviation.
+pub fn summarise(trials: &[impl Serialize]) -> (Map<String, Value>, Map<String, Value>) {
     let objects: Vec<Value> = trials.iter().map(qoscast_core::settings::to_json).collect();
     let (mut means, mut deviations) = (Map::new(), Map::new());
     for (key, first) in objects[0].as_object().into_iter().flatten() {

@@ -2,7 +2,7 @@
 
 use qoscast_core::metrics::{ErrorTally, Errors, ranking};
 use qoscast_core::stats::{mean_and_deviation, median, mix};
-use qoscast_core::{Better, Cell, Observation, Result, Run};
+use qoscast_core::{Better, Distribution, Observation, Query, Result, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
@@ -21,14 +21,27 @@ pub struct Outcome {
     pub interval: Option<(f32, f32)>,
     /// What a ranking goes by: the median with failures counted, or `None` among the failures.
     pub rank_by: Option<f32>,
+    pub failure_rate: Option<f32>,
     /// Whether the pair was absent from the training rows.
     pub unseen: bool,
 }
 
 impl Outcome {
+    pub(super) fn of(values: &Distribution, failure_rate: f32, unseen: bool, better: Option<Better>) -> Self {
+        let [low, high] = Predictions::DEFAULT_LEVELS;
+        Self {
+            prediction: values.median(),
+            mean: Some(values.mean()),
+            interval: Some((values.quantile(low), values.quantile(high))),
+            rank_by: better.and_then(|better| Criterion::Quantile(0.5).score(values, failure_rate, better)),
+            failure_rate: Some(failure_rate),
+            unseen,
+        }
+    }
+
     /// Of a model that gives nothing but a number.
     pub fn point(prediction: f32, unseen: bool) -> Self {
-        Self { prediction, mean: None, interval: None, rank_by: Some(prediction), unseen }
+        Self { prediction, mean: None, interval: None, rank_by: Some(prediction), failure_rate: None, unseen }
     }
 }
 
@@ -42,6 +55,10 @@ pub struct Scores {
     /// The share of the truths inside the 80% interval, and the interval's mean width.
     pub coverage: Option<f64>,
     pub interval_width: Option<f64>,
+    /// The mean pinball loss of the median and the ends of that interval.
+    pub pinball: Option<f64>,
+    /// The mean squared error of the failure rate, over all test rows; `None` where none failed.
+    pub brier: Option<f64>,
     /// `None` where it is not known whether lower is better, or no user has two services to rank.
     pub ndcg_at_10: Option<f64>,
     pub regret: Option<f64>,
@@ -68,8 +85,8 @@ impl Mean {
     }
 }
 
-/// Collects [`Scores`] row by row. Failed probes count in the rankings, as the worst value, and
-/// nowhere else.
+/// Collects [`Scores`] row by row. Failed probes count in the Brier score and in the rankings,
+/// as the worst value, and nowhere else.
 #[derive(Default)]
 pub struct Scorer {
     better: Option<Better>,
@@ -77,6 +94,9 @@ pub struct Scorer {
     squared_of_mean: Mean,
     covered: Mean,
     width: Mean,
+    pinball: Mean,
+    brier: Mean,
+    any_failed: bool,
     unseen: [Mean; 2],
     ranked_one_in: u64,
     ranked: Vec<(Observation, Option<f32>)>,
@@ -95,7 +115,11 @@ impl Scorer {
         if self.better.is_some() && mix(list).is_multiple_of(self.ranked_one_in) {
             self.ranked.push((Observation { time: period.into(), ..*row }, outcome.rank_by));
         }
+        if let Some(rate) = outcome.failure_rate {
+            self.brier.add(f64::from(rate - f32::from(row.failed())).powi(2));
+        }
         if row.failed() {
+            self.any_failed = true;
             return;
         }
         let error = |value: f32| f64::from(value) - f64::from(row.value);
@@ -106,6 +130,10 @@ impl Scorer {
         if let Some((low, high)) = outcome.interval {
             self.covered.add((low..=high).contains(&row.value).into());
             self.width.add((high - low).into());
+            let [below, above] = Predictions::DEFAULT_LEVELS.map(f64::from);
+            for (level, quantile) in [(below, low), (0.5, outcome.prediction), (above, high)] {
+                self.pinball.add((-level * error(quantile)).max((1.0 - level) * error(quantile)));
+            }
         }
         if outcome.unseen {
             self.unseen[0].add(error(outcome.prediction).abs());
@@ -139,6 +167,8 @@ impl Scorer {
             rmse_of_mean: self.squared_of_mean.get().map(f64::sqrt),
             coverage: self.covered.get(),
             interval_width: self.width.get(),
+            pinball: self.pinball.get(),
+            brier: self.brier.get().filter(|_| self.any_failed),
             ndcg_at_10,
             regret,
             unseen_test: self.unseen[0].count,
@@ -149,6 +179,17 @@ impl Scorer {
 }
 
 impl Model {
+    pub(super) fn outcomes(
+        &self,
+        cells: &[Query],
+        better: Option<Better>,
+        run: &Run,
+    ) -> Result<Vec<Outcome>> {
+        self.map_answers(cells, run, |answer| {
+            Outcome::of(answer.distribution, answer.failure_rate, answer.basis != Basis::Measured, better)
+        })
+    }
+
     /// Scores the model on `rows`, which belong to `data`, without holding all their predictions.
     pub fn score_rows<'a>(
         &self,
@@ -163,24 +204,13 @@ impl Model {
         let better = self.better(better).ok();
         let mut scorer = Scorer::new(count, better);
         let task = run.task("predicting", count as u64);
-        let [low, high] = Predictions::DEFAULT_LEVELS;
         loop {
             let round: Vec<&Observation> = rows.by_ref().take(ROWS_PER_ROUND).collect();
             if round.is_empty() {
                 return Ok(scorer.finish());
             }
-            let cells: Vec<Cell> = round.iter().map(|row| renumber(row).cell()).collect();
-            let outcomes = model.map_answers(&cells, run, |answer| {
-                let values = answer.distribution;
-                Outcome {
-                    prediction: values.median(),
-                    mean: Some(values.mean()),
-                    interval: Some((values.quantile(low), values.quantile(high))),
-                    rank_by: better
-                        .and_then(|b| Criterion::Quantile(0.5).score(values, answer.failure_rate, b)),
-                    unseen: answer.basis != Basis::Measured,
-                }
-            })?;
+            let cells: Vec<Query> = round.iter().map(|row| renumber(row)).collect();
+            let outcomes = model.outcomes(&cells, better, run)?;
             round
                 .iter()
                 .zip(&outcomes)

@@ -24,6 +24,8 @@ pub struct Description {
     pub time_slices: u32,
     /// The start of the first slice and of the last.
     pub time_range: Option<[String; 2]>,
+    /// The time that a question without one is about.
+    pub present: Option<String>,
     /// Rows of the fit and of all updates.
     pub measurements: u64,
     pub updated_measurements: u64,
@@ -61,12 +63,13 @@ impl Model {
             time_range: manifest
                 .timeline
                 .map(|t| [0, t.slices - 1].map(|slice| t.start_of(slice).to_string())),
+            present: self.moment(self.present()).map(|moment| moment.to_string()),
             measurements: manifest.fitted_rows.saturating_add(manifest.updated_rows),
             updated_measurements: manifest.updated_rows,
-            better: Better::from_name(&manifest.names.value),
-            columns: manifest.names,
-            unit: manifest.unit,
-            max_value: manifest.max_value,
+            better: Better::from_name(&manifest.schema.names.value),
+            columns: manifest.schema.names,
+            unit: manifest.schema.unit,
+            max_value: manifest.schema.max_value,
             symmetric: manifest.symmetric,
             has_failures: self.has_failures(),
             can_update: self.spec.entry.adapts,

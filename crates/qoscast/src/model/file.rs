@@ -4,9 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use qoscast_core::{AtomicFile, Entities, Error, Features, History, Result, Side, Store, World, model_file};
+use qoscast_core::{
+    AtomicFile, Dataset, Entities, Error, Features, History, Result, Run, Side, Store, World, model_file,
+};
+use qoscast_live::Live;
 
-use super::{Failures, Manifest, Model};
+use super::{Manifest, Model, Schema, format_1};
 use crate::{ModelSpec, registry};
 
 impl Model {
@@ -19,7 +22,7 @@ impl Model {
             self.features[side as usize].save(&mut parts.scope("features"));
         }
         self.history.save(&mut parts.scope("history"));
-        self.failures.save(&mut parts.scope("failures"));
+        self.live.save(&mut parts.scope("live"));
         self.forecaster.save(&mut parts.scope("model"));
         model_file::write(&self.manifest, &store, out)
     }
@@ -45,45 +48,122 @@ impl Model {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
+        Self::open(path, &Run::default())
+    }
+
+    /// Like [`Self::load`], with a `run` that hears of it if the file has to be converted.
+    pub fn open(path: &Path, run: &Run) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
-        Self::from_bytes(bytes).map_err(|cause| Error::ModelFile(format!("{}: {cause}", path.display())))
+        Self::open_bytes(bytes, path, run)
+    }
+
+    /// Like [`Self::open`], for the `bytes` that were read from `path`.
+    pub fn open_bytes(bytes: Vec<u8>, path: &Path, run: &Run) -> Result<Self> {
+        Contents::read(bytes).and_then(|contents| contents.into_model(path, run)).map_err(in_file(path))
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        let (manifest, store): (Manifest, Store) = model_file::read(bytes)?;
-        let entry = registry::find(&manifest.model).map_err(|_| {
-            Error::ModelFile(format!(
-                "this build of qoscast lacks the model {:?}; upgrade, or build with default features",
-                manifest.model
-            ))
-        })?;
-        if manifest.timeline.is_some_and(|timeline| timeline.step < 1 || timeline.slices == 0) {
+        Contents::read(bytes)?.into_model(Path::new("MODEL"), &Run::default())
+    }
+}
+
+fn in_file(path: &Path) -> impl FnOnce(Error) -> Error {
+    move |cause| match cause {
+        Error::Cancelled => cause,
+        _ => Error::ModelFile(format!("{}: {cause}", path.display())),
+    }
+}
+
+/// A model file of any format, of which only the ids, attributes and measurements have been read.
+pub(crate) struct Contents {
+    pub(super) manifest: Manifest,
+    pub(super) entities: [Arc<Entities>; 2],
+    pub(super) history: History,
+    store: Store,
+}
+
+impl Contents {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(std::fs::read(path).map_err(Error::io("read", path))?).map_err(in_file(path))
+    }
+
+    fn read(bytes: Vec<u8>) -> Result<Self> {
+        let (manifest, store): (serde_json::Value, Store) = model_file::read(bytes)?;
+        let is_old = store.format_version == 1;
+        let manifest = match is_old {
+            true => format_1::manifest(manifest, &store)?,
+            false => serde_json::from_value(manifest).map_err(Error::damaged)?,
+        };
+        if manifest.timeline.is_some_and(|timeline| !timeline.is_valid()) {
             return Err(Error::damaged("its timeline is empty"));
         }
         let parts = store.reader();
-        let side = |side: Side| -> Result<_> {
-            let parts = parts.scope(side.noun());
-            let entities = Entities::load(&parts.scope("entities"))?;
-            let features = Features::load(&parts.scope("features"), entities.len())?;
-            Ok((Arc::new(entities), Arc::new(features)))
+        let [users, services] =
+            Side::BOTH.map(|side| Entities::load(&parts.scope(side.noun()).scope("entities")));
+        let (users, services) = (users?, services?);
+        let history = match is_old {
+            true => History::load_format_1(&parts.scope("history"), services.len(), manifest.timeline)?,
+            false => History::load(&parts.scope("history"), services.len())?,
         };
-        let ((users, user_features), (services, service_features)) =
-            (side(Side::User)?, side(Side::Service)?);
-        let slices = manifest.timeline.map_or(0, |timeline| timeline.slices);
-        let history = History::load(&parts.scope("history"), services.len(), slices)?;
         if history.users() as usize > users.len() || (manifest.symmetric && users.ids != services.ids) {
             return Err(Error::damaged("its ids do not match its measurements"));
         }
-        let spec = ModelSpec { entry, settings: manifest.settings.clone() };
-        let world = World { features: [&user_features, &service_features], history: &history, slices };
-        Ok(Self {
-            forecaster: spec.load(&parts.scope("model"), &world)?.into(),
-            failures: Arc::new(Failures::load(&parts.scope("failures"), slices > 0)?),
-            history: Arc::new(history),
-            entities: [users, services],
-            features: [user_features, service_features],
-            manifest,
-            spec,
+        Ok(Self { manifest, entities: [users, services].map(Arc::new), history, store })
+    }
+
+    /// The measurements that it holds, with their ids and attributes.
+    pub fn dataset(&self) -> Dataset {
+        let Manifest { schema: Schema { names, unit, max_value }, timeline, symmetric, positions, .. } =
+            self.manifest.clone();
+        // A symmetric model holds each measurement in both directions.
+        let mut rows =
+            Vec::from_iter(self.history.rows().filter(|row| !symmetric || row.user <= row.service));
+        if timeline.is_none() {
+            rows.iter_mut().for_each(|row| row.time = 0);
+        }
+        let [users, services] = self.entities.clone();
+        Dataset { users, services, rows, timeline, names, unit, max_value, symmetric, positions }
+    }
+
+    /// What users are told if it has seen more measurements than the `held` ones.
+    pub fn describe_forgotten(&self, held: usize) -> Option<String> {
+        let seen = self.manifest.fitted_rows.saturating_add(self.manifest.updated_rows);
+        let window = self.history.window();
+        (seen > held as u64).then(|| {
+            format!(
+                "it had forgotten {} of its {seen} measurements, since it keeps {window} of a pair",
+                seen - held as u64
+            )
         })
+    }
+
+    fn into_model(self, path: &Path, run: &Run) -> Result<Model> {
+        let entry = registry::find(&self.manifest.model).map_err(|_| {
+            Error::ModelFile(format!(
+                "this build of qoscast lacks the model {:?}; upgrade, or build with default features",
+                self.manifest.model
+            ))
+        })?;
+        let (spec, is_old) =
+            (ModelSpec { entry, settings: self.manifest.settings.clone() }, self.store.format_version == 1);
+        if is_old && entry.adapts {
+            return format_1::fit_again(self, &spec, path, run);
+        }
+        let Self { manifest, entities, history, store } = self;
+        let parts = store.reader();
+        let [users, services] = Side::BOTH.map(|side| {
+            Features::load(&parts.scope(side.noun()).scope("features"), entities[side as usize].len())
+                .map(Arc::new)
+        });
+        let features = [users?, services?];
+        let world =
+            World { features: [&features[0], &features[1]], history: &history, timeline: manifest.timeline };
+        let forecaster = spec.load(&parts.scope("model"), &world)?.into();
+        let live = match is_old {
+            true => Live::frozen(&world, &Vec::from_iter(history.rows())),
+            false => Live::load(&parts.scope("live"), &world)?,
+        };
+        let (history, live) = (Arc::new(history), Arc::new(live));
+        Ok(Model { manifest, spec, entities, features, history, forecaster, live, follows_clock: false })
     }
 }

@@ -1,46 +1,29 @@
 //! A fitted model of any kind, with all that is needed to ask it by id.
 
 mod describe;
-mod failures;
 mod file;
+mod format_1;
+mod manifest;
 mod pairs;
 mod predict;
 mod update;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use qoscast_core::{
-    Cell, ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, Moment, Observation, Result,
-    Row, Run, Side, Timeline, World,
+    ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, LogPosition, Moment, Observation,
+    Query, Result, Run, Side, TimeKind, Timeline, World,
 };
 use qoscast_io::{Conventions, clean_id};
-use serde::{Deserialize, Serialize};
+use qoscast_live::{Live, Network};
 
 use crate::ModelSpec;
 pub use describe::Description;
-use failures::Failures;
+pub(crate) use file::Contents;
+use manifest::{Manifest, Schema};
 pub use predict::{Answer, Basis, Predictions, check_levels};
 pub use update::UpdateReport;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Manifest {
-    written_by: String,
-    model: String,
-    settings: serde_json::Value,
-    seed: u64,
-    data_fingerprint: String,
-    fitted_rows: u64,
-    updated_rows: u64,
-    /// How many users and services had values at the fit.
-    fitted_entities: [usize; 2],
-    names: ColumnNames,
-    unit: Option<String>,
-    max_value: Option<f32>,
-    timeline: Option<Timeline>,
-    symmetric: bool,
-    /// Users and services are the same machines, and none measures itself.
-    mesh: bool,
-}
 
 /// Immutable and cheap to share: updates give a new model.
 #[derive(Clone)]
@@ -51,14 +34,15 @@ pub struct Model {
     entities: [Arc<Entities>; 2],
     features: [Arc<Features>; 2],
     history: Arc<History>,
-    failures: Arc<Failures>,
     forecaster: Arc<dyn Forecaster>,
+    live: Arc<Live>,
+    follows_clock: bool,
 }
 
 /// `rows` in both directions, where users and services are numbered alike.
-fn mirrored(rows: impl Iterator<Item = Row>) -> Vec<Row> {
-    let both = |row: Row| {
-        let back = Row { user: row.service, service: row.user, ..row };
+fn mirrored(rows: impl Iterator<Item = Observation>) -> Vec<Observation> {
+    let both = |row: Observation| {
+        let back = Observation { user: row.service, service: row.user, ..row };
         std::iter::once(row).chain((row.user != row.service).then_some(back))
     };
     rows.flat_map(both).collect()
@@ -78,30 +62,28 @@ impl Model {
                 "no row has a value to learn from; check the value column, the success column and --max-value".into(),
             ));
         }
-        let rows = data.rows.iter().map(|row| Row {
-            user: row.user,
-            service: row.service,
-            time: data.cell(row).time,
-            value: row.value,
-        });
         let (entities, rows) = if data.symmetric {
             let mut machines = Entities::clone(&data.users);
             let places = machines.merge(&data.services);
-            let rows = rows.map(|row| Row { service: places[row.service as usize], ..row });
+            let rows =
+                data.rows.iter().map(|&row| Observation { service: places[row.service as usize], ..row });
             let machines = Arc::new(machines);
-            ([machines.clone(), machines], mirrored(rows))
+            ([machines.clone(), machines], Cow::Owned(mirrored(rows)))
         } else {
-            ([data.users.clone(), data.services.clone()], rows.collect())
+            ([data.users.clone(), data.services.clone()], Cow::Borrowed(&data.rows[..]))
         };
         let features = entities.each_ref().map(|entities| Arc::new(Features::new(entities)));
         run.check()?;
         let mut history = History::new(&rows, entities[0].len(), entities[1].len());
-        drop(rows);
         let world =
-            World { features: [&features[0], &features[1]], history: &history, slices: data.slices() };
-        let forecaster = spec.fit(&world, run)?.into();
-        let failures = Failures::new(&history, entities[1].len(), data.timeline.is_some());
-        history.trim(data.timeline.is_some());
+            World { features: [&features[0], &features[1]], history: &history, timeline: data.timeline };
+        let forecaster: Arc<dyn Forecaster> = spec.fit(&world, run)?.into();
+        let live = match spec.entry.adapts {
+            true => spec.fit_live(&Network { world, model: &*forecaster }, &rows, run)?,
+            false => Live::frozen(&world, &rows),
+        };
+        drop(rows);
+        history.trim();
         let manifest = Manifest {
             written_by: format!("qoscast {}", env!("CARGO_PKG_VERSION")),
             model: spec.name().into(),
@@ -111,15 +93,23 @@ impl Model {
             fitted_rows: data.rows.len() as u64,
             updated_rows: 0,
             fitted_entities: Side::BOTH.map(|side| measured(&history, side, &entities[side as usize])),
-            names: data.names.clone(),
-            unit: data.unit.clone(),
-            max_value: data.max_value,
+            schema: Schema { names: data.names.clone(), unit: data.unit.clone(), max_value: data.max_value },
             timeline: data.timeline,
             symmetric: data.symmetric,
             mesh: data.symmetric || is_mesh(data),
+            positions: data.positions.clone(),
         };
-        let (history, failures) = (Arc::new(history), Arc::new(failures));
-        Ok(Self { manifest, spec: spec.clone(), entities, features, history, failures, forecaster })
+        let (history, live) = (Arc::new(history), Arc::new(live));
+        Ok(Self {
+            manifest,
+            spec: spec.clone(),
+            entities,
+            features,
+            history,
+            forecaster,
+            live,
+            follows_clock: false,
+        })
     }
 
     pub fn spec(&self) -> &ModelSpec {
@@ -141,14 +131,15 @@ impl Model {
 
     /// What the fitted data called its columns.
     pub fn names(&self) -> &ColumnNames {
-        &self.manifest.names
+        &self.manifest.schema.names
     }
 
     /// What a file must line up with to be used with this model.
     pub fn conventions(&self) -> Conventions {
-        let Manifest { names, timeline, unit, max_value, .. } = self.manifest.clone();
+        let Manifest { schema: Schema { names, unit, max_value }, timeline, positions, .. } =
+            self.manifest.clone();
         let attributes = Conventions::attribute_names([&self.entities[0], &self.entities[1]]);
-        Conventions { names, timeline, unit, max_value, attributes, positions: Vec::new() }
+        Conventions { names, timeline, unit, max_value, attributes, positions }
     }
 
     /// Whether the data was read as symmetric.
@@ -159,31 +150,58 @@ impl Model {
     /// Whether `user` and `service` are one machine, which has no use for an answer about itself.
     pub fn is_same_machine(&self, user: u32, service: u32) -> bool {
         self.manifest.mesh
-            && user != Cell::UNKNOWN
-            && service != Cell::UNKNOWN
+            && user != Query::UNKNOWN
+            && service != Query::UNKNOWN
             && self.entities[0].ids.name(user) == self.entities[1].ids.name(service)
     }
 
-    /// The number of an id, or [`Cell::UNKNOWN`].
+    /// The number of an id, or [`Query::UNKNOWN`].
     pub fn find(&self, side: Side, id: &str) -> u32 {
         let ids = &self.entities(side).ids;
-        ids.find(id.trim()).or_else(|| ids.find(&clean_id(id))).unwrap_or(Cell::UNKNOWN)
+        ids.find(id.trim()).or_else(|| ids.find(&clean_id(id))).unwrap_or(Query::UNKNOWN)
     }
 
-    /// The slice of a question. No time means "from now on"; a model without time ignores it.
-    pub fn slice(&self, time: Option<Moment>) -> Result<u32> {
-        match (self.manifest.timeline, time) {
-            (None, _) => Ok(0),
-            (Some(_), None) => Ok(Cell::FUTURE),
-            (Some(timeline), Some(time)) => Ok(((time.of_kind(timeline.kind)? - timeline.origin)
-                / timeline.step)
-                .clamp(0, i64::from(u32::MAX - 1)) as u32),
+    /// `None` until the model has a measurement with a time.
+    pub fn time_kind(&self) -> Option<TimeKind> {
+        self.live.clock().kind()
+    }
+
+    /// The time that a question without one is about: that of the newest measurement, strays aside.
+    pub fn present(&self) -> i64 {
+        let newest = self.live.clock().newest();
+        match self.follows_clock && self.time_kind() == Some(TimeKind::Instant) {
+            true => newest.max(Moment::now().at),
+            false => newest,
         }
     }
 
-    pub fn cell(&self, user: &str, service: &str, time: Option<Moment>) -> Result<Cell> {
+    /// The same model, whose present is the clock's, as a server needs.
+    pub fn following_clock(self) -> Self {
+        Self { follows_clock: true, ..self }
+    }
+
+    /// A time as users know it; `None` for that of measurements which had none.
+    pub fn moment(&self, time: i64) -> Option<Moment> {
+        self.live.clock().moment(time)
+    }
+
+    /// How much of each server's log the model stands for.
+    pub fn positions(&self) -> &[LogPosition] {
+        &self.manifest.positions
+    }
+
+    /// The same model, known to stand for exactly so much of one server's log.
+    pub fn at_position(mut self, position: LogPosition) -> Self {
+        self.manifest.positions.retain(|known| known.store != position.store);
+        self.manifest.positions.push(position);
+        self
+    }
+
+    /// The question about one pair. No time means the present; a model fitted without time ignores it.
+    pub fn cell(&self, user: &str, service: &str, time: Option<Moment>) -> Result<Query> {
         let (user, service) = (self.find(Side::User, user), self.find(Side::Service, service));
-        Ok(Cell { user, service, time: self.slice(time)? })
+        let time = self.manifest.timeline.zip(time).map(|(timeline, time)| time.of_kind(timeline.kind));
+        Ok(Query { user, service, time: time.transpose()?.unwrap_or(Query::PRESENT) })
     }
 
     /// The same model, which also knows these users and services by their attributes. Those that
@@ -203,31 +221,33 @@ impl Model {
         next
     }
 
-    /// Gives each row of `data` the numbers that this model uses for its ids and time.
-    pub fn renumbering(&self, data: &Dataset) -> Result<impl Fn(&Observation) -> Row + Sync + use<>> {
+    /// Gives the question about each row of `data`, with the numbers that this model uses for its ids.
+    pub fn renumbering(&self, data: &Dataset) -> Result<impl Fn(&Observation) -> Query + Sync + use<>> {
         let places: [Vec<u32>; 2] =
             Side::BOTH.map(|side| data.entities(side).ids.names().map(|id| self.find(side, id)).collect());
-        let slices: Vec<u32> = match data.timeline {
-            Some(own) => {
-                (0..own.slices).map(|slice| self.slice(Some(own.start_of(slice)))).collect::<Result<_>>()?
-            }
-            None => vec![self.slice(None)?],
-        };
-        let timeline = data.timeline;
-        Ok(move |row: &Observation| Row {
+        let both = self.manifest.timeline.zip(data.timeline);
+        let timed = both.map(|(own, given)| given.start_of(0).of_kind(own.kind)).transpose()?.is_some();
+        Ok(move |row: &Observation| Query {
             user: places[0][row.user as usize],
             service: places[1][row.service as usize],
-            time: slices[timeline.map_or(0, |own| own.slice_of(row.time)) as usize],
-            value: row.value,
+            time: if timed { row.time } else { Query::PRESENT },
         })
     }
 
-    fn world(&self) -> World<'_> {
+    pub(crate) fn live(&self) -> &Live {
+        &self.live
+    }
+
+    pub(crate) fn world(&self) -> World<'_> {
         World {
             features: [&self.features[0], &self.features[1]],
             history: &self.history,
-            slices: self.manifest.timeline.map_or(0, |timeline| timeline.slices),
+            timeline: self.manifest.timeline,
         }
+    }
+
+    fn network(&self) -> Network<'_> {
+        Network { world: self.world(), model: &*self.forecaster }
     }
 }
 

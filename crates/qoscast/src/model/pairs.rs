@@ -1,6 +1,6 @@
 //! Answering a table of pairs, batch by batch.
 
-use qoscast_core::{Cell, Result, Run, Side};
+use qoscast_core::{Query, Result, Run, Side};
 use qoscast_io::{PairBatch, PairReader};
 
 use super::{Model, Predictions, check_levels};
@@ -8,7 +8,7 @@ use crate::Strangers;
 
 impl Model {
     /// The cells of a batch of pairs, whose unknown ids are counted in `strangers`.
-    fn cells(&self, batch: &PairBatch, strangers: &mut Strangers) -> Result<Vec<Cell>> {
+    fn cells(&self, batch: &PairBatch, strangers: &mut Strangers) -> Result<Vec<Query>> {
         let pairs = batch.users.iter().zip(batch.services.iter()).enumerate();
         let cells = pairs.map(|(index, (user, service))| {
             let cell = self.cell(user, service, batch.times.get(index).copied().flatten())?;

@@ -1,6 +1,8 @@
 //! Asking a model.
 
-use qoscast_core::{Cell, Distribution, Error, Result, Run, Side};
+use qoscast_core::{Distribution, Error, Moment, Query, Result, Run, Side};
+use qoscast_io::Texts;
+use qoscast_live::{Effect, Forecast};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -36,11 +38,14 @@ impl Basis {
 
 /// All that a model says about one cell.
 pub struct Answer<'a> {
-    pub cell: Cell,
+    pub cell: Query,
     /// The value of a probe that succeeds.
     pub distribution: &'a Distribution,
     pub basis: Basis,
     pub failure_rate: f32,
+    /// Of the pair's last probe, up to the time asked about.
+    pub last_measured: Option<Moment>,
+    pub(crate) effects: &'a [Effect],
 }
 
 /// Answers as columns, in the order of the question.
@@ -54,6 +59,8 @@ pub struct Predictions {
     pub basis: Vec<Basis>,
     /// Present once the model has seen a probe fail.
     pub failure_rate: Option<Vec<f32>>,
+    /// Present once the model has measurements with times.
+    pub last_measured: Option<Vec<Option<Moment>>>,
 }
 
 impl Predictions {
@@ -63,6 +70,12 @@ impl Predictions {
     /// The name of a quantile's column, such as `q0.1`.
     pub fn quantile_name(level: f32) -> String {
         format!("q{level}")
+    }
+
+    /// [`Self::last_measured`] as a column, which is empty for a pair without any.
+    pub fn last_measured_texts(&self) -> Option<Texts> {
+        let text = |time: &Option<Moment>| time.map(|time| time.to_string()).unwrap_or_default();
+        self.last_measured.as_ref().map(|times| times.iter().map(text).collect())
     }
 
     fn push(&mut self, answer: &Answer, levels: &[f32]) {
@@ -75,6 +88,9 @@ impl Predictions {
         if let Some(rates) = &mut self.failure_rate {
             rates.push(answer.failure_rate);
         }
+        if let Some(times) = &mut self.last_measured {
+            times.push(answer.last_measured);
+        }
     }
 
     fn append(&mut self, other: Self) {
@@ -86,6 +102,9 @@ impl Predictions {
         self.basis.extend(other.basis);
         if let (Some(rates), Some(more)) = (&mut self.failure_rate, other.failure_rate) {
             rates.extend(more);
+        }
+        if let (Some(times), Some(more)) = (&mut self.last_measured, other.last_measured) {
+            times.extend(more);
         }
     }
 }
@@ -106,7 +125,7 @@ pub fn check_levels(levels: &[f32]) -> Result<()> {
 impl Model {
     /// Whether predictions come with a failure rate.
     pub fn has_failures(&self) -> bool {
-        self.failures.seen()
+        self.history.has_failures()
     }
 
     /// What is known of one user or service: [`Basis::Inferred`] at best.
@@ -121,20 +140,21 @@ impl Model {
     }
 
     /// Shows `visit` the answer for each cell, in order and on this thread.
-    pub fn for_each_answer(&self, cells: &[Cell], mut visit: impl FnMut(&Answer)) {
-        let world = self.world();
+    pub fn for_each_answer(&self, cells: &[Query], mut visit: impl FnMut(&Answer)) {
+        let (network, present) = (self.network(), self.present());
         for batch in cells.chunks(BATCH) {
             let mut cells = batch.iter();
-            self.forecaster.forecast(&world, batch, &mut |distribution| {
+            self.live.forecast(&network, batch, present, &mut |forecast| {
                 let Some(&cell) = cells.next() else { return };
-                let pair = self.history.of_pair(cell.user, cell.service);
-                let basis = match pair.is_empty() {
-                    true => {
+                let basis = match forecast.measured {
+                    false => {
                         self.basis_of(Side::User, cell.user).max(self.basis_of(Side::Service, cell.service))
                     }
-                    false => Basis::Measured,
+                    true => Basis::Measured,
                 };
-                visit(&Answer { cell, distribution, basis, failure_rate: self.failures.rate(&cell, pair) });
+                let Forecast { distribution, failure_rate, effects, .. } = *forecast;
+                let last_measured = forecast.last_measured.and_then(|time| self.moment(time));
+                visit(&Answer { cell, distribution, basis, failure_rate, last_measured, effects });
             });
         }
     }
@@ -142,7 +162,7 @@ impl Model {
     /// `summarise` of each cell's answer, in order, on all threads.
     pub fn map_answers<T: Send>(
         &self,
-        cells: &[Cell],
+        cells: &[Query],
         run: &Run,
         summarise: impl Fn(&Answer) -> T + Sync,
     ) -> Result<Vec<T>> {
@@ -155,7 +175,7 @@ impl Model {
     }
 
     /// The median, the mean and the quantiles at `levels` of each cell.
-    pub fn predict(&self, cells: &[Cell], levels: &[f32], run: &Run) -> Result<Predictions> {
+    pub fn predict(&self, cells: &[Query], levels: &[f32], run: &Run) -> Result<Predictions> {
         check_levels(levels)?;
         let empty = |rows: usize| Predictions {
             prediction: Vec::with_capacity(rows),
@@ -163,6 +183,7 @@ impl Model {
             quantiles: levels.iter().map(|_| Vec::with_capacity(rows)).collect(),
             basis: Vec::with_capacity(rows),
             failure_rate: self.has_failures().then(|| Vec::with_capacity(rows)),
+            last_measured: self.time_kind().map(|_| Vec::with_capacity(rows)),
         };
         let parts = in_batches(cells, run, |batch| {
             let mut part = empty(batch.len());
@@ -175,7 +196,7 @@ impl Model {
     }
 }
 
-fn in_batches<T: Send>(cells: &[Cell], run: &Run, work: impl Fn(&[Cell]) -> T + Sync) -> Result<Vec<T>> {
+fn in_batches<T: Send>(cells: &[Query], run: &Run, work: impl Fn(&[Query]) -> T + Sync) -> Result<Vec<T>> {
     // A small question is not worth waking another thread for.
     if cells.len() <= BATCH {
         return Ok(vec![work(cells)]);

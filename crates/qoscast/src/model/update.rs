@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{Cell, Dataset, Error, Result, Row, Run, Side, Timeline};
+use qoscast_core::{Dataset, Error, Observation, Result, Run, Side, TimeKind, Timeline, describe_duplicates};
 use serde::Serialize;
 
 use super::{Model, measured, mirrored};
@@ -15,6 +15,8 @@ const GROWTH_UNTIL_REFIT: f64 = 0.5;
 #[derive(Clone, Debug, Serialize)]
 pub struct UpdateReport {
     pub measurements: usize,
+    /// Rows that the model already had, and that were left out.
+    pub duplicates: usize,
     pub new_users: usize,
     pub new_services: usize,
     /// Why the model should be fitted again, once it should.
@@ -33,48 +35,94 @@ impl Model {
         }
     }
 
-    /// A model that has also learnt `data`. Its rows count in their order, within a slice, and
-    /// rows without a time belong to the latest slice.
+    /// A model that has also learnt `data`. Rows without a time are from the newest time. A row that
+    /// the model already holds, with the same pair, instant and value, counts once.
     pub fn update(&self, data: &Dataset, run: &Run) -> Result<(Self, UpdateReport)> {
+        self.learn(data, true, run)
+    }
+
+    /// Like [`Self::update`], for rows that are known to be new, even if they equal earlier ones.
+    pub fn extend(&self, data: &Dataset, run: &Run) -> Result<(Self, UpdateReport)> {
+        self.learn(data, false, run)
+    }
+
+    /// The value as the model holds it.
+    pub fn as_held(&self, value: f32) -> f32 {
+        if self.manifest.schema.max_value.is_some_and(|limit| value >= limit) {
+            Observation::FAILED
+        } else {
+            value
+        }
+    }
+
+    /// The rows as the model will hold them, and the kind of their times if it keeps those.
+    fn own_rows(&self, data: &Dataset) -> Result<(Vec<Observation>, Option<TimeKind>)> {
+        let renumber = self.renumbering(data)?;
+        // Slice numbers mean nothing beside a fit that had none, but instants are later than it.
+        let given = data.timeline.map(|timeline| timeline.kind);
+        let kind = given.filter(|&kind| self.manifest.timeline.is_some() || kind == TimeKind::Instant);
+        let undated = self.live.clock().time_of_undated();
+        let own = |row: &Observation| {
+            let (query, time) = (renumber(row), if kind.is_some() { row.time } else { undated });
+            Observation { user: query.user, service: query.service, time, value: self.as_held(row.value) }
+        };
+        Ok((data.rows.iter().map(own).collect(), kind))
+    }
+
+    fn without_held(&self, mut rows: Vec<Observation>) -> Vec<Observation> {
+        rows.sort_unstable_by_key(|row| (row.query(), row.value.to_bits()));
+        let fresh =
+            rows.chunk_by(|a, b| a == b).flat_map(|equal| equal.iter().skip(self.history.copies(&equal[0])));
+        fresh.copied().collect()
+    }
+
+    fn learn(&self, data: &Dataset, count_once: bool, run: &Run) -> Result<(Self, UpdateReport)> {
         self.check_can_update()?;
         if data.symmetric && !self.manifest.symmetric {
             return Err(Error::Usage(
                 "the model was fitted without --symmetric; leave it out, or fit again".into(),
             ));
         }
-        let before = self.with_attributes(&data.users, &data.services);
-        let mut rows: Vec<Row> = data.rows.iter().map(before.renumbering(data)?).collect();
-        let mut next = before.clone();
-        if let Some(timeline) = &mut next.manifest.timeline {
-            let latest = rows.iter().map(|row| row.time).filter(|&time| time != Cell::FUTURE).max();
-            let last = latest.unwrap_or(0).max(timeline.slices - 1);
-            *timeline = Timeline::covering(
-                timeline.kind,
-                timeline.origin,
-                timeline.start_of(last).at,
-                timeline.step,
-            )?;
-            rows.iter_mut().for_each(|row| row.time = row.time.min(last));
-            rows.sort_by_key(|row| row.time);
+        let mut next = self.with_attributes(&data.users, &data.services);
+        let (mut rows, kind) = next.own_rows(data)?;
+        if count_once && kind == Some(TimeKind::Instant) {
+            rows = self.without_held(rows);
         }
-        if let Some(limit) = self.manifest.max_value {
-            rows.iter_mut().filter(|row| row.value >= limit).for_each(|row| row.value = Row::FAILED);
+        let (measurements, duplicates) = (rows.len(), data.rows.len() - rows.len());
+        if duplicates > 0 {
+            run.notice(describe_duplicates(duplicates));
         }
         if self.manifest.symmetric {
             rows = mirrored(rows.into_iter());
         }
-        let [users, services] = Side::BOTH.map(|side| before.entities(side).len());
+        let [users, services] = Side::BOTH.map(|side| next.entities(side).len());
         next.history = Arc::new(self.history.with_rows(&rows, users, services));
-        next.failures = Arc::new(self.failures.with_rows(&rows, services));
-        next.manifest.updated_rows = self.manifest.updated_rows.saturating_add(data.rows.len() as u64);
-        next.forecaster = self.forecaster.update(&before.world(), &next.world(), &rows, run)?.into();
+        next.live = Arc::new(self.live.update(&next.network(), &rows, kind, run)?);
+        let (world, clock) = (next.world(), next.live.clock());
+        let forecaster = self.forecaster.update(
+            &world,
+            &|user, sample| next.live.is_ordinary(&world, user, sample),
+            run,
+        )?;
+        if let Some(strays) =
+            clock.runs().filter(|_| kind.is_some()).and_then(|runs| runs.describe_strays(&rows))
+        {
+            run.notice(strays);
+        }
+        let stretched = |old: Timeline| {
+            Timeline::covering(old.kind, clock.first(), clock.newest(), old.step).unwrap_or(old)
+        };
+        next.manifest.timeline = self.manifest.timeline.map(stretched);
+        next.manifest.updated_rows = self.manifest.updated_rows.saturating_add(measurements as u64);
+        data.positions.iter().for_each(|position| position.add_to(&mut next.manifest.positions));
+        next.forecaster = forecaster.into();
 
         let [new_users, new_services] = Side::BOTH.map(|side| {
             measured(&next.history, side, next.entities(side))
                 - measured(&self.history, side, next.entities(side))
         });
         let refit_due = next.refit_due();
-        Ok((next, UpdateReport { measurements: data.rows.len(), new_users, new_services, refit_due }))
+        Ok((next, UpdateReport { measurements, duplicates, new_users, new_services, refit_due }))
     }
 
     /// Why the model should be fitted again on all the data, once it should.

@@ -6,8 +6,8 @@ mod residuals;
 
 use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{
-    Cell, Config, Distribution, Error, Forecaster, Input, Predictor, Reader, Result, Row, Run, Shape, Side,
-    Training, World, Writer,
+    Cell, Config, Distribution, Error, Forecaster, Input, Observation, Predictor, Query, Reader, Result, Row,
+    Run, Shape, Side, Training, World, Writer,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -54,12 +54,12 @@ impl PointModel {
     pub(crate) fn fit<C: Config>(config: &C, world: &World, run: &Run) -> Result<Self> {
         let [users, services] = world.features;
         let timed = C::INPUT != Input::Pairs;
-        let slices = if timed { world.slices.max(1) as usize } else { 1 };
+        let slices = if timed { world.timeline.map_or(1, |timeline| timeline.slices as usize) } else { 1 };
         let shape = Shape { users: users.len(), services: services.len(), slices };
         let count = (0..world.history.users()).map(|user| world.history.count(Side::User, user) as usize);
         config.check_size(shape, count.sum())?;
 
-        let mut rows = prepare::rows(world.history, C::INPUT);
+        let mut rows = prepare::rows(world, C::INPUT);
         let mut model = Self::of_means(&rows, shape);
         let scale = model.summary.scale;
         let varies = rows.iter().any(|row| row.value != rows[0].value);
@@ -157,7 +157,12 @@ impl PointModel {
         ];
         // Rounding may take a mean a little past the largest value.
         let bounds = [summary.lowest, summary.highest, summary.mean];
-        if !means.iter().flatten().chain(&bounds).all(|value| (-1.0..=2.0 * Row::MAX_VALUE).contains(value)) {
+        if !means
+            .iter()
+            .flatten()
+            .chain(&bounds)
+            .all(|value| (-1.0..=2.0 * Observation::MAX_VALUE).contains(value))
+        {
             return Err(Error::damaged("a mean or a bound is out of range"));
         }
         let predictor = match saved.get_json("fitted")? {
@@ -173,8 +178,10 @@ fn truths(rows: &[Row], world: &World, timed: bool) -> Vec<Row> {
     let cells = rows.chunk_by(|a, b| a.cell() == b.cell()).map(|repeats| repeats[0]);
     let measured = cells.flat_map(|row| {
         let pair = world.history.of_pair(row.user, row.service).iter();
-        let values: Vec<f32> =
-            pair.filter(|s| !s.failed() && (!timed || s.time == row.time)).map(|s| s.value).collect();
+        let values: Vec<f32> = pair
+            .filter(|s| !s.failed() && (!timed || prepare::slice(world, s.time) == row.time))
+            .map(|s| s.value)
+            .collect();
         let stride = values.len().div_ceil(REPEATS_SCORED).max(1);
         values.into_iter().skip(stride / 2).step_by(stride).map(move |value| Row { value, ..row })
     });
@@ -182,13 +189,18 @@ fn truths(rows: &[Row], world: &World, timed: bool) -> Vec<Row> {
 }
 
 impl Forecaster for PointModel {
-    fn forecast(&self, _: &World, cells: &[Cell], answer: &mut dyn FnMut(&Distribution)) {
+    fn forecast(&self, world: &World, queries: &[Query], answer: &mut dyn FnMut(&Distribution)) {
         let last = (self.summary.shape.slices - 1) as u32;
-        let known = cells.iter().filter(|cell| self.source(cell) == Source::Model);
-        let known: Vec<Cell> = known.map(|cell| Cell { time: cell.time.min(last), ..*cell }).collect();
+        let cell = |query: &Query| Cell {
+            user: query.user,
+            service: query.service,
+            time: prepare::slice(world, query.time).min(last),
+        };
+        let cells: Vec<Cell> = queries.iter().map(cell).collect();
+        let known = Vec::from_iter(cells.iter().filter(|cell| self.source(cell) == Source::Model).copied());
         let mut points = self.points(self.predictor.as_deref(), Source::Model, &known).into_iter();
         let mut distribution = Distribution::default();
-        for cell in cells {
+        for cell in &cells {
             let source = self.source(cell);
             let point = (source == Source::Model).then(|| points.next()).flatten();
             let point = point.unwrap_or_else(|| self.fallback(source, cell));

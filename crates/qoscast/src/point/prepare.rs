@@ -2,26 +2,31 @@
 
 use qoscast_core::split::holdout_draw;
 use qoscast_core::stats::median;
-use qoscast_core::{History, Input, Row, Shape, Side};
+use qoscast_core::{Input, Row, Shape, Side, World};
 
 const VALIDATION_SHARE: f64 = 0.1;
 const MOST_VALIDATION_ROWS: f64 = 4000.0;
 const FEWEST_ROWS_TO_VALIDATE: usize = 100;
 
-/// The values of `history`, sorted by cell, with repeats reduced as `input` asks.
-pub(super) fn rows(history: &History, input: Input) -> Vec<Row> {
+#[inline]
+pub(super) fn slice(world: &World, time: i64) -> u32 {
+    world.timeline.map_or(0, |timeline| timeline.slice_of(time))
+}
+
+/// The values of the history, sorted by cell, with repeats reduced as `input` asks.
+pub(super) fn rows(world: &World, input: Input) -> Vec<Row> {
     let (mut rows, mut values) = (Vec::new(), Vec::new());
-    for user in 0..history.users() {
-        let groups = history.of_user(user).chunk_by(|a, b| match input {
-            Input::Pairs => a.service == b.service,
-            Input::Cells => (a.service, a.time) == (b.service, b.time),
+    for (user, pair) in world.history.pairs() {
+        let groups = pair.chunk_by(|a, b| match input {
+            Input::Pairs => true,
+            Input::Cells => slice(world, a.time) == slice(world, b.time),
             Input::Rows => false,
         });
         for group in groups {
             values.clear();
             values.extend(group.iter().filter(|sample| !sample.failed()).map(|sample| sample.value));
             if !values.is_empty() {
-                let time = if input == Input::Pairs { 0 } else { group[0].time };
+                let time = if input == Input::Pairs { 0 } else { slice(world, group[0].time) };
                 rows.push(Row { user, service: group[0].service, time, value: median(&mut values) });
             }
         }

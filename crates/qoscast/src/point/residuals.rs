@@ -1,7 +1,7 @@
 //! Split-conformal intervals: how truths lay around predictions on held-out rows.
 
 use qoscast_core::stats::median;
-use qoscast_core::{Distribution, Row};
+use qoscast_core::{Distribution, Observation};
 use serde::{Deserialize, Serialize};
 
 const LEVELS: [f32; 23] = [
@@ -63,7 +63,7 @@ impl Residuals {
 
     pub(super) fn is_whole(&self) -> bool {
         self.ratios.len() == self.edges.len() + 1
-            && (0.0..=Row::MAX_VALUE).contains(&self.offset)
+            && (0.0..=Observation::MAX_VALUE).contains(&self.offset)
             && self.ratios.as_flattened().iter().all(|ratio| (0.0..=LARGEST_RATIO).contains(ratio))
     }
 }

@@ -1,15 +1,17 @@
 //! Services ranked for a user, or for a group of users.
 
 mod judge;
+mod remarks;
 
 use std::collections::BTreeMap;
 
-use qoscast_core::{Better, Cell, Distribution, Error, Result, Run, Side};
+use qoscast_core::{Better, Distribution, Error, Query, Result, Run, Side};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{Basis, Model, check_levels};
 use judge::Judge;
+use remarks::Remarks;
 
 /// A larger group is judged by so many of its users, spread evenly.
 pub const GROUP_SAMPLE: usize = 128;
@@ -81,6 +83,12 @@ pub struct Recommendation {
     pub failure_rate: Option<f32>,
     /// For a group, the basis that at least half of its users reach.
     pub basis: Basis,
+    /// The incidents that moved the service, and whether it has gone silent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Present once the model has times, and then null for a pair that was never measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_measured: Option<Option<String>>,
 }
 
 impl Criterion {
@@ -142,7 +150,6 @@ impl Model {
             request,
             better: self.better(request.better)?,
             candidates: self.candidates(request, run)?,
-            time: self.slice(None)?,
         };
         let audiences = self.audiences(&request.audience, run)?;
         let users: usize = audiences.iter().map(|(_, users)| users.len()).sum();
@@ -155,11 +162,15 @@ impl Model {
         }
         let task = run.task("ranking", audiences.len() as u64);
         let per_round = (PAIRS_PER_ROUND * audiences.len() / (pairs as usize).max(1)).max(1);
+        let mut remarks = Remarks::default();
         for round in audiences.chunks(per_round) {
             let rankings = round.par_iter().map(|(name, users)| judge.ranking(name, users, run));
-            deliver(rankings.collect::<Result<Vec<_>>>()?.concat())?;
+            let (rankings, more): (Vec<_>, Vec<_>) = rankings.collect::<Result<_>>()?;
+            more.into_iter().for_each(|more| remarks.add(more));
+            deliver(rankings.concat())?;
             task.advance(round.len() as u64)?;
         }
+        remarks.report(self, run);
         Ok(())
     }
 
@@ -184,7 +195,7 @@ impl Model {
         match audience {
             Audience::User(id) => {
                 let user = self.find(Side::User, id);
-                if user == Cell::UNKNOWN {
+                if user == Query::UNKNOWN {
                     run.notice(format!(
                         "the user {id:?} is unknown to the model, so this ranking is for any user; \
                          check the id, or give its attributes with --users"

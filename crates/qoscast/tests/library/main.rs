@@ -1,6 +1,5 @@
 mod conformance;
 mod decisions;
 mod properties;
-mod suites;
 mod support;
 mod variational;

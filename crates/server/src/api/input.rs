@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use qoscast::core::Column;
 use qoscast::io::{clean_id, parse_moment, parse_value};
-use qoscast::{Entities, Model, Moment, Row, Side};
+use qoscast::{Better, Entities, Model, Moment, Observation, Side};
 use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize};
 use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
@@ -91,13 +91,29 @@ impl Amount {
     pub fn value(&self, unit: Option<&str>, field: &str) -> Outcome<f32> {
         match *self {
             Self::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
-            Self::Number(number) if (0.0..=Row::MAX_VALUE).contains(&(number as f32)) => {
+            Self::Number(number) if (0.0..=Observation::MAX_VALUE).contains(&(number as f32)) => {
                 Ok(number.abs() as f32)
             }
             Self::Number(number) => Err(Problem::invalid(
                 field,
-                format!("it must be from 0 to {:e}, not {number:?}", Row::MAX_VALUE),
+                format!("it must be from 0 to {:e}, not {number:?}", Observation::MAX_VALUE),
             )),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Lower,
+    Higher,
+}
+
+impl From<Direction> for Better {
+    fn from(direction: Direction) -> Self {
+        match direction {
+            Direction::Lower => Self::Lower,
+            Direction::Higher => Self::Higher,
         }
     }
 }
@@ -187,7 +203,7 @@ pub struct Pair<'a> {
     pub user: Text<'a>,
     #[serde(borrow)]
     pub service: Text<'a>,
-    /// As in the data: a date and time, a Unix time or a slice number. Without it: from now on.
+    /// As in the data: a date and time, a Unix time or a slice number. Without it: the present.
     #[serde(borrow)]
     pub time: Option<Text<'a>>,
     /// Ignored, so that measurements can be sent as pairs.
@@ -201,7 +217,7 @@ impl Pair<'_> {
         Ok((clean(&self.user.0, "user")?, clean(&self.service.0, "service")?))
     }
 
-    pub fn cell(&self, model: &Model) -> Outcome<qoscast::Cell> {
+    pub fn cell(&self, model: &Model) -> Outcome<qoscast::Query> {
         let (user, service) = self.ids()?;
         model.cell(&user, &service, moment(self.time.as_ref(), model)?).map_err(Problem::of("time"))
     }

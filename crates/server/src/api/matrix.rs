@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::response::Response;
 use foldhash::HashMap;
 use qoscast::core::Column;
-use qoscast::{Cell, Model, Run, Side};
+use qoscast::{Model, Query, Run, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -96,11 +96,11 @@ fn levels(model: &Model, side: Side) -> Vec<f32> {
     let per_user = (ORDERING_SAMPLES / history.users().max(1) as usize).max(1);
     let mut sums = vec![(0.0_f32, 0.0_f32); model.entities(side).len()];
     for user in 0..history.users() {
-        let samples = history.of_user(user);
-        let stride = samples.len().div_ceil(per_user).max(1);
-        for sample in samples.iter().skip(user as usize % stride).step_by(stride).filter(|s| !s.failed()) {
+        let pages = history.pages_of(user);
+        let stride = pages.clone().map(<[_]>::len).sum::<usize>().div_ceil(per_user).max(1);
+        for sample in pages.flatten().skip(user as usize % stride).step_by(stride).filter(|s| !s.failed()) {
             let (sum, count) =
-                &mut sums[Cell { user, service: sample.service, time: 0 }.entity(side) as usize];
+                &mut sums[Query { user, service: sample.service, time: 0 }.entity(side) as usize];
             (*sum, *count) = (*sum + sample.value.max(1e-9).ln(), *count + 1.0);
         }
     }
@@ -165,14 +165,14 @@ impl AxisRequest {
 }
 
 fn predictions(model: &Model, rows: &[&[u32]], columns: &[&[u32]], run: &Run) -> Outcome<Vec<f32>> {
-    let time = model.slice(None)?;
+    let time = Query::PRESENT;
     let (mut cells, mut sizes) = (Vec::new(), Vec::new());
     for (users, services) in
         rows.iter().flat_map(|users| columns.iter().map(move |services| (users, services)))
     {
         let size = PAIRS_PER_BLOCK.min(users.len().max(services.len()));
         let pick = |from: &[u32], i: usize| from[(2 * i + 1) * from.len() / (2 * size)];
-        cells.extend((0..size).map(|i| Cell { user: pick(users, i), service: pick(services, i), time }));
+        cells.extend((0..size).map(|i| Query { user: pick(users, i), service: pick(services, i), time }));
         sizes.push(size);
     }
     let mut medians = model.map_answers(&cells, run, |answer| answer.distribution.median())?;

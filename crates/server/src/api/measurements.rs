@@ -4,8 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
+use qoscast::core::{TimeKind, describe_duplicates};
 use qoscast::io::Conventions;
-use qoscast::{Model, Moment, Row, Side};
+use qoscast::{Model, Moment, Observation, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
@@ -13,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Shared;
 use super::body::Body;
 use super::input::{Amount, Attributes, Text, clean, each, moment};
-use crate::intake::{now, stored_time};
+use crate::intake::{present, stored_time};
 use crate::limits;
 use crate::live::{Live, lock};
 use crate::problem::{Outcome, Problem};
@@ -59,20 +60,22 @@ struct Receipt {
     stored: i64,
     /// Whether this was a retry, which stored nothing more.
     duplicate: bool,
+    /// Present where rows were given before, or are dated ahead of the server's clock.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
 }
 
 impl Measurement<'_> {
     fn checked(&self, model: &Model, like: &Conventions, now: Moment) -> Outcome<store::Measurement<'_>> {
         let (user, service) = (clean(&self.user.0, "user")?, clean(&self.service.0, "service")?);
         let value = match (&self.value, self.success) {
-            (_, Some(false)) => Row::FAILED,
+            (_, Some(false)) => Observation::FAILED,
             (Some(amount), _) => amount.value(like.unit.as_deref(), "value")?,
             (None, _) => return Err(Problem::invalid("value", "give a value, or \"success\": false")),
         };
-        let time = stored_time(moment(self.time.as_ref(), model)?, like.timeline, now)?;
-        let as_learnt = if like.max_value.is_some_and(|limit| value >= limit) { Row::FAILED } else { value };
-        let copies = store::copies(model, model.cell(&user, &service, Some(time))?, as_learnt);
-        Ok(store::Measurement { user, service, time, value, copies })
+        let given = moment(self.time.as_ref(), model)?;
+        let stated_time = given.filter(|time| time.kind == TimeKind::Instant).map(|time| time.at);
+        Ok(store::Measurement { user, service, time: stored_time(given, model, now)?, value, stated_time })
     }
 }
 
@@ -112,7 +115,7 @@ fn take(live: &Live, key: Option<&str>, request: &MeasurementsRequest) -> Outcom
     };
     if let Some(batch) = key.map(|key| intake.store.batch(key)).transpose()?.flatten() {
         return match digest == Some(batch.digest) {
-            true => Ok(Receipt { accepted, stored: batch.last, duplicate: true }),
+            true => Ok(Receipt { accepted, stored: batch.last, duplicate: true, notices: Vec::new() }),
             false => {
                 Err(Problem::new(StatusCode::CONFLICT, "another batch had this key; use a new one").at(KEY))
             }
@@ -125,8 +128,15 @@ fn take(live: &Live, key: Option<&str>, request: &MeasurementsRequest) -> Outcom
             "the model is catching up; send the batch again",
         ));
     }
-    let (like, now) = (model.conventions(), now());
+    let (like, now) = (model.conventions(), present(model));
     let rows = each(&request.measurements, "measurements", |row| row.checked(model, &like, now))?;
+    let rows = intake.without_duplicates(rows, key.is_some(), model)?;
+    let ahead = rows.iter().filter(|row| row.stated_time.is_some_and(|stated| stated > row.time.at)).count();
+    let mut notices =
+        Vec::from_iter((rows.len() < accepted).then(|| describe_duplicates(accepted - rows.len())));
+    notices.extend((ahead > 0).then(|| {
+        format!("{ahead} measurements are dated after the server's clock, and count as from {now}")
+    }));
     let attributes =
         [request.users.entities(model, Side::User)?, request.services.entities(model, Side::Service)?];
     let ids = rows.iter().flat_map(|row| [(Side::User, &*row.user), (Side::Service, &*row.service)]);
@@ -139,5 +149,5 @@ fn take(live: &Live, key: Option<&str>, request: &MeasurementsRequest) -> Outcom
     })?;
     intake.newcomers.add(&fresh);
     live.has_stored(stored);
-    Ok(Receipt { accepted, stored, duplicate: false })
+    Ok(Receipt { accepted, stored, duplicate: false, notices })
 }

@@ -1,6 +1,7 @@
 //! The routes, their OpenAPI document, and what happens around every request.
 
 mod body;
+mod incidents;
 mod input;
 mod matrix;
 mod measurements;
@@ -70,6 +71,8 @@ enum BasisSchema {
         predict::predict,
         recommend::recommend,
         plan::plan,
+        incidents::get_incidents,
+        incidents::post_incidents,
         measurements::add,
         status::describe,
         status::reload,
@@ -126,6 +129,7 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         .route("/v1/predict", post(predict::predict))
         .route("/v1/recommend", post(recommend::recommend))
         .route("/v1/plan", post(plan::plan))
+        .route("/v1/incidents", get(incidents::get_incidents).post(incidents::post_incidents))
         .route("/v1/measurements", post(measurements::add))
         .route("/v1/model", get(status::describe))
         .route("/v1/model/reload", post(status::reload))

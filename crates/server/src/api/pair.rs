@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use qoscast::{Basis, Cell, Model, Predictions, Run, Side};
+use qoscast::{Basis, Model, Moment, Predictions, Query, Run, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -46,13 +46,13 @@ struct PairReply {
     course: Vec<Point>,
 }
 
-fn course(model: &Model, cell: Cell, run: &Run) -> Outcome<Vec<Point>> {
+fn course(model: &Model, cell: Query, run: &Run) -> Outcome<Vec<Point>> {
     let Some(line) = model.timeline() else { return Ok(Vec::new()) };
     let slices = (0..line.slices).rev().step_by(line.slices.div_ceil(COURSE_POINTS) as usize).rev();
-    let cells = Vec::from_iter(slices.map(|time| Cell { time, ..cell }));
+    let cells = Vec::from_iter(slices.map(|slice| Query { time: line.start_of(slice).at, ..cell }));
     Ok(model.map_answers(&cells, run, |answer| {
         let [low, high] = Predictions::DEFAULT_LEVELS.map(|level| answer.distribution.quantile(level));
-        let time = line.start_of(answer.cell.time).to_string();
+        let time = Moment { kind: line.kind, at: answer.cell.time }.to_string();
         Point { time, prediction: answer.distribution.median(), low, high }
     })?)
 }
@@ -68,7 +68,7 @@ pub async fn pair(State(app): Shared, body: Body) -> Response {
         let levels = Vec::from_iter((1..100_u8).map(|percent| f32::from(percent) / 100.0));
         let answer = model.predict(&[cell], &levels, &job.run)?;
         let samples = model.history().of_pair(cell.user, cell.service).iter().map(|sample| Sample {
-            time: model.timeline().map(|line| line.start_of(sample.time).to_string()),
+            time: model.timeline().map(|line| Moment { kind: line.kind, at: sample.time }.to_string()),
             value: (!sample.failed()).then_some(sample.value),
         });
         Ok(Json(PairReply {

@@ -49,6 +49,8 @@ struct Prediction {
     basis: BasisSchema,
     /// Present once the model has seen a probe fail.
     failure_rate: Option<f32>,
+    /// The time of the pair's last probe. Present once the model has times.
+    last_measured: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,6 +84,9 @@ impl Serialize for Line<'_> {
         fields.serialize_entry("basis", &answers.basis[index])?;
         if let Some(rates) = &answers.failure_rate {
             fields.serialize_entry("failure_rate", &rates[index])?;
+        }
+        if let Some(times) = &answers.last_measured {
+            fields.serialize_entry("last_measured", &times[index].map(|time| time.to_string()))?;
         }
         fields.end()
     }

@@ -4,24 +4,17 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use qoscast::recommend::{Audience, Criterion, GROUP_SAMPLE};
-use qoscast::{Better, Model, Side, check_levels, recommend};
+use qoscast::{Model, Side, check_levels, recommend};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
 use super::input::{
-    Amount, Attributes, Text, at_least_one, check_count, clean, column, each, with_attributes,
+    Amount, Attributes, Direction, Text, at_least_one, check_count, clean, column, each, with_attributes,
 };
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
-
-#[derive(Clone, Copy, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Direction {
-    Lower,
-    Higher,
-}
 
 /// Takes exactly one of `user`, `all_users` and `group_by`.
 #[derive(Deserialize, ToSchema)]
@@ -68,6 +61,10 @@ struct Recommendation {
     score: Option<f32>,
     failure_rate: Option<f32>,
     basis: BasisSchema,
+    /// The incidents that moved the service, and whether it has gone silent.
+    note: Option<String>,
+    /// The time of the pair's last probe. Present once the model has times.
+    last_measured: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -117,11 +114,7 @@ impl RecommendRequest<'_> {
                 Criterion::Quantile(level.unwrap_or(0.5))
             }
         };
-        let given = self.better.map(|direction| match direction {
-            Direction::Lower => Better::Lower,
-            Direction::Higher => Better::Higher,
-        });
-        let better = model.better(given).map_err(|_| {
+        let better = model.better(self.better.map(Into::into)).map_err(|_| {
             let name = &model.names().value;
             Problem::invalid(
                 "better",

@@ -40,7 +40,7 @@ pub struct Live {
 impl Live {
     /// Returns once every stored measurement is applied.
     pub fn open(options: Options, run: &Run) -> Result<Self> {
-        let loaded = Arc::new(Served::load(&options)?);
+        let loaded = Arc::new(Served::load(&options, run)?);
         let live = Self {
             options,
             run: run.clone(),
@@ -60,11 +60,11 @@ impl Live {
     /// Swaps in the model file as it now is. On failure the old model stays.
     pub fn reload(&self, includes: Option<u64>) -> Result<()> {
         let mut claim = lock(&self.swapping);
-        self.adopt(&mut claim, Arc::new(Served::load(&self.options)?), includes, None)
+        self.adopt(&mut claim, Arc::new(Served::load(&self.options, &self.run)?), includes, None)
     }
 
     /// How many stored measurements the file contains is `stated`, or else as recorded, or else
-    /// `if_new`, or else searched for.
+    /// `if_new`, or else as the file says.
     fn adopt(
         &self,
         claim: &mut Option<File>,
@@ -87,6 +87,9 @@ impl Live {
             (None, Some(recorded)) => recorded,
             _ => reader.included_in(&loaded.model, stated.or(if_new))?,
         };
+        if let Err(error) = loaded.keep_conversion(path) {
+            self.run.notice(format!("the model file will be converted again at the next start: {error}"));
+        }
         let start = loaded.including(includes);
         let (resumes, began) = (reader.is_latest(&start.file, includes)?, Instant::now());
         if resumes && lock(&self.intake).is_some() {

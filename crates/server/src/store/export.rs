@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use qoscast::core::LogPosition;
 use qoscast::io::{Field, TableWriter, Texts};
-use qoscast::{Entities, Result, Row, Run};
+use qoscast::{Entities, Observation, Result};
 
 use super::{Store, foreign};
 use crate::names::heading;
@@ -11,8 +12,8 @@ use crate::names::heading;
 const ROWS_PER_ROUND: i64 = 1 << 16;
 
 /// Writes every stored measurement, and gives their number. A server may be using the store.
-pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
-    let mut store = Store::open(path)?;
+pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
+    let store = Store::open(path)?;
     let (end, names) = (store.end()?, store.quantity()?.ok_or_else(|| foreign(path))?.names);
     let mut entities = <[Entities; 2]>::default();
     for attribute in store.attributes(0, end.attributes)? {
@@ -20,28 +21,32 @@ pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
         let entity = entities.ids.intern(&attribute.id);
         entities.column_mut(&heading(attribute.side, &attribute.name)).set(entity, &attribute.value);
     }
-    let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE value IS NULL)";
+    let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE failed)";
     let failures: bool = store.ask(|db| db.query_row(sql, [], |row| row.get(0)))?;
 
     let mut header = vec![names.user, names.service];
     header.extend(names.time.clone());
     header.extend(entities.iter().flat_map(|side| &side.columns).map(|column| column.name.clone()));
     header.extend(failures.then(|| "success".into()));
+    header.push(LogPosition::COLUMN.into());
+    let identity = store.identity()?;
     let text_columns = header.len();
     header.push(names.value);
 
     let mut writer = TableWriter::create_from(output, &header, &[path.to_owned()])?;
     for after in (0..end.rows).step_by(ROWS_PER_ROUND as usize) {
         let (mut columns, mut values) = (vec![Texts::default(); text_columns], Vec::new());
-        store.measurements(after, end.rows.min(after + ROWS_PER_ROUND), |_, row| {
-            let (ids, failed) = ([&*row.user, &*row.service], row.value == Row::FAILED);
+        store.measurements(after, end.rows.min(after + ROWS_PER_ROUND), |number, row| {
+            let (ids, failed) = ([&*row.user, &*row.service], row.value == Observation::FAILED);
             let time = names.time.as_ref().map(|_| row.time.to_string());
             let attributes = entities.iter().zip(ids).flat_map(|(entities, id)| {
                 let entity = entities.ids.find(id);
                 entities.columns.iter().map(move |column| entity.and_then(|e| column.get(e)).unwrap_or(""))
             });
             let success = failures.then_some(if failed { "0" } else { "1" });
-            let texts = ids.into_iter().chain(time.as_deref()).chain(attributes).chain(success);
+            let position = format!("{identity}:{number}");
+            let texts =
+                ids.into_iter().chain(time.as_deref()).chain(attributes).chain(success).chain([&*position]);
             columns.iter_mut().zip(texts).for_each(|(column, text)| column.push(text));
             values.push(if failed { f32::NAN } else { row.value });
             Ok(())
@@ -49,9 +54,5 @@ pub fn export(path: &Path, output: Option<&Path>, run: &Run) -> Result<u64> {
         writer.write(&Vec::from_iter(columns.iter().map(Field::Text).chain([Field::Number(&values)])))?;
     }
     writer.finish()?;
-    // A full store is the one that most needs to be exported, and the mark only settles doubts.
-    if let Err(error) = store.write(|db| db.execute("INSERT OR IGNORE INTO exports VALUES (?)", [end.rows])) {
-        run.notice(format!("the export is whole, but is not noted in the store: {error}"));
-    }
     Ok(end.rows as u64)
 }

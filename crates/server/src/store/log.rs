@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use qoscast::core::TimeKind;
-use qoscast::{Entities, Moment, Result, Row, Side};
+use qoscast::{Entities, Model, Moment, Observation, Result, Side};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, failed};
@@ -19,10 +19,23 @@ pub struct Measurement<'a> {
     pub user: Cow<'a, str>,
     pub service: Cow<'a, str>,
     pub time: Moment,
-    /// [`Row::FAILED`] for a probe that failed.
+    /// [`Observation::FAILED`] for a probe that failed.
     pub value: f32,
-    /// How many equal measurements the model held when this one came.
-    pub copies: u32,
+    /// The instant that the client gave. It differs from `time` where that client's clock ran ahead.
+    pub stated_time: Option<i64>,
+}
+
+impl Measurement<'_> {
+    /// How many measurements of this pair, time and value the model holds.
+    pub fn copies_in(&self, model: &Model) -> usize {
+        let (user, service) = (model.find(Side::User, &self.user), model.find(Side::Service, &self.service));
+        model.history().copies(&Observation {
+            user,
+            service,
+            time: self.time.at,
+            value: model.as_held(self.value),
+        })
+    }
 }
 
 pub(super) struct Attribute {
@@ -59,6 +72,21 @@ impl Store {
         })
     }
 
+    /// How many stored measurements equal `row` and its stated time, and how many of those came with a key.
+    pub fn copies(&self, row: &Measurement) -> Result<(usize, usize)> {
+        let sql = "SELECT count(*), ifnull(sum(has_key), 0) FROM measurements
+                   WHERE stated_time = ? AND user = ? AND service = ? AND value_1 IS ?";
+        let values = params![
+            row.stated_time,
+            row.user,
+            row.service,
+            (row.value != Observation::FAILED).then_some(row.value)
+        ];
+        let (all, keyed): (u32, u32) =
+            self.ask(|db| db.prepare_cached(sql)?.query_row(values, |row| row.try_into()))?;
+        Ok((all as usize, keyed as usize))
+    }
+
     /// `retry` is the batch's (idempotency key, digest). Gives the number of the last measurement.
     pub fn append(
         &mut self,
@@ -81,18 +109,23 @@ impl Store {
                     }
                 }
             }
-            let mut insert = db.prepare_cached("INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+            let mut insert =
+                db.prepare_cached("INSERT INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
             for (number, row) in (before.rows + 1..).zip(rows) {
-                let (instant, value) =
-                    (row.time.kind == TimeKind::Instant, (row.value != Row::FAILED).then_some(row.value));
+                let (instant, value) = (
+                    row.time.kind == TimeKind::Instant,
+                    (row.value != Observation::FAILED).then_some(row.value),
+                );
                 insert.execute(params![
                     number,
                     row.user,
                     row.service,
                     instant,
                     row.time.at,
-                    value,
-                    row.copies
+                    row.stated_time,
+                    retry.is_some(),
+                    value.is_none(),
+                    value
                 ])?;
             }
             let after = end(db)?;
@@ -123,8 +156,8 @@ impl Store {
                 user: row.get_ref(1)?.as_str()?.into(),
                 service: row.get_ref(2)?.as_str()?.into(),
                 time: Moment { kind, at: row.get(4)? },
-                value: row.get::<_, Option<f32>>(5)?.unwrap_or(Row::FAILED),
-                copies: row.get(6)?,
+                value: row.get::<_, Option<f32>>(8)?.unwrap_or(Observation::FAILED),
+                stated_time: row.get(5)?,
             };
             Ok((row.get(0)?, measurement))
         }

@@ -1,9 +1,9 @@
 //! The store: an append-only SQLite log of acknowledged measurements and attributes.
 
 mod export;
-mod lineage;
 mod log;
 mod models;
+mod position;
 mod replay;
 mod snapshot;
 
@@ -16,13 +16,15 @@ use qoscast::{Error, Result};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 pub use export::export;
-pub use lineage::copies;
 use log::{Attribute, add_step, end, position};
 pub use log::{Measurement, Position};
+pub use snapshot::{converted, save_converted};
 
-const FORMAT_VERSION: i32 = 1;
+const FORMAT_VERSION: i32 = 2;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"QoSc");
 const SCHEMA: &str = include_str!("schema.sql");
+const LOG: &str = include_str!("log.sql");
+const FROM_FORMAT_1: &str = include_str!("from_format_1.sql");
 
 /// One connection. Any number may read beside the one server that writes.
 pub struct Store {
@@ -72,8 +74,8 @@ fn foreign(path: &Path) -> Error {
 }
 
 impl Store {
-    /// Opens a store or an empty file, and says whether it is empty. Nothing is written.
-    fn connect(path: &Path) -> Result<(Self, bool)> {
+    /// Opens a store or an empty file, and gives its format version or 0. Nothing is written.
+    fn connect(path: &Path) -> Result<(Self, i32)> {
         // SQLite gives names such as `:memory:` a meaning of their own, but not absolute ones.
         let absolute = path.canonicalize().map_err(Error::io("read", path))?;
         if !absolute.is_file() {
@@ -88,9 +90,9 @@ impl Store {
             [],
             |row| <(i32, i32, i64)>::try_from(row),
         );
-        let empty = match marks {
-            Ok((APPLICATION_ID, FORMAT_VERSION, _)) => false,
-            Ok((0, 0, 0)) => true,
+        let version = match marks {
+            Ok((APPLICATION_ID, version @ 1..=FORMAT_VERSION, _)) => version,
+            Ok((0, 0, 0)) => 0,
             Ok((APPLICATION_ID, version, _)) if version > FORMAT_VERSION => {
                 return Err(Error::Data(format!(
                     "the store {} has format version {version}, newer than the {FORMAT_VERSION} that this \
@@ -105,26 +107,30 @@ impl Store {
         };
         let durable = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8000000";
         connection.execute_batch(durable).map_err(failed(path))?;
-        Ok((Self { connection, path: path.to_owned(), step_open: false }, empty))
+        Ok((Self { connection, path: path.to_owned(), step_open: false }, version))
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         match Self::connect(path)? {
-            (store, false) => Ok(store),
-            (_, true) => Err(foreign(path)),
+            (store, FORMAT_VERSION) => Ok(store),
+            (_, 0) => Err(foreign(path)),
+            // The claim keeps the change from a server that still writes the old format.
+            _ => claim(path).and_then(|_claim| Self::create(path)),
         }
     }
 
     /// Like [`Self::open`], but makes a store of an empty file. The caller holds the [`claim`].
     pub fn create(path: &Path) -> Result<Self> {
-        let (store, empty) = Self::connect(path)?;
-        if empty {
-            let script = format!(
-                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}
-                 PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
-            );
-            store.connection.execute_batch(&script).map_err(failed(path))?;
-        }
+        let (mut store, version) = Self::connect(path)?;
+        let change = match version {
+            FORMAT_VERSION => return Ok(store),
+            0 => format!("{SCHEMA} {LOG}"),
+            _ => format!("ALTER TABLE measurements RENAME TO old_measurements; {LOG} {FROM_FORMAT_1}"),
+        };
+        store.ask(|db| db.execute_batch("PRAGMA journal_mode = WAL"))?;
+        let marks =
+            format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}");
+        store.write(|db| db.execute_batch(&format!("{change} {marks}")))?;
         Ok(store)
     }
 

@@ -38,14 +38,17 @@ impl Store {
             }
             db.execute("DELETE FROM steps", [])?;
             steps.iter().try_for_each(|&step| add_step(db, step))?;
-            let values = params![digest, includes, names.user, names.service, time, names.value, unit];
-            db.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+            db.execute("INSERT OR REPLACE INTO metrics VALUES (1, ?, ?)", params![names.value, unit])?;
+            let superseded = "UPDATE store SET unmarked_export = NULL WHERE unmarked_export <= ?";
+            db.execute(superseded, [includes])?;
+            let values = params![digest, includes, names.user, names.service, time];
+            db.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, ?)", values).map(drop)
         })
     }
 
     pub(super) fn quantity(&self) -> Result<Option<Quantity>> {
-        let sql = "SELECT user_column, service_column, time_column, value_column, unit FROM models
-                   ORDER BY number DESC LIMIT 1";
+        let sql = "SELECT user_column, service_column, time_column, name, unit FROM models, metrics
+                   WHERE metrics.number = 1 ORDER BY models.number DESC LIMIT 1";
         let found = self.ask(|db| db.query_row(sql, [], |row| row.try_into()).optional())?;
         Ok(found.map(|(user, service, time, value, unit)| Quantity {
             names: ColumnNames { user, service, time, value },

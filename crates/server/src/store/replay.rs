@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use qoscast::core::Timeline;
+use qoscast::core::{LogPosition, TimeKind, Timeline};
 use qoscast::{Dataset, Entities, Model, Observation, Result, Run, Side};
 
 use super::{Attribute, Measurement, Position, Store, position};
@@ -15,6 +15,8 @@ const ROWS_PER_UPDATE: usize = 1 << 20;
 /// A model, and what it has yet to be told.
 struct Pending<'a> {
     model: Model,
+    /// The model file, where it may hold stored measurements without saying so.
+    file: Option<&'a Model>,
     run: &'a Run,
     entities: [Entities; 2],
     measured: [HashSet<u32>; 2],
@@ -37,34 +39,40 @@ impl Pending<'_> {
         Ok(())
     }
 
+    /// A model that was fitted without time takes the instants at which its updates came.
+    fn time_kind(&self) -> TimeKind {
+        self.model.timeline().map_or(TimeKind::Instant, |timeline| timeline.kind)
+    }
+
     fn measure(&mut self, row: &Measurement) -> Result<()> {
+        if self.file.is_some_and(|file| row.time.kind == TimeKind::Instant && row.copies_in(file) > 0) {
+            return Ok(());
+        }
         let [user, service] = [(Side::User, &row.user), (Side::Service, &row.service)].map(|(side, id)| {
             let entity = self.entities[side as usize].ids.intern(id);
             self.measured[side as usize].insert(entity);
             entity
         });
-        self.rows.push(Observation { user, service, time: row.time.at, value: row.value });
+        let time = if row.time.kind == self.time_kind() { row.time.at } else { 0 };
+        self.rows.push(Observation { user, service, time, value: row.value });
         if self.rows.len() == ROWS_PER_UPDATE { self.apply() } else { Ok(()) }
     }
 
     fn apply(&mut self) -> Result<()> {
         let ([users, services], rows) = (take(&mut self.entities), take(&mut self.rows));
         self.measured = Default::default();
-        let slices = || rows.iter().map(|row| row.time);
-        let Some((first, last)) = slices().min().zip(slices().max()) else {
+        if rows.is_empty() {
             self.model = self.model.with_attributes(&users, &services);
             return Ok(());
-        };
-        let timeline =
-            self.model.timeline().map(|line| Timeline::covering(line.kind, first, last, line.step));
+        }
         let data = Dataset {
             users: Arc::new(users),
             services: Arc::new(services),
             rows,
-            timeline: timeline.transpose()?,
+            timeline: Some(Timeline { kind: self.time_kind(), ..Timeline::numbered(1) }),
             ..Dataset::default()
         };
-        self.model = self.model.update(&data, self.run)?.0;
+        self.model = self.model.extend(&data, self.run)?.0;
         Ok(())
     }
 }
@@ -78,10 +86,18 @@ impl Store {
         })
     }
 
-    /// `model`, which has the log up to `from`, with the log up to `end`.
-    pub fn replay(&self, model: &Model, from: Position, end: Position, run: &Run) -> Result<Model> {
+    /// `model`, which has the log up to `from`, with the log up to `end`. It comes from `file`.
+    pub fn replay(
+        &self,
+        model: &Model,
+        file: &Model,
+        from: Position,
+        end: Position,
+        run: &Run,
+    ) -> Result<Model> {
         let mut pending = Pending {
             model: model.clone(),
+            file: self.position_of(file)?.is_none().then_some(file),
             run,
             entities: Default::default(),
             measured: Default::default(),
@@ -96,6 +112,6 @@ impl Store {
         })?;
         attributes.try_for_each(|attribute| pending.describe(&attribute))?;
         pending.apply()?;
-        Ok(pending.model)
+        Ok(pending.model.at_position(LogPosition { store: self.identity()?, rows: end.rows as u64 }))
     }
 }

@@ -1,14 +1,35 @@
-//! A saved copy of the served model, which keeps a restart short. Losing it loses nothing.
+//! Saved copies of the served model, which keep a restart short. Losing them loses nothing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use qoscast::core::{LogPosition, model_file};
 use qoscast::{Error, Model, Result};
 
 use super::{Position, Store};
 
+fn beside(store: &Path, extension: &str) -> Result<PathBuf> {
+    Ok(store.canonicalize().map_err(Error::io("read", store))?.with_added_extension(extension))
+}
+
+/// A copy that this version wrote. An older one is not worth converting.
+fn load(path: &Path) -> Option<Model> {
+    let bytes = std::fs::read(path).ok().filter(|bytes| model_file::is_current(bytes))?;
+    Model::from_bytes(bytes).ok()
+}
+
+/// What the model file of format 1 with this digest was converted to.
+pub fn converted(store: &Path, digest: &str) -> Option<Model> {
+    load(&beside(store, "converted").ok()?)
+        .filter(|model| model.positions().contains(&LogPosition::of_file(digest)))
+}
+
+pub fn save_converted(store: &Path, model: &Model) -> Result<()> {
+    model.save_from(&beside(store, "converted")?, &[store.to_owned()])
+}
+
 impl Store {
     fn snapshot_path(&self) -> Result<PathBuf> {
-        Ok(self.path.canonicalize().map_err(Error::io("read", &self.path))?.with_added_extension("snapshot"))
+        beside(&self.path, "snapshot")
     }
 
     pub fn save_snapshot(&self, model: &Model) -> Result<()> {
@@ -21,10 +42,11 @@ impl Store {
     }
 
     /// The snapshot and its place in the log, if it comes from `file`, which is the latest model.
-    pub fn snapshot(&self, file: &Model, includes: i64) -> Result<Option<(Model, Position)>> {
-        if let Ok(model) = Model::load(&self.snapshot_path()?) {
-            let (then, now) = (file.describe(), model.describe());
-            let rows = includes + now.measurements as i64 - then.measurements as i64;
+    pub fn snapshot(&self, file: &Model) -> Result<Option<(Model, Position)>> {
+        if let Some(model) = load(&self.snapshot_path()?)
+            && let Some(rows) = LogPosition::of(&self.identity()?, model.positions())
+        {
+            let (then, now, rows) = (file.describe(), model.describe(), rows as i64);
             // Later steps with as many rows hold only attributes, which may be applied again.
             let step = self.steps(Position { rows, attributes: 0 })?.into_iter().next();
             if let Some(step) =

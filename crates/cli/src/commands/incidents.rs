@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use qoscast::incidents::{Incident, Request};
+use qoscast::{Model, Result, Run};
+
+use crate::model_options::Direction;
+use crate::output::{number, percent, print, print_json, table};
+
+/// Show what is off, since when, by how much, and whose fault it is
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  qoscast update model.qos new-probes.csv -o model.qos
+  qoscast incidents model.qos")]
+pub struct Incidents {
+    /// A model file from `qoscast fit` or `qoscast update`
+    model: PathBuf,
+    /// Also list those that have ended
+    #[arg(long)]
+    all: bool,
+    /// Which values are better, where the value column's name does not say
+    #[arg(long, value_enum, ignore_case = true)]
+    better: Option<Direction>,
+    /// Write a JSON list
+    #[arg(long)]
+    json: bool,
+}
+
+impl Incidents {
+    pub fn run(self, run: &Run) -> Result<()> {
+        let request = Request { all: self.all, better: self.better.map(Into::into) };
+        let incidents = Model::open(&self.model, run)?.incidents(&request, run)?;
+        if self.json {
+            return print_json(&incidents);
+        } else if incidents.is_empty() {
+            return print(if self.all { "No incident is known.\n" } else { "No incident lasts.\n" });
+        }
+        let header =
+            ["scope", "user", "service", "kind", "factor", "probes hit", "since", "until", "witnesses"];
+        print(&table(&Vec::from_iter(
+            [header.map(String::from).to_vec()].into_iter().chain(incidents.iter().map(row)),
+        )))
+    }
+}
+
+fn row(incident: &Incident) -> Vec<String> {
+    let or = |text: &Option<String>, otherwise: &str| text.as_deref().unwrap_or(otherwise).to_owned();
+    let flaps = if incident.episodes > 1 { format!(", {} times", incident.episodes) } else { String::new() };
+    vec![
+        incident.scope.into(),
+        or(&incident.user, "all"),
+        or(&incident.service, "all"),
+        format!("{}{flaps}", incident.kind),
+        incident.factor.map_or("-".into(), number),
+        percent(incident.share),
+        or(&incident.since, "-"),
+        or(&incident.until, "lasts"),
+        incident.witnesses.to_string(),
+    ]
+}

@@ -1,0 +1,136 @@
+//! What the causes mean for one pair.
+
+use qoscast_core::World;
+use qoscast_core::stats::median;
+
+use super::{Cause, Causes, Direction, LARGE_SHIFT};
+use crate::baseline::{Baseline, LogScale, OFF};
+use crate::nearby::Held;
+use crate::{Clock, Scope};
+
+/// A pair's own part in a cause is judged by so many of its probes, each older one counting less.
+const OWN_PROBES: usize = 8;
+const OWN_DECAY: f32 = 0.7;
+/// A pair's shift, as a multiple of its cause's, lies within these bounds.
+const OWN_MULTIPLES: [f32; 2] = [0.1, 4.0];
+
+/// A cause that bears on an answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Effect {
+    pub scope: Scope,
+    pub direction: Direction,
+    pub since: i64,
+    /// 1 for failures.
+    pub factor: f32,
+    /// The chance that it hits the probe in question.
+    pub chance: f32,
+    /// Whether it is left in the pair's samples, and so is in the forecast already.
+    pub(crate) in_samples: bool,
+}
+
+/// Which shifts of values are taken out of the samples. The others are left to the forecaster.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shifts {
+    All,
+    /// Of a pair's own, only one that is large and well established.
+    Unfamiliar,
+    None,
+}
+
+/// A pair and the time that is asked about.
+pub(crate) struct Subject<'a> {
+    pub ends: [u32; 2],
+    pub time: i64,
+    pub clock: &'a Clock,
+    pub scale: LogScale,
+    pub shifts: Shifts,
+    /// Is called only for a pair that a shift covers.
+    pub baseline: &'a dyn Fn() -> Baseline,
+}
+
+impl Cause {
+    /// Takes this cause out of a pair's samples, and gives its effect if it spans the time asked about.
+    fn remove_from(&self, samples: &mut [Held], subject: &Subject) -> Option<Effect> {
+        let places = self.places(samples, |sample| sample.time);
+        let inside = &mut samples[places];
+        // For each sample that bears on the cause, its own multiple of the shift if it is off.
+        let mut own: Vec<(usize, Option<f32>)> = Vec::new();
+        let lasts = self.spans(subject.time) && !self.has_faded(subject.clock, subject.time);
+        let established = inside.len() >= OWN_PROBES && self.shift_at(subject.time).abs() >= LARGE_SHIFT;
+        let in_samples =
+            subject.shifts == Shifts::Unfamiliar && self.is_shift_of_pair() && !(lasts && established);
+        if !lasts && (in_samples || inside.is_empty()) {
+            return None;
+        }
+        let mut shift = 0.0;
+        if let Some(sign) = self.direction.sign() {
+            let baseline = (subject.baseline)();
+            let shift_at = |time: i64| self.shape.shift_of(baseline.level, self.shift_at(time));
+            let values =
+                inside.iter().enumerate().filter(|(_, sample)| !sample.failed() && baseline.noise > 0.0);
+            own.extend(values.map(|(index, sample)| {
+                let (residual, shift) =
+                    (subject.scale.log(sample.value) - baseline.level, shift_at(sample.time));
+                let least = (0.5 * OFF * baseline.noise).max((0.3 * sign * shift).min(0.2));
+                (index, (sign * residual > least && sign * shift > 0.0).then(|| residual / shift))
+            }));
+            let mut multiples = Vec::from_iter(own.iter().rev().filter_map(|own| own.1).take(OWN_PROBES));
+            multiples.push(1.0);
+            let multiple = median(&mut multiples).clamp(OWN_MULTIPLES[0], OWN_MULTIPLES[1]);
+            for &(index, _) in own.iter().filter(|own| own.1.is_some() && !in_samples) {
+                let sample = &mut inside[index];
+                let log = subject.scale.log(sample.value) - multiple * shift_at(sample.time);
+                sample.value = subject.scale.value(log);
+            }
+            shift = multiple * shift_at(subject.time);
+        } else {
+            own.extend(
+                inside.iter().enumerate().map(|(index, sample)| (index, sample.failed().then_some(1.0))),
+            );
+            inside.iter_mut().for_each(|sample| sample.in_outage = true);
+        }
+        if !lasts {
+            return None;
+        }
+        // Where a cause hits only some probes, a pair's few say less of whether it is spared.
+        let prior = 0.7 + 20.0 * self.share * (1.0 - self.share);
+        let (mut off, mut all, mut weight) = (prior * self.share, prior, 1.0);
+        for own in own.iter().rev().filter(|own| inside[own.0].time <= subject.time).take(OWN_PROBES) {
+            (off, all, weight) =
+                (off + weight * f32::from(own.1.is_some()), all + weight, weight * OWN_DECAY);
+        }
+        let confidence = if subject.time > self.last_seen { self.confidence } else { 1.0 };
+        let chance = off / all * confidence * self.chance_of_lasting(subject.clock, subject.time);
+        Some(Effect { in_samples, ..self.effect(shift, chance) })
+    }
+
+    fn effect(&self, shift: f32, chance: f32) -> Effect {
+        let Self { scope, direction, since, .. } = *self;
+        Effect { scope, direction, since, factor: shift.clamp(-40.0, 40.0).exp(), chance, in_samples: false }
+    }
+}
+
+impl Causes {
+    /// Turns a pair's `samples` into what they would have been in ordinary times, and adds to
+    /// `effects` what is not ordinary at the time asked about.
+    pub fn separate(
+        &self,
+        world: &World,
+        subject: &Subject,
+        samples: &mut [Held],
+        effects: &mut Vec<Effect>,
+    ) {
+        for series in self.covering(world, subject.ends) {
+            let last = series.last();
+            if last.direction != Direction::Failing && subject.shifts == Shifts::None {
+                continue;
+            }
+            effects.extend(series.episodes.iter().filter_map(|cause| cause.remove_from(samples, subject)));
+            if let Some(flapping) = series.relapse_at(subject.time) {
+                let effect = last.effect(last.shift_at(subject.time), flapping.share);
+                let in_samples = subject.shifts == Shifts::Unfamiliar && last.is_shift_of_pair();
+                effects.push(Effect { in_samples, since: series.episodes[flapping.first].since, ..effect });
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What one probe says for and against each sort of cause.
+
+use qoscast_core::World;
+
+use super::Direction;
+use crate::baseline::{Baselines, OFF};
+use crate::log::Probe;
+
+/// The shares of a scope's probes that a cause may put off. The last is only for failures, since
+/// a few slow probes are no change of level.
+pub(super) const SHARES: [f32; 3] = [0.95, 0.5, 0.15];
+
+pub(super) struct Evidence {
+    pub time: i64,
+    pub ends: [u32; 2],
+    /// The logarithm of the value over the baseline; NaN where either is lacking.
+    pub residual: f32,
+    pub level: f32,
+    pub noise: f32,
+    /// Whether the baseline is only the model's guess, which may be what is wrong.
+    pub inferred: bool,
+    /// Per direction, the chance that it is off, at even odds beforehand.
+    pub off: [f32; 3],
+    /// Per direction and share, the log-likelihood ratio for a cause.
+    pub gains: [[f32; SHARES.len()]; 3],
+}
+
+/// The log-likelihood ratio of a shift by [`OFF`] deviations, for a probe `deviations` away.
+pub(super) fn shift_evidence(deviations: f32) -> f32 {
+    OFF * deviations - 0.5 * OFF * OFF
+}
+
+impl Evidence {
+    pub fn of(probe: &Probe, world: &World, baselines: &Baselines) -> Self {
+        let row = probe.row;
+        let own = baselines.own(world, row.user, row.service, row.time);
+        let baseline = own.unwrap_or_else(|| baselines.with_level(probe.inferred));
+        let judged = !row.failed() && baseline.noise > 0.0;
+        let residual = if judged { baselines.scale().log(row.value) - baseline.level } else { f32::NAN };
+        let off = Direction::ALL.map(|direction| match direction.sign() {
+            None => row.failed().into(),
+            Some(sign) if judged => 1.0 / (1.0 + (-shift_evidence(sign * residual / baseline.noise)).exp()),
+            Some(_) => 0.0,
+        });
+        let gains = Direction::ALL.map(|direction| {
+            let (off, rate) = (off[direction as usize], baseline.rates[direction as usize]);
+            let likelihood = |share: f32| share * off + (1.0 - share) * (1.0 - off);
+            SHARES.map(|share| match share < 0.5 && direction != Direction::Failing {
+                true => -1.0,
+                false => (likelihood(share) / likelihood(rate.min(share))).ln(),
+            })
+        });
+        let (ends, level, noise) = ([row.user, row.service], baseline.level, baseline.noise);
+        Self { time: row.time, ends, residual, level, noise, inferred: own.is_none(), off, gains }
+    }
+
+    pub fn is_off(&self, direction: Direction) -> bool {
+        self.off[direction as usize] > 0.5
+    }
+}

@@ -1,0 +1,124 @@
+//! How far a pair's own failures count: over its whole record, and again over its last few probes.
+
+use qoscast_core::World;
+use qoscast_core::stats::mix;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::usual::UsualRates;
+use crate::Clock;
+use crate::causes::Causes;
+use crate::nearby::{self, Held};
+
+const USUAL_WEIGHTS: [f32; 4] = [1.0, 3.0, 10.0, 30.0];
+const HALF_LIVES: [f32; 3] = [1.0, 3.0, 10.0];
+const RECORD_WEIGHTS: [f32; 5] = [0.3, 1.0, 3.0, 10.0, 100.0];
+const LAST_PROBES: usize = 16;
+const CASES: usize = 50_000;
+const FEWEST_FAILURES: usize = 20;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Memory {
+    /// The usual rate counts as so many probes of the record.
+    usual_weight: f32,
+    /// In cadences.
+    half_life: f32,
+    /// The record's rate counts as so many of the last probes; `None` without time.
+    record_weight: Option<f32>,
+}
+
+/// (failures, probes).
+type Tally = [f32; 2];
+
+fn tally<'a>(weighed: impl Iterator<Item = (&'a Held, f32)>) -> Tally {
+    let ordinary = weighed.filter(|(sample, _)| !sample.in_outage);
+    ordinary.fold([0.0; 2], |sum, (sample, weight)| {
+        [sum[0] + weight * f32::from(sample.failed()), sum[1] + weight]
+    })
+}
+
+fn record(samples: &[Held]) -> Tally {
+    tally(samples.iter().map(|sample| (sample, 1.0)))
+}
+
+fn last_probes(samples: &[Held], time: i64, half_life: f32, clock: &Clock) -> Tally {
+    let per_tick = 1.0 / (half_life * clock.cadence() as f32);
+    let nearest = nearby::nearest_first(samples, time).take(LAST_PROBES);
+    tally(nearest.map(|sample| (sample, (-(sample.time.abs_diff(time) as f32) * per_tick).exp2())))
+}
+
+/// A probe, and what was known of its pair some probes before.
+struct Case {
+    failed: bool,
+    usual: f32,
+    record: Tally,
+    last: [Tally; HALF_LIVES.len()],
+}
+
+impl Memory {
+    pub fn is_valid(&self) -> bool {
+        [self.usual_weight, self.half_life, self.record_weight.unwrap_or(1.0)]
+            .iter()
+            .all(|x| (0.1..1e3).contains(x))
+    }
+
+    fn combine(&self, usual: f32, record: Tally, last: impl FnOnce() -> Tally) -> f32 {
+        let shrunk =
+            |[failed, all]: Tally, toward: f32, weight: f32| (failed + weight * toward) / (all + weight);
+        let rate = shrunk(record, usual, self.usual_weight);
+        self.record_weight.map_or(rate, |weight| shrunk(last(), rate, weight))
+    }
+
+    pub fn rate(&self, samples: &[Held], time: i64, clock: &Clock, usual: f32) -> f32 {
+        self.combine(usual, record(samples), || last_probes(samples, time, self.half_life, clock))
+    }
+
+    /// The weights with the least Brier score in forecasting the fit's own probes.
+    pub fn fit(world: &World, clock: &Clock, causes: &Causes, usual: &UsualRates) -> Self {
+        let timed = world.timeline.is_some();
+        let default = Self {
+            usual_weight: if timed { 10.0 } else { 3.0 },
+            half_life: 3.0,
+            record_weight: timed.then_some(10.0),
+        };
+        if !(timed && world.history.has_failures()) {
+            return default;
+        }
+        let pairs = Vec::from_iter(world.history.pairs());
+        let one_in = pairs.iter().map(|(_, pair)| pair.len()).sum::<usize>().div_ceil(CASES) as u64;
+        let of_pair = |(number, &(user, pair)): (usize, &(u32, &[qoscast_core::Sample]))| {
+            let draw = move |index: usize| mix(mix(number as u64) ^ index as u64);
+            let picked = Vec::from_iter((1..pair.len()).filter(|&index| draw(index).is_multiple_of(one_in)));
+            let outages = if picked.is_empty() { Vec::new() } else { causes.outages(world, user, pair) };
+            let held = Vec::from_iter(
+                pair.iter().zip(outages).map(|(s, in_outage)| Held { in_outage, ..Held::of(s) }),
+            );
+            let usual = usual.of(world, [user, pair[0].service]);
+            Vec::from_iter(picked.into_iter().filter(|&index| !held[index].in_outage).map(|index| {
+                let (time, lag) = (held[index].time, [0, 0, 2, 8][(draw(index) >> 62) as usize]);
+                let end = held.partition_point(|sample| sample.time < time).saturating_sub(lag);
+                let known = &held[end.saturating_sub(nearby::NEAREST)..end];
+                let last = HALF_LIVES.map(|half_life| last_probes(known, time, half_life, clock));
+                Case { failed: held[index].failed(), usual, record: record(known), last }
+            }))
+        };
+        let cases: Vec<Case> = pairs.par_iter().enumerate().flat_map_iter(of_pair).collect();
+        if cases.iter().filter(|case| case.failed).count() < FEWEST_FAILURES {
+            return default;
+        }
+        let mut best = (f64::MAX, default);
+        for usual_weight in USUAL_WEIGHTS {
+            for (index, half_life) in HALF_LIVES.into_iter().enumerate() {
+                for record_weight in RECORD_WEIGHTS.map(Some) {
+                    let memory = Self { usual_weight, half_life, record_weight };
+                    let miss = |case: &Case| {
+                        memory.combine(case.usual, case.record, || case.last[index]) - f32::from(case.failed)
+                    };
+                    let score = cases.iter().map(|case| f64::from(miss(case)).powi(2)).sum();
+                    best = if score < best.0 { (score, memory) } else { best };
+                }
+            }
+        }
+        best.1
+    }
+}

@@ -1,0 +1,42 @@
+//! The chance that a probe fails in ordinary times.
+
+mod memory;
+mod usual;
+
+use qoscast_core::{Error, Reader, Result, World, Writer};
+
+use crate::Clock;
+use crate::causes::Causes;
+use crate::nearby::Held;
+use memory::Memory;
+use usual::UsualRates;
+
+/// The pair's own record, shrunk toward what is usual for pairs like it.
+pub(crate) struct FailureModel {
+    usual: UsualRates,
+    memory: Memory,
+}
+
+impl FailureModel {
+    pub fn fit(world: &World, clock: &Clock, causes: &Causes) -> Self {
+        let usual = UsualRates::fit(world, causes);
+        Self { memory: Memory::fit(world, clock, causes, &usual), usual }
+    }
+
+    pub fn rate(&self, world: &World, clock: &Clock, ends: [u32; 2], samples: &[Held], time: i64) -> f32 {
+        self.memory.rate(samples, time, clock, self.usual.of(world, ends))
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        out.put_json("memory", &self.memory);
+        self.usual.save(out);
+    }
+
+    pub fn load(saved: &Reader, world: &World) -> Result<Self> {
+        let memory: Memory = saved.get_json("memory")?;
+        match memory.is_valid() {
+            true => Ok(Self { usual: UsualRates::load(saved, world)?, memory }),
+            false => Err(Error::damaged("its failure rates are not valid")),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+CREATE TABLE measurements (
+    number      INTEGER PRIMARY KEY, -- from 1, with no gaps
+    user        TEXT NOT NULL,
+    service     TEXT NOT NULL,
+    is_instant  INTEGER NOT NULL,    -- whether time is Unix milliseconds, or else a slice number
+    time        INTEGER NOT NULL,
+    stated_time INTEGER,             -- the instant that the client gave, if it gave one
+    has_key     INTEGER NOT NULL,    -- whether its batch had an idempotency key
+    failed      INTEGER NOT NULL,
+    value_1     REAL                 -- metric N has the column value_N; NULL where it has no value
+) STRICT;
+
+CREATE INDEX stated ON measurements (stated_time, user, service) WHERE stated_time IS NOT NULL;
+
+CREATE TABLE metrics (
+    number INTEGER PRIMARY KEY,
+    name   TEXT NOT NULL,
+    unit   TEXT
+) STRICT;
+
+CREATE TABLE store (
+    identity        TEXT NOT NULL,   -- what exports and model files call this store
+    unmarked_export INTEGER          -- the end of the last export of format 1, whose rows had no position
+) STRICT;
+
+INSERT INTO store VALUES (lower(hex(randomblob(6))), NULL);

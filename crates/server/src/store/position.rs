@@ -1,0 +1,90 @@
+//! How many of the stored measurements a model file contains, when the store first meets it.
+
+use qoscast::core::{LogPosition, TimeKind};
+use qoscast::{Error, Model, Query, Result, Side};
+
+use super::{Position, Store};
+
+/// So many stored measurements show whether a model is of the same network.
+const ROWS_COMPARED: i64 = 10_000;
+
+impl Store {
+    pub fn identity(&self) -> Result<String> {
+        self.ask(|db| db.prepare_cached("SELECT identity FROM store")?.query_row([], |row| row.get(0)))
+    }
+
+    /// The position that the model's file records, or that of the file of format 1 that it comes from.
+    pub fn position_of(&self, model: &Model) -> Result<Option<u64>> {
+        let mut rows = LogPosition::of(&self.identity()?, model.positions());
+        for digest in model.positions().iter().filter_map(LogPosition::file) {
+            rows = rows.max(self.recorded(digest)?.map(|rows| rows as u64));
+        }
+        Ok(rows)
+    }
+
+    fn check_same_quantity(&self, model: &Model) -> Result<()> {
+        let (store, unit) = (self.path.display(), self.quantity()?.and_then(|quantity| quantity.unit));
+        if let Some((ours, theirs)) =
+            unit.zip(model.conventions().unit).filter(|(ours, theirs)| ours != theirs)
+        {
+            return Err(Error::Data(format!(
+                "the store {store} holds values in {ours}, and the model's are in {theirs}; use another --store"
+            )));
+        }
+        let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE is_instant != ?)";
+        let differs = |kind| self.ask(|db| db.query_row(sql, [kind == TimeKind::Instant], |row| row.get(0)));
+        match model.timeline().map(|timeline| differs(timeline.kind)).transpose()? {
+            Some(true) => Err(Error::Data(format!(
+                "the model and the store {store} count time differently; use another --store"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why a model that has none of the stored measurements should not be given them.
+    fn doubt_about(&self, model: &Model, rows: i64) -> Result<Option<String>> {
+        let (theirs, mut strangers) = (&model.names().value, 0);
+        if let Some(ours) =
+            self.quantity()?.map(|quantity| quantity.names.value).filter(|ours| ours != theirs)
+        {
+            return Ok(Some(format!("it holds {ours:?}, not {theirs:?}")));
+        }
+        self.measurements(0, rows.min(ROWS_COMPARED), |_, row| {
+            let ends = [model.find(Side::User, &row.user), model.find(Side::Service, &row.service)];
+            strangers += i64::from(ends == [Query::UNKNOWN; 2]);
+            Ok(())
+        })?;
+        Ok((2 * strangers > rows.min(ROWS_COMPARED)).then(|| "the model knows few of its ids".into()))
+    }
+
+    /// How many stored measurements `model` contains: `stated`, or else as its file records.
+    pub fn included_in(&self, model: &Model, stated: Option<u64>) -> Result<i64> {
+        let (end, store) = (self.end()?, self.path.display());
+        if end != Position::default() {
+            self.check_same_quantity(model)?;
+        }
+        if let Some(rows) = stated.or(self.position_of(model)?) {
+            return i64::try_from(rows).ok().filter(|&rows| rows <= end.rows).ok_or_else(|| {
+                Error::Data(format!(
+                    "the store {store} has {} measurements, fewer than {rows}; say how many the model contains with --includes N",
+                    end.rows
+                ))
+            });
+        }
+        let unmarked: Option<i64> =
+            self.ask(|db| db.query_row("SELECT unmarked_export FROM store", [], |row| row.get(0)))?;
+        if let Some(last) = unmarked {
+            return Err(Error::Data(format!(
+                "cannot tell whether the model was fitted on an export of {store} that an older qoscast made; \
+                 say how many stored measurements it contains with --includes N ({last} for that export)"
+            )));
+        }
+        match self.doubt_about(model, end.rows)?.filter(|_| end != Position::default()) {
+            None => Ok(0),
+            Some(doubt) => Err(Error::Data(format!(
+                "the store {store} seems to belong to another model: {doubt}; use another --store, \
+                 or apply all of it with --includes 0"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Learns the vectors of some users and services again, from the measurements that the model
+//! remembers, while the networks and everything else stay fixed. Since each is fitted to its whole
+//! record, many small updates end where one large one would.
+
+use std::sync::Arc;
+
+use qoscast_core::stats::Shuffle;
+use qoscast_core::{IsOrdinary, Observation, Result, Run, Sample, Side, Task, World};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::priors::Priors;
+use super::table::Table;
+use super::trainer::{Pace, Trainer};
+use super::twins::Twins;
+use crate::Fitted;
+use crate::ensemble::{Ensemble, add_halves};
+use crate::layout::{ABSENT, Key};
+use qoscast_numeric::WIDEST;
+use qoscast_numeric::adam::schedule;
+
+/// An entity is learnt from about so many of its samples at most.
+const MOST_SAMPLES: u32 = 256;
+const PASSES: usize = 14;
+/// A large update makes fewer passes, down to two, to stay within so many rows.
+const MOST_VISITS: usize = 4_000_000;
+const FEWEST_STEPS: usize = 60;
+const LARGEST_BATCH: usize = 512;
+const RATE: f32 = 0.08;
+
+/// The rows of one table that are being learnt.
+struct Open {
+    /// For each row of the table, its place among the open ones, or [`ABSENT`].
+    places: Vec<u32>,
+    rows: Vec<u32>,
+    counts: Vec<u32>,
+}
+
+impl Open {
+    fn place(&self, row: u32) -> u32 {
+        self.places.get(row as usize).copied().unwrap_or(ABSENT)
+    }
+}
+
+struct Lesson<'a> {
+    model: &'a Fitted,
+    world: &'a World<'a>,
+    examples: Vec<Observation>,
+    open: Vec<Open>,
+    batch: usize,
+    steps: usize,
+}
+
+/// The ensemble of `model`, in which the `chosen` entities of each side are learnt again.
+pub fn relearn(
+    model: &Fitted,
+    world: &World,
+    chosen: &[Vec<bool>; 2],
+    is_ordinary: IsOrdinary,
+    run: &Run,
+) -> Result<Ensemble> {
+    let mut ensemble = model.ensemble.clone();
+    let examples = examples(world, chosen, is_ordinary);
+    if examples.is_empty() || ensemble.networks.is_empty() {
+        return Ok(ensemble);
+    }
+    let open = ensemble.layout.tables.iter().zip(&ensemble.tables).map(|(&key, means)| {
+        let mut open = Open { places: Vec::new(), rows: Vec::new(), counts: Vec::new() };
+        for example in &examples {
+            let row = key.row(world, &example.query());
+            let opens = match key {
+                Key::Id(side) => chosen[side as usize][example.entity(side) as usize],
+                // A key that was learnt before is shared with entities that are not in this lesson.
+                Key::Attribute(side, _) => {
+                    row != ABSENT
+                        && !means.is_learnt(row)
+                        && chosen[side as usize][example.entity(side) as usize]
+                }
+            };
+            if opens {
+                open.places.resize(open.places.len().max(row as usize + 1), ABSENT);
+                if open.place(row) == ABSENT {
+                    open.places[row as usize] = open.rows.len() as u32;
+                    open.rows.push(row);
+                    open.counts.push(0);
+                }
+                open.counts[open.places[row as usize] as usize] += 1;
+            }
+        }
+        open
+    });
+    let open = open.collect();
+    let batch = examples.len().min(LARGEST_BATCH).next_multiple_of(WIDEST);
+    let passes = (MOST_VISITS / examples.len()).clamp(2, PASSES);
+    let steps = (passes * examples.len() / batch).max(FEWEST_STEPS);
+    let lesson = Lesson { model, world, examples, open, batch, steps };
+
+    let members = ensemble.networks.len();
+    let task = run.task("updating", (members * steps) as u64);
+    let learnt = (0..members).into_par_iter().with_max_len(1).map(|member| lesson.teach(member, run, &task));
+    for (member, tables) in learnt.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+        for ((means, open), table) in ensemble.tables.iter_mut().zip(&lesson.open).zip(tables) {
+            for (place, &row) in open.rows.iter().enumerate() {
+                let means = Arc::make_mut(means);
+                means.grow(open.places.len());
+                means.learnt[row as usize] = 1;
+                means.set(row, member, table.mean(place));
+            }
+        }
+    }
+    Ok(ensemble)
+}
+
+/// The ordinary rows that are held of the chosen entities.
+fn examples(world: &World, chosen: &[Vec<bool>; 2], is_ordinary: IsOrdinary) -> Vec<Observation> {
+    let history = world.history;
+    let services =
+        Vec::from_iter((0..).zip(&chosen[1]).filter(|(_, chosen)| **chosen).map(|(service, _)| service));
+    let of_user = |user: u32| {
+        // A few services are looked up, so that the work does not grow with the user's other samples.
+        let pairs: Vec<&[Sample]> = match chosen[0][user as usize]
+            || history.pair_count(Side::User, user) as usize <= services.len()
+        {
+            true => history.pairs_of(user).collect(),
+            false => services.iter().map(|&service| history.of_pair(user, service)).collect(),
+        };
+        let samples =
+            (0..).zip(pairs.into_iter().flatten()).filter(move |(index, sample): &(u64, &Sample)| {
+                let drawn = |side: Side, entity: u32| {
+                    let one_in = || history.count(side, entity).div_ceil(MOST_SAMPLES).max(1).into();
+                    chosen[side as usize][entity as usize]
+                        && qoscast_core::stats::mix(u64::from(user) << 32 | index).is_multiple_of(one_in())
+                };
+                !sample.failed()
+                    && (drawn(Side::User, user) || drawn(Side::Service, sample.service))
+                    && is_ordinary(user, sample)
+            });
+        samples.map(move |(_, sample)| sample.row(user))
+    };
+    match chosen.iter().flatten().any(|&chosen| chosen) {
+        true => (0..history.users()).into_par_iter().flat_map_iter(of_user).collect(),
+        false => Vec::new(),
+    }
+}
+
+impl Lesson<'_> {
+    fn teach(&self, member: usize, run: &Run, task: &Task) -> Result<Vec<Table>> {
+        let Ensemble { layout, tables, networks } = &self.model.ensemble;
+        let (groups, mut logs) = (Twins::alone(tables.len()), vec![0.0; tables.len() * layout.width]);
+        let tables = (0..).zip(tables.iter().zip(&self.open)).map(|(index, (means, open))| {
+            let width = layout.width;
+            let log_prior = &means.log_priors[member * width..][..width];
+            logs[usize::from(index) * layout.width..][..width].copy_from_slice(log_prior);
+            let mut table = Table::new(vec![index; open.rows.len()], width, self.batch);
+            for (place, &row) in open.rows.iter().enumerate() {
+                let (mean, log_deviation) = table.gaussian(place);
+                if means.is_learnt(row) {
+                    add_halves(&means.of(row)[member * width..][..width], mean);
+                }
+                log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
+            }
+            table
+        });
+        let (targets, rng) = (
+            self.model.bins.targets(layout.score_weight),
+            run.rng((self.examples.len() as u64) << 8 | member as u64),
+        );
+        let (tables, priors) = (tables.collect(), Priors::new(logs, layout.width, &groups));
+        let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables, priors, rng);
+        let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
+        let (size, seed) = (self.examples.len() as u64, trainer.rng.random::<u64>());
+        let orders = (0..).map(|pass| Shuffle::new(size, seed ^ pass));
+        let mut visits =
+            orders.flat_map(|order| (0..size).map(move |index| self.examples[order.at(index) as usize]));
+        for step in 0..self.steps {
+            let batch: Vec<Observation> = visits.by_ref().take(self.batch).collect();
+            for (index, example) in batch.iter().enumerate() {
+                self.pose(&mut trainer, member, index, example);
+            }
+            let table_rate = RATE * schedule(step, self.steps);
+            trainer.step(&counts, Pace { table_rate, rate: None, kl_weight: 1.0 });
+            task.advance(1)?;
+        }
+        Ok(trainer.tables)
+    }
+
+    fn pose(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Observation) {
+        let Ensemble { layout, tables, .. } = &self.model.ensemble;
+        let (query, width) = (example.query(), layout.width);
+        let vectors = trainer.flow.locate(layout, self.world, index, &query);
+        vectors.fill(0.0);
+        for (((key, means), open), table) in
+            layout.tables.iter().zip(tables).zip(&self.open).zip(&mut trainer.tables)
+        {
+            let (row, start) = (key.row(self.world, &query), layout.start(key.side()));
+            table.picks[index] = open.place(row);
+            if row != ABSENT && table.picks[index] == ABSENT {
+                add_halves(&means.of(row)[member * width..][..width], &mut vectors[start..]);
+            }
+        }
+        trainer.truths.set(index, example.value, &self.model.bins);
+    }
+}
