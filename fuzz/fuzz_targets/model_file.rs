@@ -11,7 +11,7 @@ use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use qoscast::core::{Element, Store, Writer, model_file};
 use qoscast::recommend::{self, Audience};
-use qoscast::{Cell, Model, Run, Side, Simulation, plan};
+use qoscast::{Model, Query, Run, Side, Simulation, incidents, plan};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
@@ -160,11 +160,12 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
 
 fn ask(model: &Model, run: &Run) {
     model.describe();
-    let some = |side| (0..model.entities(side).len() as u32).take(6).chain([Cell::UNKNOWN]);
-    let times = [0, model.slice(None).unwrap()];
+    let _ = model.incidents(&incidents::Request { all: true, ..Default::default() }, run);
+    let some = |side| (0..model.entities(side).len() as u32).take(6).chain([Query::UNKNOWN]);
+    let times = [0, model.present(), Query::PRESENT];
     let pairs = some(Side::User).flat_map(|user| some(Side::Service).map(move |service| (user, service)));
-    let cells: Vec<Cell> =
-        pairs.flat_map(|(user, service)| times.map(|time| Cell { user, service, time })).collect();
+    let cells: Vec<Query> =
+        pairs.flat_map(|(user, service)| times.map(|time| Query { user, service, time })).collect();
     if let Ok(answers) = model.predict(&cells, &[0.1, 0.9], run) {
         let all = answers.prediction.iter().chain(&answers.mean).chain(answers.quantiles.iter().flatten());
         let all = all.chain(answers.failure_rate.iter().flatten());

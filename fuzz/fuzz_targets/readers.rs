@@ -10,7 +10,7 @@ use qoscast::io::{
     Conventions, Layout, PairReader, ReadOptions, parse_moment, parse_value, read_attributes, read_dataset,
     read_ids,
 };
-use qoscast::{Result, Row, Run, Side};
+use qoscast::{Observation, Result, Run, Side};
 
 static FILE: LazyLock<tempfile::NamedTempFile> = LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
 
@@ -50,7 +50,7 @@ fn read(path: &Path, bytes: &[u8]) -> Result<()> {
     for row in &data.rows {
         assert!((row.user as usize) < data.users.len() && (row.service as usize) < data.services.len());
         assert!(data.cell(row).time < data.slices().max(1));
-        assert!(row.failed() || (0.0..=Row::MAX_VALUE).contains(&row.value));
+        assert!(row.failed() || (0.0..=Observation::MAX_VALUE).contains(&row.value));
     }
     assert!(!report.one_line().contains('\n') && report.density > 0.0 && report.density <= 1.0);
     Ok(())

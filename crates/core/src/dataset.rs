@@ -62,11 +62,6 @@ pub struct Row {
 }
 
 impl Row {
-    /// The value of a probe that failed or timed out.
-    pub const FAILED: f32 = f32::INFINITY;
-    /// Leaves room to square and sum values in `f32`.
-    pub const MAX_VALUE: f32 = 1e15;
-
     #[inline]
     pub fn cell(&self) -> Cell {
         Cell { user: self.user, service: self.service, time: self.time }

@@ -77,7 +77,7 @@ fn an_update_refuses_another_metric_and_another_unit() {
         ("slow", "latency", 30.0),
         ("jitter", "jitter_ms", 1.0),
     ] {
-        scratch.write(&format!("{name}.csv"), &log(column, scale));
+        scratch.write(&format!("{name}.csv"), log(column, scale));
     }
     scratch.ok("fit old.csv --preset fast -o m.qos");
     scratch.fails("update m.qos jitter.csv -o m.qos", 1, &["jitter_ms", "same kind"]);

@@ -3,6 +3,7 @@
 mod basics;
 mod experiment;
 mod fetch;
+mod format_1;
 mod input;
 mod loopback;
 mod main_job;

@@ -72,9 +72,17 @@ fn an_evaluation_has_the_documented_keys_and_a_baseline() {
 }
 
 #[test]
-fn data_with_time_is_tested_on_its_last_slices() {
-    let results =
-        simulated("--slices 20 --repeats 4").json("evaluate sim/probes.csv --interval 15m --model imean");
+fn data_with_time_is_replayed_or_tested_on_its_last_slices() {
+    let scratch = simulated("--slices 20 --repeats 4");
+    let results = scratch.json("evaluate sim/probes.csv --preset fast");
+    let rows = results.as_array().unwrap().iter();
+    let seen =
+        Vec::from_iter(rows.map(|one| (one["model"].as_str().unwrap(), one["frozen"].as_bool().unwrap())));
+    assert_eq!(seen, [("variational", false), ("imean", true), ("own history", false)]);
+    assert_eq!((results[0]["split"].as_str(), results[0]["test"].as_u64()), (Some("replay"), Some(200)));
+    assert!(results[0]["horizons"][0]["pinball"].as_f64().unwrap() > 0.0);
+
+    let results = scratch.json("evaluate sim/probes.csv --interval 15m --model imean --last-slices 2");
     assert_eq!(
         (results[0]["split"].as_str(), results[0]["test"].as_u64()),
         (Some("last 2 slices"), Some(40))
@@ -120,7 +128,12 @@ fn follow(page: &str) -> String {
 #[test]
 fn the_guide_runs_as_written() {
     let printed = follow("docs/guide.md");
-    assert!(printed.contains("added 200 measurements") && printed.contains("meets SLO"), "{printed}");
+    assert!(
+        printed.contains("added 200 measurements")
+            && printed.contains("meets SLO")
+            && printed.contains("failing"),
+        "{printed}"
+    );
 }
 
 #[test]

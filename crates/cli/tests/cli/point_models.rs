@@ -71,7 +71,15 @@ fn tltc_reproduces_the_published_completion() {
         let files = files.map(|path| path.display().to_string());
         let read = |files: &[String]| read_dataset(files, &ReadOptions::default(), &run).unwrap().0;
         let data = read(&files);
-        let (rows, test) = data.rows.split_at(read(&files[..1]).rows.len());
+        let slice = |time| data.timeline.unwrap().slice_of(time);
+        let all = data.rows.iter().map(|row| Row {
+            user: row.user,
+            service: row.service,
+            time: slice(row.time),
+            value: row.value,
+        });
+        let all = Vec::from_iter(all);
+        let (rows, test) = all.split_at(read(&files[..1]).rows.len());
         let mut rows = rows.to_vec();
         rows.sort_by_key(Row::cell);
         let shape =

@@ -1,6 +1,6 @@
 //! The cells of a value column.
 
-use qoscast_core::{Error, Result, Row};
+use qoscast_core::{Error, Observation, Result};
 
 use super::number::{Evidence, Spelled};
 use super::{Unit, is_missing, is_number, is_one_of};
@@ -127,7 +127,7 @@ impl ValueReader {
     pub fn read(&self, text: &str, unit: &str) -> Result<Value> {
         if self.direct && unit.is_empty() {
             match fast_float2::parse::<f64, _>(text).map(|number| number as f32) {
-                Ok(number @ 0.0..=Row::MAX_VALUE) => return Ok(Value::Number(number.abs())),
+                Ok(number @ 0.0..=Observation::MAX_VALUE) => return Ok(Value::Number(number.abs())),
                 Ok(-1.0) => return Ok(Value::Missing),
                 _ => {}
             }
@@ -193,10 +193,10 @@ impl ValueReader {
             (None, _) => number,
         };
         match number as f32 {
-            number @ ..=Row::MAX_VALUE => Ok(Value::Number(number.abs())),
+            number @ ..=Observation::MAX_VALUE => Ok(Value::Number(number.abs())),
             _ => Err(fault(&format!(
                 "is above the limit of {:e}; correct it or use a larger unit",
-                Row::MAX_VALUE
+                Observation::MAX_VALUE
             ))),
         }
     }
@@ -235,6 +235,6 @@ pub fn parse_value(text: &str, unit: Option<&str>) -> Result<f32> {
     };
     match reader.read(text, "") {
         Ok(Value::Number(number)) => Ok(number),
-        _ => Err(fault(&format!("is out of range; give a number from 0 to {:e}", Row::MAX_VALUE))),
+        _ => Err(fault(&format!("is out of range; give a number from 0 to {:e}", Observation::MAX_VALUE))),
     }
 }

@@ -19,7 +19,7 @@ mod zeros;
 
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Dataset, Entities, Error, Moment, Result, Row, Run, Side};
+use qoscast_core::{Dataset, Entities, Error, Moment, Observation, Result, Run, Side};
 
 use crate::attributes::{self, Numbering};
 use crate::table::{Expected, Format, Table, quoted};
@@ -33,7 +33,7 @@ pub(crate) use tally::Skip;
 use window::Window;
 
 fn check(options: &ReadOptions) -> Result<()> {
-    if options.max_value.is_some_and(|max| !(f32::MIN_POSITIVE..=Row::MAX_VALUE).contains(&max)) {
+    if options.max_value.is_some_and(|max| !(f32::MIN_POSITIVE..=Observation::MAX_VALUE).contains(&max)) {
         return Err(Error::Usage(
             "--max-value must be above 0; give the value from which a probe has timed out".into(),
         ));
@@ -89,7 +89,7 @@ fn listed_attributes(builder: &Builder, side: Side, table: Option<Table>) -> Res
 /// Reads files, folders, `-` for standard input, and the addresses of Prometheus servers.
 ///
 /// Entities are numbered as they first appear in the rows; those with attributes alone follow.
-/// A probe that failed or timed out stays as a row with the value [`Row::FAILED`].
+/// A probe that failed or timed out stays as a row with the value [`Observation::FAILED`].
 pub fn read_dataset(sources: &[String], options: &ReadOptions, run: &Run) -> Result<(Dataset, ReadReport)> {
     check(options)?;
     let newest = || match sources.iter().find(|source| *source == "-" || is_pipe(source)) {

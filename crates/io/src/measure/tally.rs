@@ -1,6 +1,6 @@
 //! Which cells become measurements, and the count of those that do not.
 
-use qoscast_core::Row;
+use qoscast_core::Observation;
 
 use crate::Zero;
 use crate::cell::Value;
@@ -101,6 +101,6 @@ impl Meaning {
             Value::Number(_) => tally.timed_out += 1,
             Value::Infinite | Value::Failed => tally.failed += 1,
         }
-        Ok(Row::FAILED)
+        Ok(Observation::FAILED)
     }
 }

@@ -171,7 +171,7 @@ impl Cells for Place<'_> {
             Column::Double(numbers) if numbers.is_valid(self.row) => numbers.value(self.row) as f32,
             _ => return None,
         };
-        (number.is_sign_positive() && number <= qoscast_core::Row::MAX_VALUE).then_some(number)
+        (number.is_sign_positive() && number <= qoscast_core::Observation::MAX_VALUE).then_some(number)
     }
 
     #[inline(always)]

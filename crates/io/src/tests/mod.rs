@@ -89,7 +89,7 @@ fn assert_refused(content: impl AsRef<[u8]>, fields: &str, words: &[&str]) {
     assert_says(try_read(&[content], &options(fields)), words);
 }
 
-const FAILED: f32 = qoscast_core::Row::FAILED;
+const FAILED: f32 = qoscast_core::Observation::FAILED;
 
 /// A table whose rows are all of one pair.
 fn table(header: &str, cells: &[&str]) -> String {

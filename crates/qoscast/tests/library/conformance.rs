@@ -74,8 +74,15 @@ fn learns_structure_and_is_repeatable() {
 
 #[test]
 fn takes_time_repeats_and_failures() {
-    let plan =
-        Simulation { users: 12, services: 15, rows: 900, repeats: 6, slices: 8, failures: 0.05, mesh: false };
+    let plan = Simulation {
+        users: 12,
+        services: 15,
+        rows: 900,
+        repeats: 6,
+        slices: 8,
+        failures: 0.05,
+        ..Simulation::default()
+    };
     let data = plan.dataset(&Run::new(2)).unwrap();
     for name in names() {
         let model = fit(name, &data);

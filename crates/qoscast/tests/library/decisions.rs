@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
-use qoscast::{Better, Dataset, Model, Observation, Run, Simulation, plan};
+use qoscast::{Better, Dataset, Model, Observation, Query, Run, Simulation, plan};
 
 use crate::support::*;
 
@@ -97,7 +97,7 @@ fn a_plan_keeps_its_budgets_and_leaves_out_measured_pairs() {
         let pairs: HashSet<_> =
             probes.iter().map(|p| model.cell(&p.user, &p.service, None).unwrap()).collect();
         assert_eq!(pairs.len(), 50);
-        assert!(data.rows.iter().all(|row| !pairs.contains(&row.cell())));
+        assert!(data.rows.iter().all(|row| !pairs.contains(&Query { time: Query::PRESENT, ..row.query() })));
         let mut per_user = HashMap::new();
         probes.iter().for_each(|probe| *per_user.entry(&probe.user).or_insert(0) += 1);
         assert!(per_user.values().all(|&count| count <= 2));

@@ -1,5 +1,8 @@
 mod conformance;
 mod decisions;
+mod fleet;
+mod forecasts;
+mod incidents;
 mod properties;
 mod support;
 mod variational;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use qoscast::core::split::{Denominator, Split};
-use qoscast::{Dataset, Error, Model, Run, Simulation};
+use qoscast::{Dataset, Error, Model, Observation, Run, Simulation};
 
 use crate::support::*;
 
@@ -34,7 +34,7 @@ proptest! {
             let mut pair = [data.users.ids.name(row.user), data.services.ids.name(row.service)];
             pair.sort_unstable();
             prop_assert_eq!(*sides.entry(pair).or_insert(train), train);
-            cells.insert(row.cell(), train);
+            cells.insert(row.query(), train);
         }
         let trained = cells.values().filter(|&&train| train).count();
         prop_assert!(trained.abs_diff((share * cells.len() as f64) as usize) <= 1);
@@ -91,7 +91,7 @@ fn a_file_with_a_sound_checksum_and_an_impossible_mean_is_refused() {
 #[test]
 fn a_default_model_with_any_one_wild_number_is_refused_or_answers_soundly() {
     use qoscast::core::model_file;
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     fn pointers(json: &Value, path: String) -> Vec<String> {
         match json {
@@ -104,29 +104,39 @@ fn a_default_model_with_any_one_wild_number_is_refused_or_answers_soundly() {
             _ => vec![path],
         }
     }
-    let plan = Simulation { users: 6, services: 8, rows: 90, slices: 3, ..Simulation::default() };
+    let plan =
+        Simulation { users: 6, services: 8, rows: 400, repeats: 8, slices: 8, ..Simulation::default() };
     let data = plan.dataset(&Run::new(0)).unwrap();
-    let slower = map_values(&data, |row| 9.0 * row.value);
+    let later =
+        |row: &Observation| Observation { time: row.time + 7_200_000, value: 9.0 * row.value, ..*row };
+    let slower = data.with_rows(data.rows.iter().map(later).collect());
     let model = fit("variational", &data).update(&slower, &Run::new(0)).unwrap().0;
     let (sound, asked) = (model.to_bytes(), cells(&model, &data));
     let is_refused = |alter: &dyn Fn(&mut qoscast::core::Writer)| {
         let (manifest, mut store): (Value, _) = model_file::read(sound.clone()).unwrap();
-        alter(&mut store.writer().scope("model"));
+        alter(&mut store.writer());
         let mut altered = Vec::new();
         model_file::write(&manifest, &store, &mut altered).unwrap();
         Model::from_bytes(altered).map(|model| ask(&model, &asked)).is_err()
     };
     let (_, store): (Value, _) = model_file::read(sound.clone()).unwrap();
-    let answer: Value = store.reader().scope("model").get_json("answer").unwrap();
-    for pointer in pointers(&answer, String::new()) {
-        for wild in [-1.0, 0.0, 1e18, 3e38] {
-            let mut json = answer.clone();
-            *json.pointer_mut(&pointer).unwrap() = wild.into();
-            is_refused(&|out| out.put_json("answer", &json));
+    for name in [
+        "model.answer",
+        "live.state",
+        "live.baselines.typical",
+        "live.log.causes",
+        "live.recent.limits",
+        "live.failures.memory",
+    ] {
+        let whole: Value = store.reader().get_json(name).unwrap();
+        for pointer in pointers(&whole, String::new()) {
+            for wild in [json!(-1), json!(0), json!(10_u64.pow(18)), json!(3e38)] {
+                let mut json = whole.clone();
+                *json.pointer_mut(&pointer).unwrap() = wild;
+                is_refused(&|out| out.put_json(name, &json));
+            }
         }
     }
     assert!(!is_refused(&|_| ()));
-    for level in [f32::NAN, 3e38] {
-        assert!(is_refused(&|out| out.put("drift.service.changes", &[0, 0, 0, level.to_bits()])));
-    }
+    assert!(is_refused(&|out| out.put("live.baselines.ends", &[u32::MAX])));
 }

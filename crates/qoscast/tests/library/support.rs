@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use qoscast::core::ColumnNames;
 use qoscast::core::split::{self, Denominator, Split};
-use qoscast::{Cell, Dataset, Entities, Model, ModelSpec, Observation, Predictions, Preset, Run, Simulation};
+use qoscast::{
+    Dataset, Entities, Model, ModelSpec, Observation, Predictions, Preset, Query, Run, Simulation,
+};
 
 pub fn fast(name: &str) -> ModelSpec {
     ModelSpec::new(name, Preset::Fast, &[]).unwrap()
@@ -40,12 +42,12 @@ pub fn map_values(data: &Dataset, change: impl Fn(&Observation) -> f32) -> Datas
     data.with_rows(data.rows.iter().map(|row| Observation { value: change(row), ..*row }).collect())
 }
 
-pub fn cells(model: &Model, data: &Dataset) -> Vec<Cell> {
-    data.rows.iter().map(model.renumbering(data).unwrap()).map(|row| row.cell()).collect()
+pub fn cells(model: &Model, data: &Dataset) -> Vec<Query> {
+    data.rows.iter().map(model.renumbering(data).unwrap()).collect()
 }
 
 /// Predicts, and checks what holds for every answer.
-pub fn ask(model: &Model, cells: &[Cell]) -> Predictions {
+pub fn ask(model: &Model, cells: &[Query]) -> Predictions {
     let answers = model.predict(cells, &[0.1, 0.9], &Run::new(0)).unwrap();
     for (i, cell) in cells.iter().enumerate() {
         let [low, median, high] = [answers.quantiles[0][i], answers.prediction[i], answers.quantiles[1][i]];

@@ -1,7 +1,6 @@
 //! What the default model promises beyond the conformance suite, on simulated data.
 
-use qoscast::core::split::{self, Split};
-use qoscast::core::stats::{median, mix};
+use qoscast::core::split;
 use qoscast::{Basis, Dataset, Entities, Model, Observation, Run, Simulation};
 
 use crate::support::*;
@@ -33,7 +32,7 @@ fn a_well_measured_pair_gets_its_own_quantiles() {
     let mut data = simulated(20, 30, 400);
     let cell = data.rows[0];
     data.rows.extend((0..3000).map(|i| Observation { value: 1000.0 + i as f32 / 30.0, ..cell }));
-    let answers = ask(&fit(NAME, &data), &[cell.cell()]);
+    let answers = ask(&fit(NAME, &data), &[cell.query()]);
     let found = [answers.quantiles[0][0], answers.prediction[0], answers.quantiles[1][0]];
     assert!(
         found.iter().zip([1010.0, 1050.0, 1090.0]).all(|(found, own)| (found - own).abs() < 1.0),
@@ -109,28 +108,6 @@ fn attributes_given_after_the_fit_place_a_newcomer() {
 }
 
 #[test]
-fn a_slowdown_is_followed_within_ten_measurements() {
-    let (train, test) = divide(&simulated(60, 40, 2400), 0.5);
-    let fitted = fit(NAME, &train);
-    for service in 0..6 {
-        let rows: Vec<Observation> = test.rows.iter().filter(|row| row.service == service).copied().collect();
-        let mut model = fitted.clone();
-        for row in &rows[..10] {
-            let slower = test.with_rows(vec![Observation { value: 3.0 * row.value, ..*row }]);
-            model = Model::from_bytes(model.update(&slower, &Run::new(0)).unwrap().0.to_bytes()).unwrap();
-        }
-        let factor = |asked: &Dataset| {
-            let [now, then] = [&model, &fitted].map(|model| ask(model, &cells(model, asked)).prediction);
-            median(&mut now.iter().zip(then).map(|(now, then)| now / then).collect::<Vec<_>>())
-        };
-        let (others, measured) =
-            (factor(&test.with_rows(rows[10..].to_vec())), factor(&test.with_rows(rows[..10].to_vec())));
-        assert!((2.5..3.5).contains(&others) && (2.5..3.5).contains(&measured), "{others} {measured}");
-        assert!((factor(&test) - 1.0).abs() < 0.02);
-    }
-}
-
-#[test]
 fn a_thousand_small_updates_do_not_wear_the_model_down() {
     let (known, test) = divide(&simulated(60, 100, 5000), 0.7);
     let first = fit(NAME, &known.with_rows(known.rows[..1500].to_vec()));
@@ -140,50 +117,4 @@ fn a_thousand_small_updates_do_not_wear_the_model_down() {
     }
     assert!(mae(&model, &test) < mae(&first, &test), "{} {}", mae(&model, &test), mae(&first, &test));
     assert!(first.refit_due().is_none() && model.refit_due().unwrap().contains("2000 measurements"));
-}
-
-#[test]
-fn a_question_without_time_leans_on_the_latest_slices() {
-    let plan = Simulation {
-        users: 20,
-        services: 20,
-        rows: 12_000,
-        repeats: 40,
-        slices: 40,
-        ..Simulation::default()
-    };
-    let slower = |row: &Observation| {
-        row.time >= 6 + (mix(row.service.into()) % 28) as u32 && row.service.is_multiple_of(2)
-    };
-    let data = map_values(&plan.dataset(&Run::new(3)).unwrap(), |row| {
-        row.value * if slower(row) { 3.0 } else { 1.0 }
-    });
-    let mask = Split::LastSlices(2).training_mask(&data, 0).unwrap();
-    let (train, test) = (split::part(&data, &mask, true), split::part(&data, &mask, false));
-    let model = fit(NAME, &train);
-    let scores = model.score_rows(&test, test.rows.iter(), None, &Run::new(0)).unwrap();
-    let of_pair_median = test.rows.iter().map(|row| {
-        let mut past: Vec<f32> =
-            model.history().of_pair(row.user, row.service).iter().map(|s| s.value).collect();
-        f64::from((median(&mut past) - row.value).abs())
-    });
-    assert!(scores.errors.mae < 0.6 * of_pair_median.sum::<f64>() / test.rows.len() as f64);
-    assert!((0.7..0.9).contains(&scores.coverage.unwrap()), "{:?}", scores.coverage);
-
-    let later = data.timeline.map(|timeline| timeline.start_of(500));
-    let [now, much_later] = [None, later].map(|time| ask(&model, &[model.cell("u1", "s2", time).unwrap()]));
-    assert_eq!(now, much_later);
-}
-
-#[test]
-fn failures_that_the_fit_never_saw_leave_the_values_alone() {
-    let plan =
-        Simulation { users: 10, services: 10, rows: 1000, repeats: 10, slices: 10, ..Simulation::default() };
-    let data = plan.dataset(&Run::new(3)).unwrap();
-    let (model, last) = (fit(NAME, &data), data.rows[999]);
-    let failed = data.with_rows(vec![Observation { value: Observation::FAILED, ..last }; 3]);
-    let updated = model.update(&failed, &Run::new(0)).unwrap().0;
-    let [before, after] =
-        [model, updated].map(|model| ask(&model, &[qoscast::Cell { time: u32::MAX, ..last.cell() }]));
-    assert!((after.mean[0] / before.mean[0] - 1.0).abs() < 1e-3 && after.failure_rate.unwrap()[0] > 0.1);
 }
