@@ -121,6 +121,7 @@ class Model:
         slo: float | str | None = None,
         quantile: float | None = None,
         better: Better | None = None,
+        include_self: bool = False,
         users: Source = None,
         services: Source = None,
         threads: int | None = None,
@@ -130,6 +131,7 @@ class Model:
 
         Services are ranked by their median, by a `quantile`, or by the chance of meeting an `slo`
         such as `200` or `"200ms"`. `better` is needed where the value column's name does not say.
+        Where users and services are the same machines, `include_self` also ranks each for itself.
         """
         if isinstance(candidates, str):
             raise UsageError(f"candidates is a list of services, such as [{candidates!r}]")
@@ -142,6 +144,7 @@ class Model:
             slo=None if slo is None else text(slo),
             quantile=quantile,
             better=better,
+            include_self=include_self,
         )
         with calling(0, threads, progress) as call:
             table = self._native.recommend(

@@ -1,8 +1,9 @@
-//! Text for people, and JSON, on stdout.
+//! Text for people, and JSON, on stdout or in a file.
 
 use std::io::Write;
+use std::path::Path;
 
-use qoscast::core::{printable, printable_lines};
+use qoscast::core::{AtomicFile, printable, printable_lines};
 use qoscast::{Error, Result};
 use serde::Serialize;
 
@@ -10,6 +11,24 @@ pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
     let written = out.write_all(printable_lines(text).as_bytes()).and_then(|()| out.flush());
     written.map_err(|source| Error::Io { context: "cannot write to standard output".into(), source })
+}
+
+/// Standard output, or a file that appears whole or not at all.
+pub struct TextOutput<'a>(Option<(AtomicFile, &'a Path)>);
+
+impl<'a> TextOutput<'a> {
+    pub fn create(path: Option<&'a Path>) -> Result<Self> {
+        path.map(|path| Ok((AtomicFile::create(path)?, path))).transpose().map(Self)
+    }
+
+    pub fn write(&mut self, text: &str) -> Result<()> {
+        let Some((file, path)) = &mut self.0 else { return print(text) };
+        file.write_all(printable_lines(text).as_bytes()).map_err(Error::io("write", path))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.0.map_or(Ok(()), |(file, _)| file.commit())
+    }
 }
 
 pub fn to_json(value: &impl Serialize) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float32Array, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch, StringArray};
 use flate2::write::GzEncoder;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -22,6 +22,7 @@ pub enum Field<'a> {
     Text(&'a Texts),
     /// NaN is written as empty or null.
     Number(&'a [f32]),
+    Whole(&'a [i64]),
 }
 
 impl Field<'_> {
@@ -29,6 +30,7 @@ impl Field<'_> {
         match self {
             Self::Text(texts) => texts.len(),
             Self::Number(numbers) => numbers.len(),
+            Self::Whole(numbers) => numbers.len(),
         }
     }
 
@@ -38,6 +40,7 @@ impl Field<'_> {
             Self::Number(numbers) => {
                 Arc::new(numbers.iter().map(|&x| (!x.is_nan()).then_some(x)).collect::<Float32Array>())
             }
+            Self::Whole(numbers) => Arc::new(Int64Array::from(numbers.to_vec())),
         }
     }
 }
@@ -230,6 +233,7 @@ fn delimited_row(columns: &[Field], row: usize, separator: u8, out: &mut Vec<u8>
             Field::Text(texts) => push_text(texts.get(row), out),
             Field::Number(numbers) if numbers[row].is_nan() => {}
             Field::Number(numbers) => push_number(numbers[row], out),
+            Field::Whole(numbers) => out.extend(numbers[row].to_string().bytes()),
         }
         out.push(separator);
     }
@@ -253,6 +257,7 @@ fn json_row(columns: &[Field], row: usize, keys: &[String], out: &mut Vec<u8>) {
             }
             Field::Number(numbers) if numbers[row].is_finite() => push_number(numbers[row], out),
             Field::Number(_) => out.extend_from_slice(b"null"),
+            Field::Whole(numbers) => out.extend(numbers[row].to_string().bytes()),
         }
     }
     out.extend_from_slice(b"}\n");

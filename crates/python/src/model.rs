@@ -7,9 +7,8 @@ use pyo3::types::{PyBytes, PyDict};
 use qoscast::core::split::Denominator;
 use qoscast::evaluate::Holdout;
 use qoscast::io::{clean_id, parse_moment, parse_value};
-use qoscast::recommend::{Audience, Criterion, Recommendation};
+use qoscast::recommend::{Audience, Criterion};
 use qoscast::registry::{Entry, MODELS};
-use qoscast::table::Table;
 use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, Side, plan, recommend};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -39,6 +38,7 @@ struct Ranking {
     slo: Option<String>,
     quantile: Option<f32>,
     better: Option<Better>,
+    include_self: bool,
 }
 
 impl Ranking {
@@ -57,13 +57,14 @@ impl Ranking {
             (_, level) => Criterion::Quantile(level.unwrap_or(0.5)),
         };
         let candidates = self.candidates.map(|ids| ids.iter().map(|id| clean_id(id).into()).collect());
-        let (top, better) = (self.top, self.better);
+        let (top, better, include_self) = (self.top, self.better, self.include_self);
         let request = |audience| recommend::Request {
             audience,
             top,
             candidates: Option::clone(&candidates),
             criterion,
             better,
+            include_self,
         };
         Ok(audiences.into_iter().map(request).collect())
     }
@@ -176,34 +177,8 @@ impl Model {
             for request in &requests {
                 all.extend(model.recommend(request, run)?);
             }
-            let numbers = |of: fn(&Recommendation) -> Option<f32>| {
-                all.iter().map(|one| of(one).unwrap_or(f32::NAN)).collect()
-            };
-            let mut table = Table::default();
-            let by_group = requests.iter().any(|request| matches!(request.audience, Audience::GroupBy(_)));
-            let audience = if by_group { "group" } else { "user" };
-            table.text(
-                audience,
-                all.iter().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect(),
-            );
-            table.whole("rank", all.iter().map(|one| one.rank as i64).collect());
-            table.text("service", all.iter().map(|one| &one.service).collect());
-            table.number("prediction", numbers(|one| Some(one.prediction)));
-            table.number("q0.1", numbers(|one| Some(one.low)));
-            table.number("q0.9", numbers(|one| Some(one.high)));
-            table.number("score", numbers(|one| one.score));
-            if model.has_failures() {
-                table.number("failure_rate", numbers(|one| one.failure_rate));
-            }
-            table.text("basis", all.iter().map(|one| one.basis.as_str()).collect());
-            if model.time_kind().is_some() {
-                table.text("note", all.iter().map(|one| one.note.as_deref().unwrap_or("")).collect());
-                table.text(
-                    "last_measured",
-                    all.iter().map(|one| one.last_measured.clone().flatten().unwrap_or_default()).collect(),
-                );
-            }
-            Ok(to_batch(table))
+            let audience = requests.first().map_or(&Audience::AllUsers, |request| &request.audience);
+            Ok(to_batch(model.ranking_table(audience, &all)))
         })?;
         to_python(py, vec![batch])
     }

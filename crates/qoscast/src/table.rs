@@ -31,21 +31,22 @@ impl Table {
         self.columns.push((name.into(), Values::Whole(values)));
     }
 
+    pub fn header(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.0.clone()).collect()
+    }
+
+    pub fn append_to(&self, writer: &mut TableWriter) -> Result<()> {
+        writer.write(&Vec::from_iter(self.columns.iter().map(|(_, values)| match values {
+            Values::Text(texts) => Field::Text(texts),
+            Values::Number(numbers) => Field::Number(numbers),
+            Values::Whole(numbers) => Field::Whole(numbers),
+        })))
+    }
+
     /// The extension gives the format.
     pub fn write(self, path: &Path) -> Result<()> {
-        let (header, mut columns): (Vec<String>, Vec<Values>) = self.columns.into_iter().unzip();
-        for column in &mut columns {
-            if let Values::Whole(numbers) = column {
-                *column = Values::Text(numbers.iter().map(i64::to_string).collect());
-            }
-        }
-        let fields = columns.iter().filter_map(|column| match column {
-            Values::Text(texts) => Some(Field::Text(texts)),
-            Values::Number(numbers) => Some(Field::Number(numbers)),
-            Values::Whole(_) => None,
-        });
-        let mut writer = TableWriter::create(Some(path), &header)?;
-        writer.write(&fields.collect::<Vec<_>>())?;
+        let mut writer = TableWriter::create(Some(path), &self.header())?;
+        self.append_to(&mut writer)?;
         writer.finish()
     }
 }

@@ -51,7 +51,10 @@ impl Problem {
 
 /// A message of the library, with the fields of the API in place of command-line options.
 pub fn in_api_terms(message: &str) -> String {
-    message.replace("--users", "\"users\"").replace("--includes", "\"includes\":")
+    message
+        .replace("--users", "\"users\"")
+        .replace("--include-self", "\"include_self\"")
+        .replace("--includes", "\"includes\":")
 }
 
 impl From<Error> for Problem {

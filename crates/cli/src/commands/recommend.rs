@@ -1,13 +1,14 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ArgGroup;
-use qoscast::io::{parse_value, read_ids};
+use qoscast::io::{TableWriter, parse_value, read_ids};
 use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
 use qoscast::{Model, Result, Run, Side};
 
 use crate::data_options::DataOptions;
+use crate::destination;
 use crate::model_options::Direction;
-use crate::output::{number, percent, print, table};
+use crate::output::{TextOutput, number, percent, print, table};
 
 /// Rank the services for a user, for every user or for groups of users
 #[derive(clap::Args)]
@@ -41,36 +42,41 @@ pub struct Recommend {
     /// Which values are better, where the value column's name does not say
     #[arg(long, value_enum, ignore_case = true)]
     better: Option<Direction>,
+    /// Where users and services are the same machines, also rank each for itself
+    #[arg(long)]
+    include_self: bool,
     /// Write a JSON list
     #[arg(long)]
     json: bool,
+    /// Write here, as .csv, .tsv, .json, .jsonl or .parquet
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     data: DataOptions,
 }
 
 impl Recommend {
     pub fn run(self, run: &Run) -> Result<()> {
+        let file = self.output.as_deref().filter(|&path| path != "-");
+        if let Some(file) = file {
+            let inputs = self.candidates.as_deref().into_iter().chain([self.model.as_path()]);
+            destination::check_table(file, inputs.chain(self.data.attribute_files()))?;
+        }
         let model = self.data.load_model(&self.model, run)?;
         let request = self.request(&model)?;
-        let mut first = true;
-        model.recommend_each(&request, run, |part| {
-            if part.is_empty() {
-                return Ok(());
-            }
-            let first = std::mem::take(&mut first);
-            if !self.json {
-                let header = first.then(|| header(&request, &model));
-                return print(&table(&Vec::from_iter(
-                    header.into_iter().chain(part.iter().map(|r| row(&request, r))),
-                )));
-            }
-            let objects = part.iter().map(|one| serde_json::to_string(one).expect("results are plain data"));
-            print(&format!("{}\n{}", if first { "[" } else { "," }, objects.collect::<Vec<_>>().join(",\n")))
-        })?;
-        match (self.json, first) {
-            (true, true) => print("[]\n"),
-            (true, false) => print("\n]\n"),
-            (false, _) => Ok(()),
+        if self.json || file.and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+            write_json(&model, &request, TextOutput::create(file)?, run)
+        } else if self.output.is_some() {
+            let columns = |part: &[Recommendation]| model.ranking_table(&request.audience, part);
+            let mut writer = TableWriter::create(file, &columns(&[]).header())?;
+            model.recommend_each(&request, run, |part| columns(&part).append_to(&mut writer))?;
+            writer.finish()
+        } else {
+            let mut header = Some(header(&request, &model));
+            model.recommend_each(&request, run, |part| {
+                let rows = part.iter().map(|one| row(&request, one));
+                print(&table(&Vec::from_iter(header.take_if(|_| !part.is_empty()).into_iter().chain(rows))))
+            })
         }
     }
 
@@ -93,8 +99,23 @@ impl Recommend {
                 None => Criterion::Quantile(self.quantile.unwrap_or(0.5)),
             },
             better: self.better.map(Into::into),
+            include_self: self.include_self,
         })
     }
+}
+
+/// One list, with an object a line.
+fn write_json(model: &Model, request: &Request, mut out: TextOutput, run: &Run) -> Result<()> {
+    let mut is_empty = true;
+    model.recommend_each(request, run, |part| {
+        let lines = part.iter().map(|one| {
+            let before = if std::mem::take(&mut is_empty) { "[" } else { "," };
+            format!("{before}\n{}", serde_json::to_string(one).expect("results are plain data"))
+        });
+        out.write(&lines.collect::<String>())
+    })?;
+    out.write(if is_empty { "[]\n" } else { "\n]\n" })?;
+    out.finish()
 }
 
 /// The heading of the score's column, unless that would only repeat the prediction.
@@ -108,7 +129,7 @@ fn score_heading(request: &Request, failures: bool) -> Option<String> {
 
 fn header(request: &Request, model: &Model) -> Vec<String> {
     let failures = model.has_failures();
-    let who = if matches!(request.audience, Audience::GroupBy(_)) { "group" } else { "user" };
+    let who = if request.audience.is_of_groups() { "group" } else { "user" };
     let mut header = [who, "rank", "service", "prediction", "80% interval"].map(String::from).to_vec();
     header.extend(score_heading(request, failures));
     header.extend(failures.then(|| "failure rate".into()));

@@ -1,6 +1,7 @@
 //! Tests that drive the real executable.
 
 mod basics;
+mod decisions;
 mod experiment;
 mod fetch;
 mod format_1;

@@ -137,7 +137,7 @@ impl Contents {
         })
     }
 
-    fn into_model(self, path: &Path, run: &Run) -> Result<Model> {
+    fn into_model(mut self, path: &Path, run: &Run) -> Result<Model> {
         let entry = registry::find(&self.manifest.model).map_err(|_| {
             Error::ModelFile(format!(
                 "this build of qoscast lacks the model {:?}; upgrade, or build with default features",
@@ -148,6 +148,10 @@ impl Contents {
             (ModelSpec { entry, settings: self.manifest.settings.clone() }, self.store.format_version == 1);
         if is_old && entry.adapts {
             return format_1::fit_again(self, &spec, path, run);
+        }
+        // Format 1 took equal numbers for the same machines.
+        if is_old && self.manifest.mesh && !self.manifest.symmetric {
+            self.manifest.mesh = super::mesh::is_mesh(&self.dataset());
         }
         let Self { manifest, entities, history, store } = self;
         let parts = store.reader();

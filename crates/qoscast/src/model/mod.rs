@@ -4,6 +4,7 @@ mod describe;
 mod file;
 mod format_1;
 mod manifest;
+mod mesh;
 mod pairs;
 mod predict;
 mod update;
@@ -48,13 +49,6 @@ fn mirrored(rows: impl Iterator<Item = Observation>) -> Vec<Observation> {
     rows.flat_map(both).collect()
 }
 
-fn is_mesh(data: &Dataset) -> bool {
-    let twins: Vec<Option<u32>> = data.services.ids.names().map(|id| data.users.ids.find(id)).collect();
-    let shared = twins.iter().flatten().count();
-    shared * 10 >= data.users.len().max(data.services.len()) * 9
-        && data.rows.iter().all(|row| twins[row.service as usize] != Some(row.user))
-}
-
 impl Model {
     pub fn fit(data: &Dataset, spec: &ModelSpec, run: &Run) -> Result<Self> {
         if data.successes().next().is_none() {
@@ -96,7 +90,7 @@ impl Model {
             schema: Schema { names: data.names.clone(), unit: data.unit.clone(), max_value: data.max_value },
             timeline: data.timeline,
             symmetric: data.symmetric,
-            mesh: data.symmetric || is_mesh(data),
+            mesh: data.symmetric || mesh::is_mesh(data),
             positions: data.positions.clone(),
         };
         let (history, live) = (Arc::new(history), Arc::new(live));
@@ -145,14 +139,6 @@ impl Model {
     /// Whether the data was read as symmetric.
     pub fn is_symmetric(&self) -> bool {
         self.manifest.symmetric
-    }
-
-    /// Whether `user` and `service` are one machine, which has no use for an answer about itself.
-    pub fn is_same_machine(&self, user: u32, service: u32) -> bool {
-        self.manifest.mesh
-            && user != Query::UNKNOWN
-            && service != Query::UNKNOWN
-            && self.entities[0].ids.name(user) == self.entities[1].ids.name(service)
     }
 
     /// The number of an id, or [`Query::UNKNOWN`].

@@ -153,6 +153,8 @@ impl Model {
                     true => Basis::Measured,
                 };
                 let Forecast { distribution, failure_rate, effects, .. } = *forecast;
+                let within_machine = self.within_machine(cell, forecast);
+                let distribution = within_machine.as_ref().unwrap_or(distribution);
                 let last_measured = forecast.last_measured.and_then(|time| self.moment(time));
                 visit(&Answer { cell, distribution, basis, failure_rate, last_measured, effects });
             });

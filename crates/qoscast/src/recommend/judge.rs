@@ -5,7 +5,7 @@ use qoscast_live::{Direction, Effect};
 use rayon::prelude::*;
 
 use super::remarks::{Remarks, is_notable};
-use super::{Audience, Criterion, Recommendation, Request};
+use super::{Criterion, Recommendation, Request};
 use crate::{Answer, Basis, Model, Predictions};
 
 struct Judged {
@@ -53,7 +53,11 @@ impl Judge<'_> {
 
     fn cell(&self, user: u32, candidate: usize) -> Option<Query> {
         let service = self.candidates[candidate].1;
-        (!self.model.is_same_machine(user, service)).then_some(Query { user, service, time: Query::PRESENT })
+        (self.request.include_self || !self.model.is_same_machine(user, service)).then_some(Query {
+            user,
+            service,
+            time: Query::PRESENT,
+        })
     }
 
     fn for_user(&self, user: u32, run: &Run) -> Result<Vec<Judged>> {
@@ -119,6 +123,9 @@ impl Judge<'_> {
             keys.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then).then(a.candidate.cmp(&b.candidate))
         };
         let mut remarks = Remarks::default();
+        remarks.left_out_self = users
+            .iter()
+            .any(|&user| (0..self.candidates.len()).any(|candidate| self.cell(user, candidate).is_none()));
         if judged.len() > self.request.top {
             judged.select_nth_unstable_by(self.request.top, by_order);
             let unlisted = judged.split_off(self.request.top);
@@ -129,7 +136,7 @@ impl Judge<'_> {
             displaced.for_each(|judged| remarks.moved_by(&judged.effects));
         }
         judged.sort_unstable_by(by_order);
-        let grouped = matches!(self.request.audience, Audience::GroupBy(_));
+        let grouped = self.request.audience.is_of_groups();
         let recommend = |(rank, judged): (usize, Judged)| Recommendation {
             user: (!grouped).then(|| name.to_owned()),
             group: grouped.then(|| name.to_owned()),

@@ -2,6 +2,7 @@
 
 mod judge;
 mod remarks;
+mod table;
 
 use std::collections::BTreeMap;
 
@@ -25,6 +26,17 @@ pub enum Audience {
     AllUsers,
     /// Each group of users that share a value of this attribute.
     GroupBy(String),
+    /// The users that have this value of this attribute.
+    Group {
+        attribute: String,
+        value: String,
+    },
+}
+
+impl Audience {
+    pub fn is_of_groups(&self) -> bool {
+        matches!(self, Self::GroupBy(_) | Self::Group { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +56,8 @@ pub struct Request {
     pub criterion: Criterion,
     /// `None` takes it from the value column's name, and fails where that is not plain.
     pub better: Option<Better>,
+    /// In a mesh, also rank each machine for itself.
+    pub include_self: bool,
 }
 
 impl Request {
@@ -57,6 +71,7 @@ impl Request {
             candidates: None,
             criterion: Criterion::Quantile(0.5),
             better: None,
+            include_self: false,
         }
     }
 }
@@ -205,6 +220,17 @@ impl Model {
             }
             Audience::AllUsers => Ok(users.ids.names().zip(0..).map(|(id, user)| (id, vec![user])).collect()),
             Audience::GroupBy(attribute) => self.groups(attribute, run),
+            Audience::Group { attribute, value } => {
+                let mut groups = self.groups(attribute, &run.silent())?;
+                let examples = Vec::from_iter(groups.iter().take(10).map(|group| group.0)).join(", ");
+                groups.retain(|group| group.0.to_lowercase() == value.trim().to_lowercase());
+                match groups.is_empty() {
+                    true => Err(Error::Data(format!(
+                        "no user has the {attribute} {value:?}; they have values such as {examples}"
+                    ))),
+                    false => Ok(groups),
+                }
+            }
         }
     }
 

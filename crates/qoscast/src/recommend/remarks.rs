@@ -23,6 +23,8 @@ pub(super) struct Remarks {
     moved: BTreeMap<(Scope, Direction), Effect>,
     /// The services in a ranking that are no longer probed.
     silent: BTreeSet<u32>,
+    /// Whether a machine was left out of its own ranking.
+    pub left_out_self: bool,
 }
 
 impl Remarks {
@@ -44,9 +46,16 @@ impl Remarks {
     pub fn add(&mut self, other: Self) {
         self.moved.extend(other.moved);
         self.silent.extend(other.silent);
+        self.left_out_self |= other.left_out_self;
     }
 
     pub fn report(self, model: &Model, run: &Run) {
+        if self.left_out_self {
+            run.notice(
+                "the users and the services are the same machines, so none is ranked for itself; \
+                 --include-self changes that",
+            );
+        }
         let mut moved = Vec::from_iter(self.moved.into_values());
         moved.sort_by_key(|effect| effect.scope.ids());
         for effect in moved.iter().take(MOST_NOTICES) {

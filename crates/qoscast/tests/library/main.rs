@@ -3,6 +3,7 @@ mod decisions;
 mod fleet;
 mod forecasts;
 mod incidents;
+mod mesh;
 mod properties;
 mod support;
 mod variational;

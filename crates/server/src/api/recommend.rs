@@ -39,6 +39,9 @@ struct RecommendRequest<'a> {
     quantile: Option<f32>,
     /// Which values are better, where the value column's name does not say.
     better: Option<Direction>,
+    /// Where users and services are the same machines, also rank each for itself.
+    #[serde(default)]
+    include_self: bool,
     #[serde(borrow, default)]
     users: Attributes<'a>,
     #[serde(borrow, default)]
@@ -121,7 +124,14 @@ impl RecommendRequest<'_> {
                 format!("{name:?} does not say which is better; give \"lower\" or \"higher\""),
             )
         })?;
-        Ok(recommend::Request { audience, top, candidates, criterion, better: Some(better) })
+        Ok(recommend::Request {
+            audience,
+            top,
+            candidates,
+            criterion,
+            better: Some(better),
+            include_self: self.include_self,
+        })
     }
 }
 

@@ -1,0 +1,33 @@
+//! Rankings as columns.
+
+use super::{Audience, Recommendation};
+use crate::Model;
+use crate::table::Table;
+
+impl Model {
+    /// The columns are the same whatever the `rankings`, even for none.
+    pub fn ranking_table(&self, audience: &Audience, rankings: &[Recommendation]) -> Table {
+        let all = || rankings.iter();
+        let numbers =
+            |of: fn(&Recommendation) -> Option<f32>| all().map(|one| of(one).unwrap_or(f32::NAN)).collect();
+        let mut table = Table::default();
+        let who = if audience.is_of_groups() { "group" } else { "user" };
+        table.text(who, all().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect());
+        table.whole("rank", all().map(|one| one.rank as i64).collect());
+        table.text("service", all().map(|one| &one.service).collect());
+        table.number("prediction", numbers(|one| Some(one.prediction)));
+        table.number("q0.1", numbers(|one| Some(one.low)));
+        table.number("q0.9", numbers(|one| Some(one.high)));
+        table.number("score", numbers(|one| one.score));
+        if self.has_failures() {
+            table.number("failure_rate", numbers(|one| one.failure_rate));
+        }
+        table.text("basis", all().map(|one| one.basis.as_str()).collect());
+        if self.time_kind().is_some() {
+            table.text("note", all().map(|one| one.note.as_deref().unwrap_or("")).collect());
+            let times = all().map(|one| one.last_measured.clone().flatten().unwrap_or_default());
+            table.text("last_measured", times.collect());
+        }
+        table
+    }
+}
