@@ -41,3 +41,15 @@ impl Error {
         matches!(self, Self::Io { source, .. } if source.kind() == std::io::ErrorKind::BrokenPipe)
     }
 }
+
+/// Messages name the command's options. For a front end that has keys instead, `--value-column`
+/// becomes `` `value_column` ``, where `is_key` knows that name.
+pub fn options_as_keys(message: &str, is_key: impl Fn(&str) -> bool) -> String {
+    let reworded = |word: &str| {
+        let option = word.strip_prefix("--")?;
+        let end = option.find(|c: char| !c.is_ascii_lowercase() && c != '-').unwrap_or(option.len());
+        let key = option[..end].replace('-', "_");
+        (key.starts_with(char::is_lowercase) && is_key(&key)).then(|| format!("`{key}`{}", &option[end..]))
+    };
+    message.split(' ').map(|word| reworded(word).unwrap_or_else(|| word.into())).collect::<Vec<_>>().join(" ")
+}

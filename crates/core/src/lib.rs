@@ -33,7 +33,7 @@ pub use dataset::{Cell, ColumnNames, Dataset, Row, Side};
 pub use distribution::Distribution;
 pub use early_stop::{EarlyStop, Verdict};
 pub use entities::{Column, Entities};
-pub use error::{Error, Result};
+pub use error::{Error, Result, options_as_keys};
 pub use features::{Features, KeyTable, Role};
 pub use history::{History, Sample};
 pub use ids::Ids;

@@ -1,13 +1,18 @@
 //! Training and test parts.
 //!
-//! A random split gives each cell a seeded lottery number. Repeats of a cell, and both directions
-//! of a pair of machines, draw the same number, so they always land on the same side.
+//! A random split gives each cell a lottery number from its ids, its slice and the seed, so the order
+//! of the rows does not matter. Repeats of a cell, and both directions of a pair of machines, draw
+//! the same number, so they always land on the same side.
 
+use std::sync::Arc;
+
+use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::stats::mix;
-use crate::{Cell, Dataset, Error, Result, Side};
+use crate::{Cell, Dataset, Entities, Error, Observation, Result, Run, Side};
 
 /// What a density is a share of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,32 +34,32 @@ pub enum Split {
     Fold { index: u32, folds: u32 },
     /// Test on the last so many slices.
     LastSlices(u32),
+    /// Test on every row of this share of the users, or of the services.
+    ColdStart { side: Side, share: f64 },
 }
 
 /// Gives every cell its lottery number.
-pub struct Lottery {
-    /// For each service, the user of the same id, or a number past the users.
-    machine_of_service: Vec<u64>,
-    seed: u64,
+struct Lottery {
+    /// For each side, a seeded hash of each id.
+    hashes: [Vec<u64>; 2],
 }
 
 impl Lottery {
-    pub fn new(data: &Dataset, seed: u64) -> Self {
-        let machines = (data.users.len() as u64..).zip(data.services.ids.names());
-        Self {
-            machine_of_service: machines
-                .map(|(own, id)| data.users.ids.find(id).map_or(own, u64::from))
-                .collect(),
-            seed: mix(seed ^ 0x5b11),
-        }
+    fn new(data: &Dataset, seed: u64) -> Self {
+        let hash = |id: &str| mix(xxh3_64_with_seed(id.as_bytes(), mix(seed)));
+        Self { hashes: Side::BOTH.map(|side| data.entities(side).ids.names().map(hash).collect()) }
+    }
+
+    #[inline]
+    fn of_entity(&self, side: Side, entity: u32) -> u64 {
+        self.hashes[side as usize][entity as usize]
     }
 
     /// The two directions of a pair differ in the lowest bit only.
     #[inline]
-    pub fn number(&self, cell: Cell) -> u64 {
-        let (a, b) = (u64::from(cell.user), self.machine_of_service[cell.service as usize]);
-        let pair = mix(self.seed ^ (a.min(b) << 32 | a.max(b)));
-        mix(pair ^ u64::from(cell.time)) & !1 | u64::from(a > b)
+    fn number(&self, cell: Cell) -> u64 {
+        let [a, b] = Side::BOTH.map(|side| self.of_entity(side, cell.entity(side)));
+        mix(mix(mix(a.min(b)) ^ a.max(b)) ^ u64::from(cell.time)) & !1 | u64::from(a > b)
     }
 
     /// The number of each cell that has a value, rising.
@@ -64,6 +69,21 @@ impl Lottery {
         numbers.par_sort_unstable();
         numbers.dedup();
         numbers
+    }
+
+    /// Marks the rows of all but `share` of one side.
+    fn without_newcomers(&self, data: &Dataset, side: Side, share: f64) -> Vec<bool> {
+        // In symmetric data either end of a row would give a machine away.
+        let sides = if data.symmetric { &Side::BOTH[..] } else { &[side] };
+        let draws = |row: Observation| sides.iter().map(move |&side| self.of_entity(side, row.entity(side)));
+        let mut all: Vec<u64> = data.successes().copied().flat_map(draws).collect();
+        all.par_sort_unstable();
+        all.dedup();
+        let first_kept = all.get(((share * all.len() as f64).round() as usize).max(1));
+        data.rows
+            .iter()
+            .map(|&row| first_kept.is_some_and(|&first| draws(row).all(|own| own >= first)))
+            .collect()
     }
 
     fn mark(&self, data: &Dataset, train: impl Fn(u64) -> bool + Sync) -> Vec<bool> {
@@ -102,6 +122,7 @@ impl Split {
                 let first = first_of_last_slices(data, count)?;
                 data.rows.iter().map(|row| data.cell(row).time < first).collect()
             }
+            Self::ColdStart { side, share } => lottery.without_newcomers(data, side, share),
         };
         for (train, part) in [(true, "training"), (false, "test")] {
             if !data.rows.iter().zip(&mask).any(|(row, &m)| m == train && !row.failed()) {
@@ -169,6 +190,38 @@ pub fn part(data: &Dataset, mask: &[bool], train: bool) -> Dataset {
     let mut rows = Vec::with_capacity(mask.iter().filter(|&&m| m == train).count());
     rows.extend(data.rows.iter().zip(mask).filter(|&(_, &m)| m == train).map(|(row, _)| *row));
     data.with_rows(rows)
+}
+
+/// `rows`, which belong to `data`, with the ids and the rows in an order that does not depend on the
+/// order of the source. A model's random choices go by that order, so its results then do not either.
+pub fn sorted(data: &Dataset, mut rows: Vec<Observation>) -> Dataset {
+    let [(users, of_user), (services, of_service)] = Side::BOTH.map(|side| sorted_entities(data, side));
+    for row in &mut rows {
+        (row.user, row.service) = (of_user[row.user as usize], of_service[row.service as usize]);
+    }
+    rows.par_sort_unstable_by_key(|row| (row.time, row.user, row.service, row.value.to_bits()));
+    // Repeats that rose in value would look like a trend.
+    let mut rng = Run::new(0).rng(0);
+    rows.chunk_by_mut(|a, b| a.query() == b.query()).for_each(|repeats| repeats.shuffle(&mut rng));
+    Dataset { users: Arc::new(users), services: Arc::new(services), ..data.with_rows(rows) }
+}
+
+/// Those that have a row or an attribute, with `9` before `10`, and the new number of each.
+fn sorted_entities(data: &Dataset, side: Side) -> (Entities, Vec<u32>) {
+    let old = data.entities(side);
+    let mut measured = vec![false; old.len()];
+    data.rows.iter().for_each(|row| measured[row.entity(side) as usize] = true);
+    let described = |entity| old.columns.iter().any(|column| column.code(entity).is_some());
+    let mut order = Vec::from_iter((0..old.len() as u32).filter(|&e| measured[e as usize] || described(e)));
+    order.par_sort_unstable_by_key(|&entity| (old.ids.name(entity).len(), old.ids.name(entity)));
+    let (mut new, mut places) = (Entities::default(), vec![0; old.len()]);
+    order.iter().for_each(|&entity| places[entity as usize] = new.ids.intern(old.ids.name(entity)));
+    for source in &old.columns {
+        let target = new.column_mut(&source.name);
+        let values = (0..).zip(&order).filter_map(|(place, &entity)| Some((place, source.get(entity)?)));
+        values.for_each(|(place, value)| target.set(place, value));
+    }
+    (new, places)
 }
 
 /// A seeded number from 0 to 1 for holding a cell out of a fit. Mirrored cells draw the same one.

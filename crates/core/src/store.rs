@@ -40,6 +40,11 @@ impl Store {
         crate::model_file::digest(&self.bytes)
     }
 
+    /// Of all its arrays, in bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn writer(&mut self) -> Writer<'_> {
         Writer { store: self, prefix: String::new() }
     }

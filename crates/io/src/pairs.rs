@@ -89,6 +89,11 @@ impl PairReader {
         &self.columns
     }
 
+    /// The names of all the table's columns.
+    pub fn header(&self) -> &[String] {
+        &self.table.header
+    }
+
     fn take(&self, record: &Record, batch: &mut PairBatch) -> Result<()> {
         // A table in memory has no blank lines, only rows of nulls, and each of those gets an answer.
         if self.table.is_text() && (record.is_filler() || record.repeats(&self.table.header)) {

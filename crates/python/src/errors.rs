@@ -10,16 +10,8 @@ import_exception!(qoscast.errors, LimitError);
 import_exception!(qoscast.errors, ModelFileError);
 import_exception!(qoscast.errors, UnsupportedError);
 
-/// Messages name the command's options: `--value-column` becomes `` `value_column` ``.
 pub fn reworded(message: &str) -> String {
-    let word = |word: &str| match word.strip_prefix("--") {
-        Some(option) if option.starts_with(|c: char| c.is_ascii_lowercase()) => {
-            let end = option.find(|c: char| !c.is_ascii_lowercase() && c != '-').unwrap_or(option.len());
-            format!("`{}`{}", option[..end].replace('-', "_"), &option[end..])
-        }
-        _ => word.to_owned(),
-    };
-    message.split(' ').map(word).collect::<Vec<_>>().join(" ")
+    qoscast::core::options_as_keys(message, |_| true)
 }
 
 pub fn raise(error: Error) -> PyErr {

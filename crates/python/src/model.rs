@@ -251,8 +251,13 @@ pub fn evaluate(
             (None, None, None, Some(count)) => Holdout::LastSlices(count),
             _ => return Err(several()),
         };
-        let request =
-            qoscast::evaluate::Request { models, holdout, rounds: design.rounds, better: design.better };
+        let request = qoscast::evaluate::Request {
+            models,
+            outside: Vec::new(),
+            holdout,
+            rounds: design.rounds,
+            better: design.better,
+        };
         Ok(to_json(&qoscast::evaluate::evaluate(&data, &request, run)?))
     })
 }

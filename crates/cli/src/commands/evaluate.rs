@@ -66,7 +66,13 @@ impl Evaluate {
         let models = self.settings.specs(&self.model)?;
         let data = self.data.read(&self.sources, None, run)?;
         let holdout = self.holdout(&data, run)?;
-        let request = Request { models, holdout, rounds: self.rounds, better: self.better.map(Into::into) };
+        let request = Request {
+            models,
+            outside: Vec::new(),
+            holdout,
+            rounds: self.rounds,
+            better: self.better.map(Into::into),
+        };
         let results = evaluate(&data, &request, run)?;
         if self.json {
             return print_json(&results);

@@ -1,5 +1,6 @@
 //! Models compared on the same splits.
 
+mod outside;
 mod own_history;
 mod replay;
 mod score;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Model, ModelSpec, Preset, Strangers};
+pub use outside::{Answers, OutsideModel, Question};
 use replay::{HORIZONS, Replay};
 pub use score::{Outcome, Scorer, Scores};
 
@@ -38,6 +40,8 @@ pub enum Holdout {
 pub struct Request {
     /// A simple baseline is added unless one is among them.
     pub models: Vec<ModelSpec>,
+    /// Their results follow those of `models`.
+    pub outside: Vec<OutsideModel>,
     pub holdout: Holdout,
     /// Round `i` splits and fits with the seed plus `i`.
     pub rounds: u32,
@@ -61,7 +65,7 @@ pub struct Trial {
 /// One model on one kind of split.
 #[derive(Clone, Debug, Serialize)]
 pub struct Evaluation {
-    pub model: &'static str,
+    pub model: String,
     /// The fields of [`Trial`], each the mean over `trials`.
     #[serde(flatten)]
     pub mean: Map<String, Value>,
@@ -204,15 +208,16 @@ pub fn evaluate(data: &Dataset, request: &Request, run: &Run) -> Result<Vec<Eval
     }
     let mut evaluations = Vec::new();
     for design in designs(data, &request.holdout)? {
-        let trials = run_design(data, &design, &models, request, run)?;
+        let mut trials = run_design(data, &design, &models, request, run)?;
+        let of_outside = trials.split_off(models.len());
         let dropped = match failed {
             0 => "no test row is dropped".into(),
             _ => format!("{failed} failed or timed-out probes count in the rankings but not in the errors"),
         };
-        let evaluation = |model, trials: Vec<Trial>| {
+        let evaluation = |model: &str, trials: Vec<Trial>| {
             let (mean, deviation) = summarise(&trials);
             Evaluation {
-                model,
+                model: model.into(),
                 mean,
                 deviation,
                 split: design.name.clone(),
@@ -232,6 +237,10 @@ pub fn evaluate(data: &Dataset, request: &Request, run: &Run) -> Result<Vec<Eval
                 settings: spec.settings().clone(),
                 ..evaluation(spec.name(), trials)
             });
+        }
+        for (model, trials) in request.outside.iter().zip(of_outside) {
+            let frozen = design.replay.as_ref().map(|_| true);
+            evaluations.push(Evaluation { baseline: false, frozen, ..evaluation(&model.name, trials) });
         }
         if let Some(replay) = &design.replay {
             let (trial, window) = replay.own_history(better(data, request), run)?;
@@ -269,7 +278,7 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// The trials of each model.
+/// The trials of each model, and then of each outside one.
 fn run_design(
     data: &Dataset,
     design: &Design,
@@ -278,27 +287,39 @@ fn run_design(
     run: &Run,
 ) -> Result<Vec<Vec<Trial>>> {
     let mut trials = vec![Vec::new(); models.len()];
+    let (mut of_outside, lower_or_higher) = (vec![Vec::new(); request.outside.len()], better(data, request));
     for round in 0..request.rounds {
         let run = run.with_seed(run.seed.wrapping_add(round.into()));
         if let Holdout::Test(test) = &request.holdout {
             for (spec, trials) in models.iter().zip(&mut trials) {
                 trials.push(trial(spec, data, test, test.rows.iter(), request.better, &run)?);
             }
+            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
+                trials.push(model.trial(Question { train: data, test }, lower_or_higher, &run)?);
+            }
         }
         if let Some(replay) = &design.replay {
             for (spec, trials) in models.iter().zip(&mut trials) {
                 trials.push(replay.trial(spec, better(data, request), &run)?);
             }
+            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
+                trials.push(replay.outside_trial(model, lower_or_higher, &run)?);
+            }
         }
         for split in &design.splits {
             let mask = split.training_mask(data, run.seed)?;
-            let train = split::part(data, &mask, true);
+            let train = split::sorted(data, split::part(data, &mask, true).rows);
             let rows = data.rows.iter().zip(&mask).filter(|&(_, &train)| !train).map(|(row, _)| row);
             for (spec, trials) in models.iter().zip(&mut trials) {
                 trials.push(trial(spec, &train, data, rows.clone(), request.better, &run)?);
             }
+            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
+                let test = &split::part(data, &mask, false);
+                trials.push(model.trial(Question { train: &train, test }, lower_or_higher, &run)?);
+            }
         }
     }
+    trials.extend(of_outside);
     Ok(trials)
 }
 

@@ -7,7 +7,7 @@ use qoscast_core::{Better, Dataset, Error, Observation, Query, Result, Run, Time
 use rayon::prelude::*;
 
 use super::own_history::{OwnHistory, WINDOWS};
-use super::{Outcome, Scorer, Scores, TimedFit, Trial};
+use super::{Outcome, OutsideModel, Question, Scorer, Scores, TimedFit, Trial};
 use crate::ModelSpec;
 
 const MOST_BATCHES: usize = 80;
@@ -100,6 +100,22 @@ impl Replay {
             task.advance(batch.len() as u64)?;
         }
         Ok(scorers.finish(train, fit_seconds, start))
+    }
+
+    /// An outside model is fitted once, and answers for all the later rows.
+    pub fn outside_trial(&self, model: &OutsideModel, better: Option<Better>, run: &Run) -> Result<Trial> {
+        let question = Question { train: &self.train, test: &self.train.with_rows(self.later.clone()) };
+        let (answers, mut scorers) = ((model.answer)(question, run)?, self.scorers(better));
+        let outcomes = question.outcomes(&model.name, &answers)?;
+        for (number, batch) in self.batches() {
+            scorers.add(batch, number, &outcomes[self.ends[number] - batch.len()..]);
+        }
+        let trial = scorers.finish(
+            self.train.successes().count(),
+            answers.fit_seconds.unwrap_or_default(),
+            Instant::now(),
+        );
+        Ok(Trial { predict_seconds: answers.predict_seconds.unwrap_or_default(), ..trial })
     }
 
     /// The trial of the pair's own history with its best window in hindsight, and that window.

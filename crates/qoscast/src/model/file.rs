@@ -27,6 +27,13 @@ impl Model {
         model_file::write(&self.manifest, &store, out)
     }
 
+    /// The size of what was learnt, without the ids, attributes and measurements that the file also holds.
+    pub fn parameter_bytes(&self) -> usize {
+        let mut store = Store::default();
+        self.forecaster.save(&mut store.writer());
+        store.size()
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.write(&mut bytes).expect("writing to memory does not fail");

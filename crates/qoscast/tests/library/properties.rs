@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use qoscast::core::split::{Denominator, Split};
-use qoscast::{Dataset, Error, Model, Observation, Run, Simulation};
+use qoscast::core::split::{self, Denominator, Split};
+use qoscast::{Dataset, Error, Model, Observation, Run, Side, Simulation};
 
 use crate::support::*;
 
@@ -38,6 +38,36 @@ proptest! {
         }
         let trained = cells.values().filter(|&&train| train).count();
         prop_assert!(trained.abs_diff((share * cells.len() as f64) as usize) <= 1);
+    }
+
+    #[test]
+    fn a_split_does_not_depend_on_the_order_of_the_rows(data in mesh(), seed: u64) {
+        let names = |row: &Observation| (data.users.ids.name(row.user), data.services.ids.name(row.service), row.value);
+        let reversed = table(data.rows.iter().rev().map(names));
+        for split in [
+            Split::Density { share: 0.5, of: Denominator::Observed },
+            Split::Fold { index: 1, folds: 3 },
+            Split::ColdStart { side: Side::Service, share: 0.3 },
+        ] {
+            let [mask, mut other] = [&data, &reversed].map(|data| split.training_mask(data, seed).unwrap());
+            other.reverse();
+            prop_assert_eq!(mask, other);
+        }
+        let [a, b] = [&data, &reversed].map(|data| split::sorted(data, data.rows.clone()).fingerprint());
+        prop_assert_eq!(a, b);
+    }
+
+    #[test]
+    fn a_cold_start_keeps_its_newcomers_out_of_training(data in mesh(), seed: u64, symmetric: bool) {
+        let data = Dataset { symmetric, ..data };
+        let mask = Split::ColdStart { side: Side::User, share: 0.25 }.training_mask(&data, seed).unwrap();
+        let [train, test] = [true, false].map(|train| split::part(&data, &mask, train));
+        let ends = |row: &Observation| {
+            Vec::from_iter([data.users.ids.name(row.user)].into_iter().chain(symmetric.then(|| data.services.ids.name(row.service))))
+        };
+        let known = Vec::from_iter(train.rows.iter().flat_map(ends));
+        prop_assert!(test.rows.iter().all(|row| ends(row).iter().any(|id| !known.contains(id))));
+        prop_assert!(symmetric || test.measured(Side::User) == (0.25 * data.measured(Side::User) as f64).round() as usize);
     }
 
     #[test]
