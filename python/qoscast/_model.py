@@ -169,6 +169,7 @@ class Model:
         candidates: Source = None,
         per_user: int | None = None,
         recent: int | None = None,
+        better: Better | None = None,
         seed: int = 0,
         threads: int | None = None,
         progress: Progress = None,
@@ -177,9 +178,10 @@ class Model:
         """The `budget` pairs that are most worth measuring next, best first.
 
         `candidates` is a table of pairs to choose among, `per_user` the most probes for one user, and
-        `recent` the number of latest time slices whose pairs are left out.
+        `recent` the number of latest time slices whose pairs are left out. With time, probes go where
+        they could change a first choice, and `better` says which values those have.
         """
-        limits = encode(budget=budget, per_user=per_user, recent=recent)
+        limits = encode(budget=budget, per_user=per_user, recent=recent, better=better)
         with calling(seed, threads, progress) as call:
             table = self._native.plan(native_input(candidates, options), limits, call)
         return self._with_own_ids(table, self._native.id_columns())

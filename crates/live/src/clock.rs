@@ -78,7 +78,7 @@ impl Clock {
     }
 
     /// The usual gap between two probes of a pair.
-    pub(crate) fn cadence(&self) -> f64 {
+    pub fn cadence(&self) -> f64 {
         self.cadence.unwrap_or(if self.kind() == Some(TimeKind::Instant) { MINUTE } else { 1.0 })
     }
 

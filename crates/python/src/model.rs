@@ -75,6 +75,7 @@ struct Budget {
     budget: usize,
     per_user: Option<usize>,
     recent: Option<u32>,
+    better: Option<qoscast::Better>,
 }
 
 #[pyclass(frozen, module = "qoscast._native")]
@@ -189,11 +190,11 @@ impl Model {
     }
 
     fn plan(&self, py: Python, candidates: Input, budget: &str, call: &Call) -> PyResult<Py<PyAny>> {
-        let (Budget { budget, per_user, recent }, model) =
+        let (Budget { budget, per_user, recent, better }, model) =
             (from_json(budget).map_err(raise)?, self.0.clone());
         let batch = call.run(py, move |run| {
             let mut model = candidates.inform(&model, run)?;
-            let mut request = plan::Request { budget, per_user, recent, candidates: None };
+            let mut request = plan::Request { budget, per_user, recent, better, candidates: None };
             if let Some(mut reader) = candidates.pairs(&model, run)? {
                 request.candidates = Some(model.read_candidates(&mut reader)?);
             }

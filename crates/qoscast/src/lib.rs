@@ -16,6 +16,7 @@
 pub mod evaluate;
 pub mod incidents;
 mod model;
+mod monitor;
 pub mod plan;
 mod point;
 pub mod recommend;

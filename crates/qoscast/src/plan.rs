@@ -1,17 +1,19 @@
 //! The pairs that are most worth measuring next.
 //!
-//! A pair is worth as much as its predicted distribution is wide. Each probe that is planned for a
-//! user or service makes the next one of the same entity worth less.
+//! Without time, a pair is worth as much as its predicted distribution is wide. Each probe that is
+//! planned for a user or service makes the next one of the same entity worth less. With time, the
+//! plan is that of `monitor`.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use qoscast_core::{Error, Query, Result, Run, Side};
+use qoscast_core::{Better, Error, Query, Result, Run, Side};
 use qoscast_io::PairReader;
 use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use serde::Serialize;
 
+pub use crate::monitor::Reason;
 use crate::table::Table;
 use crate::{Basis, Model, Strangers};
 
@@ -30,9 +32,11 @@ pub struct Request {
     pub per_user: Option<usize>,
     /// (user, service) ids. `None` means every pair that the model knows.
     pub candidates: Option<Vec<(String, String)>>,
-    /// With time, a pair measured in so many of the latest slices is left out. `None` means a
-    /// quarter of the slices, at most 24.
+    /// With time, a pair measured in so many of the latest slices is left out.
     pub recent: Option<u32>,
+    /// With time, which values a user prefers. `None` takes it from the value column's name, and
+    /// else takes lower ones.
+    pub better: Option<Better>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,9 +44,13 @@ pub struct Probe {
     pub user: String,
     pub service: String,
     /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    /// With time, the pair's stake in a decision times the age of its last probe.
     pub gain: f32,
     pub prediction: f32,
     pub basis: Basis,
+    /// Present with time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
 }
 
 struct Scored {
@@ -60,7 +68,7 @@ impl Model {
         }
         let probes = match &request.candidates {
             Some(pairs) => self.plan_among(pairs, request, run)?,
-            None => self.choose(&self.score(self.shortlist(request, run)?, request, run)?, request),
+            None => self.plan_cells(self.shortlist(request, run)?, request, run)?,
         };
         if probes.len() < request.budget {
             run.notice(format!(
@@ -89,6 +97,10 @@ impl Model {
         table.number("gain", probes.iter().map(|probe| probe.gain).collect());
         table.number("prediction", probes.iter().map(|probe| probe.prediction).collect());
         table.text("basis", probes.iter().map(|probe| probe.basis.as_str()).collect());
+        if self.time_kind().is_some() {
+            table
+                .text("reason", probes.iter().map(|probe| probe.reason.map_or("", Reason::as_str)).collect());
+        }
         table
     }
 
@@ -109,7 +121,40 @@ impl Model {
         let model = self.with_attributes(&new[0], &new[1]);
         let cells =
             pairs.iter().map(|(user, service)| model.cell(user, service, None)).collect::<Result<_>>()?;
-        Ok(model.choose(&model.score(cells, request, run)?, request))
+        model.plan_cells(cells, request, run)
+    }
+
+    fn plan_cells(&self, cells: Vec<Query>, request: &Request, run: &Run) -> Result<Vec<Probe>> {
+        if self.time_kind().is_none() {
+            return Ok(self.choose(&self.score(cells, run)?, request));
+        }
+        let better = self.better(request.better).unwrap_or_else(|_| {
+            let name = &self.names().value;
+            run.notice(format!(
+                "{name:?} does not say which values are better, so lower ones count as better"
+            ));
+            Better::Lower
+        });
+        let leading = if request.candidates.is_none() { self.leading_pairs(better) } else { Vec::new() };
+        self.plan_monitoring([cells, leading].concat(), better, request, run)
+    }
+
+    /// The start of the slices whose pairs the request leaves out.
+    pub(crate) fn first_recent(&self, request: &Request) -> Option<i64> {
+        let (timeline, recent) = self.timeline().zip(request.recent)?;
+        Some(timeline.start_of(timeline.slices.saturating_sub(recent)).at)
+    }
+
+    /// A symmetric pair is worth one probe, in either direction.
+    pub(crate) fn probe_key(&self, cell: &Query) -> (u32, u32) {
+        match self.is_symmetric() {
+            true => (cell.user.min(cell.service), cell.user.max(cell.service)),
+            false => (cell.user, cell.service),
+        }
+    }
+
+    pub(crate) fn ids_of(&self, cell: &Query) -> [String; 2] {
+        Side::BOTH.map(|side| self.entities(side).ids.name(cell.entity(side)).to_owned())
     }
 
     /// Every pair of a small matrix. Of a large one, a sample that is drawn in two rounds: the
@@ -143,23 +188,13 @@ impl Model {
         Ok(cells)
     }
 
-    fn score(&self, mut cells: Vec<Query>, request: &Request, run: &Run) -> Result<Vec<Scored>> {
-        let first_recent = self.timeline().map_or(0, |timeline| {
-            let recent = request.recent.unwrap_or((timeline.slices / 4).clamp(1, 24));
-            timeline.start_of(timeline.slices.saturating_sub(recent)).at
-        });
+    fn score(&self, mut cells: Vec<Query>, run: &Run) -> Result<Vec<Scored>> {
         cells.retain(|cell| {
-            let latest = self.history().of_pair(cell.user, cell.service).last();
-            latest.is_none_or(|sample| sample.time < first_recent)
+            self.history().of_pair(cell.user, cell.service).is_empty()
                 && !self.is_same_machine(cell.user, cell.service)
         });
-        // A symmetric pair is worth one probe, in either direction.
-        let key = |cell: &Query| match self.is_symmetric() {
-            true => (cell.user.min(cell.service), cell.user.max(cell.service)),
-            false => (cell.user, cell.service),
-        };
-        cells.sort_by_key(key);
-        cells.dedup_by_key(|cell| key(cell));
+        cells.sort_by_key(|cell| self.probe_key(cell));
+        cells.dedup_by_key(|cell| self.probe_key(cell));
         let task = run.task("scoring pairs", cells.len() as u64);
         let mut scored = Vec::with_capacity(cells.len());
         for round in cells.chunks(CELLS_PER_ROUND) {
@@ -197,11 +232,11 @@ impl Model {
                 queue.push((gain.to_bits(), Reverse(index)));
                 continue;
             }
-            let [user, service] = Side::BOTH.map(|side| {
+            for side in Side::BOTH {
                 planned[side as usize][pair.cell.entity(side) as usize] += 1;
-                self.entities(side).ids.name(pair.cell.entity(side)).to_owned()
-            });
-            probes.push(Probe { user, service, gain, prediction: pair.prediction, basis: pair.basis });
+            }
+            let ([user, service], &Scored { prediction, basis, .. }) = (self.ids_of(&pair.cell), pair);
+            probes.push(Probe { user, service, gain, prediction, basis, reason: None });
         }
         probes
     }

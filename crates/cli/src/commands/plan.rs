@@ -6,6 +6,7 @@ use qoscast::{Result, Run};
 
 use crate::data_options::DataOptions;
 use crate::destination;
+use crate::model_options::Direction;
 
 /// List the pairs that are most worth measuring next
 #[derive(clap::Args)]
@@ -23,9 +24,12 @@ pub struct Plan {
     /// Choose only among the pairs in this table
     #[arg(long, value_name = "FILE")]
     candidates: Option<String>,
-    /// Leave out pairs measured in the last N time slices [default: a quarter of them, at most 24]
+    /// Leave out pairs measured in the last N time slices
     #[arg(long, value_name = "N")]
     recent: Option<u32>,
+    /// With time: which values are better, where the value column's name does not say
+    #[arg(long, value_enum, ignore_case = true)]
+    better: Option<Direction>,
     /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -40,8 +44,13 @@ impl Plan {
             destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
         let mut model = self.data.load_model(&self.model, run)?;
-        let mut request =
-            Request { budget: self.budget, per_user: self.per_user, candidates: None, recent: self.recent };
+        let mut request = Request {
+            budget: self.budget,
+            per_user: self.per_user,
+            candidates: None,
+            recent: self.recent,
+            better: self.better.map(Into::into),
+        };
         if let Some(source) = &self.candidates {
             let mut reader =
                 PairReader::open(source, &self.data.read_options(Some(model.conventions())), run)?;

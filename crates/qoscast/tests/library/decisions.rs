@@ -106,11 +106,11 @@ fn a_plan_keeps_its_budgets_and_leaves_out_measured_pairs() {
 }
 
 #[test]
-fn with_time_only_recent_pairs_are_left_out() {
+fn with_time_recent_pairs_are_left_out_on_request() {
     let mut data = table([("a", "old", 1.0), ("a", "recent", 2.0)]);
     data.timeline = Some(qoscast::core::Timeline::numbered(20));
     data.rows[1].time = 19;
-    let probes =
-        fit("variational", &data).plan(&plan::Request { budget: 5, ..Default::default() }, &Run::new(0));
+    let probes = fit("variational", &data)
+        .plan(&plan::Request { budget: 5, recent: Some(5), ..Default::default() }, &Run::new(0));
     assert_eq!(Vec::from_iter(probes.unwrap().into_iter().map(|probe| probe.service)), ["old"]);
 }

@@ -4,6 +4,7 @@ mod fleet;
 mod forecasts;
 mod incidents;
 mod mesh;
+mod monitoring;
 mod properties;
 mod support;
 mod variational;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Pair, at_least_one, check_count, each, with_attributes};
+use super::input::{Attributes, Direction, Pair, at_least_one, check_count, each, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 
@@ -25,8 +25,10 @@ struct PlanRequest<'a> {
     /// Choose only among these pairs.
     #[serde(borrow)]
     candidates: Option<Vec<Pair<'a>>>,
-    /// Leave out pairs measured in so many of the last slices. The default is a quarter, at most 24.
+    /// Leave out pairs measured in so many of the last slices.
     recent: Option<u32>,
+    /// With time: which values are better, where the value column's name does not say.
+    better: Option<Direction>,
     #[serde(borrow, default)]
     users: Attributes<'a>,
     #[serde(borrow, default)]
@@ -39,9 +41,12 @@ struct Probe {
     user: String,
     service: String,
     /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    /// With time, the pair's stake in a decision times the age of its last probe.
     gain: f32,
     prediction: f32,
     basis: BasisSchema,
+    /// With time: `first_choice`, `displaced`, `suspect`, `contender`, `unmeasured` or `stale`.
+    reason: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,6 +72,7 @@ pub async fn plan(State(app): Shared, body: Body) -> Response {
             per_user: request.per_user.map(|most| at_least_one(most, "per_user")).transpose()?,
             candidates: candidates.transpose()?,
             recent: request.recent,
+            better: request.better.map(Into::into),
         };
         let probes =
             with_attributes(&served.model, &request.users, &request.services)?.plan(&checked, &job.run)?;
