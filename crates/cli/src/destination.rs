@@ -25,6 +25,9 @@ pub fn check_model(output: &Path) -> Result<()> {
 }
 
 pub fn check_table<'a>(output: &Path, read: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    if output == "-" {
+        return Ok(());
+    }
     overwrite::check_not_input(output, &inputs(read))?;
     overwrite::check_table(output)?;
     check_writable(output)

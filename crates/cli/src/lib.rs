@@ -3,6 +3,7 @@
 mod commands;
 mod data_options;
 mod destination;
+mod logging;
 mod model_options;
 mod output;
 mod signals;

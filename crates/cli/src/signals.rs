@@ -4,19 +4,25 @@ use std::io;
 
 const INTERRUPTED: i32 = 130;
 
-fn exit(code: i32) -> ! {
-    let _no_new_files = qoscast::core::discard_unfinished_files();
-    std::process::exit(code)
+pub fn exit_on_signals() -> io::Result<()> {
+    wind_down_on_signals(|| true)
 }
 
-pub fn exit_on_signals() -> io::Result<()> {
-    ctrlc::set_handler(|| exit(INTERRUPTED)).map_err(io::Error::other)?;
+/// Calls `wind_down` on each signal, and exits at once if that gives true.
+pub fn wind_down_on_signals(wind_down: impl Fn() -> bool + Clone + Send + 'static) -> io::Result<()> {
+    let handle = move |code: i32| {
+        if wind_down() {
+            let _no_new_files = qoscast::core::discard_unfinished_files();
+            std::process::exit(code)
+        }
+    };
     // `ctrlc` can do this too, but then it also undoes `nohup`.
     #[cfg(unix)]
     {
-        let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM])?;
+        let (mut signals, handle) =
+            (signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM])?, handle.clone());
         std::thread::Builder::new()
-            .spawn(move || signals.forever().next().map(|signal| exit(128 + signal)))?;
+            .spawn(move || signals.forever().for_each(|signal| handle(128 + signal)))?;
     }
-    Ok(())
+    ctrlc::set_handler(move || handle(INTERRUPTED)).map_err(io::Error::other)
 }

@@ -63,7 +63,11 @@ impl Better {
         };
         // Across words, these three letters also turn up in names such as start_time.
         let round_trip = words.iter().any(|word| word.starts_with("rtt") || word.ends_with("rtt"));
-        match (round_trip || says(&LOWER_PARTS, &LOWER_WORDS), says(&HIGHER_PARTS, &HIGHER_WORDS)) {
+        let timed_probe = ["httpms", "tcpms", "icmpms"].contains(&joined.as_str());
+        match (
+            round_trip || timed_probe || says(&LOWER_PARTS, &LOWER_WORDS),
+            says(&HIGHER_PARTS, &HIGHER_WORDS),
+        ) {
             (true, false) => Some(Self::Lower),
             (false, true) => Some(Self::Higher),
             _ => None,

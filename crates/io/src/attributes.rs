@@ -21,7 +21,7 @@ pub(crate) fn open(path: &Path, id_column: Option<&str>) -> Result<Table> {
 }
 
 /// The column whose name says that it holds the ids. `earlier` is their name in the measurements.
-fn named_id_column(table: &Table, side: Side, earlier: Option<&str>) -> Result<Option<usize>> {
+pub(crate) fn named_id_column(table: &Table, side: Side, earlier: Option<&str>) -> Result<Option<usize>> {
     table.check_table_width()?;
     let rank = |name: &str| {
         let same = earlier.is_some_and(|earlier| names::same(earlier, name));

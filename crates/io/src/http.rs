@@ -25,7 +25,8 @@ pub(crate) fn agent(url: &str) -> Agent {
     config(url).build().new_agent()
 }
 
-pub(crate) fn agent_without_redirects(url: &str) -> Agent {
+/// An HTTP client that sends its credentials to `url` alone.
+pub fn agent_without_redirects(url: &str) -> Agent {
     config(url).max_redirects(0).build().new_agent()
 }
 

@@ -1,3 +1,4 @@
+mod completions;
 mod evaluate;
 mod experiment;
 mod export;
@@ -9,6 +10,7 @@ mod inspect_model;
 mod models;
 mod plan;
 mod predict;
+mod probe;
 mod recommend;
 mod serve;
 mod simulate;
@@ -29,10 +31,12 @@ pub enum Command {
     Inspect(inspect::Inspect),
     Experiment(experiment::Experiment),
     Serve(serve::Serve),
+    Probe(probe::Probe),
     Export(export::Export),
     Simulate(simulate::Simulate),
     Fetch(fetch::Fetch),
     Models(models::Models),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -48,15 +52,17 @@ impl Command {
             Self::Inspect(command) => command.run(run),
             Self::Experiment(command) => command.run(run),
             Self::Serve(command) => command.run(run),
+            Self::Probe(command) => command.run(),
             Self::Export(command) => command.run(run),
             Self::Simulate(command) => command.run(run),
             Self::Fetch(command) => command.run(run),
             Self::Models(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 
     /// Whether the command winds down by itself on Ctrl-C and SIGTERM.
     pub fn handles_signals(&self) -> bool {
-        matches!(self, Self::Serve(_))
+        matches!(self, Self::Serve(_) | Self::Probe(_))
     }
 }

@@ -1,5 +1,6 @@
 //! Tests that drive the real executable.
 
+mod agent;
 mod basics;
 mod decisions;
 mod experiment;
