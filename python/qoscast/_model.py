@@ -1,9 +1,9 @@
 """A fitted model."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from . import _native
 from ._calls import Better, Progress, calling, encode
@@ -23,6 +23,16 @@ FEW_PAIRS = 512
 
 def _restore(saved: bytes, origin: Origin | None = None) -> "Model":
     return Model(_native.Model.from_bytes(saved), origin)
+
+
+def _service_ids(name: str, ids: Iterable[Id] | None) -> list[str] | None:
+    if isinstance(ids, str):
+        raise UsageError(f"{name} is a list of services, such as [{ids!r}]")
+    return None if ids is None else [text(service) for service in ids]
+
+
+def _slos(slo: float | str | None) -> list[str]:
+    return [] if slo is None else [text(slo)]
 
 
 class Model:
@@ -133,14 +143,12 @@ class Model:
         such as `200` or `"200ms"`. `better` is needed where the value column's name does not say.
         Where users and services are the same machines, `include_self` also ranks each for itself.
         """
-        if isinstance(candidates, str):
-            raise UsageError(f"candidates is a list of services, such as [{candidates!r}]")
         chosen: Any = user if is_many(user) else [user]
         ranking = encode(
             users=None if user is None else list(dict.fromkeys(map(text, chosen))),
             group_by=group_by,
             top=top,
-            candidates=None if candidates is None else [text(service) for service in candidates],
+            candidates=_service_ids("candidates", candidates),
             slo=None if slo is None else text(slo),
             quantile=quantile,
             better=better,
@@ -151,6 +159,98 @@ class Model:
                 native_input(None, {"users": users, "services": services}), ranking, call
             )
         return self._with_own_ids(table, ("user", "service"))
+
+    def place(
+        self,
+        count: int,
+        *,
+        slo: float | str | None = None,
+        quantile: float | None = None,
+        candidates: Iterable[Id] | None = None,
+        keep: Iterable[Id] = (),
+        weight: str | None = None,
+        better: Better | None = None,
+        users: Source = None,
+        services: Source = None,
+        threads: int | None = None,
+        progress: Progress = None,
+    ) -> dict[str, Any]:
+        """The `count` services that together serve the most users within `slo`, or give the best `quantile`.
+
+        They include those of `keep`. `weight` names the users' attribute that says how much each counts,
+        and `services` describes sites that were never measured. The keys are those of
+        `qoscast place --json`; `users` is a `pyarrow.Table`, and ids have the types of the fitted data.
+        """
+        request = encode(
+            count=count,
+            slo=_slos(slo),
+            quantile=quantile,
+            candidates=_service_ids("candidates", candidates),
+            keep=_service_ids("keep", keep),
+            weight=weight,
+            better=better,
+        )
+        with calling(0, threads, progress) as call:
+            attributes = native_input(None, {"users": users, "services": services})
+            summary, assigned = self._native.place(attributes, request, call)
+        placement: dict[str, Any] = json.loads(summary)
+        self._restore_services([*placement["sites"], *filter(None, [placement["next"]])])
+        placement["services"] = [site["service"] for site in placement["sites"]]
+        placement["users"] = self._with_own_ids(assigned, ("user", "service"))
+        return placement
+
+    def _restore_services(self, entries: list[dict[str, Any]]) -> None:
+        """Gives each entry's `service` the type that it had in the data."""
+        import pyarrow as pa
+
+        ids = pa.table({"service": pa.array([entry["service"] for entry in entries], pa.large_string())})
+        typed = self._with_own_ids(ids, ("user", "service"))["service"].to_pylist()
+        for entry, service in zip(entries, typed, strict=True):
+            entry["service"] = service
+
+    def route(
+        self,
+        user: Id | None = None,
+        *,
+        group: str | None = None,
+        format: Literal["haproxy", "nginx", "envoy", "json"] = "json",
+        slo: float | str | None = None,
+        quantile: float | None = None,
+        candidates: Iterable[Id] | None = None,
+        previous: str | Mapping[str, Any] | None = None,
+        name: str | None = None,
+        address: str | None = None,
+        port: int | None = None,
+        backups: int | None = None,
+        better: Better | None = None,
+        users: Source = None,
+        services: Source = None,
+        threads: int | None = None,
+    ) -> Any:
+        """Weights and backups for the load balancer of a user, or of a `group` such as `"region=eu"`.
+
+        `json` gives a dict, and the other formats the text of `qoscast route`; ids are text in all. With the
+        last answer as `previous`, noise moves no traffic.
+        """
+        request = encode(
+            user=None if user is None else text(user),
+            group=group,
+            format=format,
+            slo=_slos(slo),
+            quantile=quantile,
+            candidates=_service_ids("candidates", candidates),
+            previous=encode(**previous) if isinstance(previous, Mapping) else previous,
+            name=name,
+            address=address,
+            port=port,
+            backups=backups,
+            better=better,
+        )
+        with calling(0, threads, False) as call:
+            answer = self._native.route(
+                native_input(None, {"users": users, "services": services}), request, call
+            )
+        return json.loads(answer) if format == "json" else answer
 
     def incidents(self, *, all: bool = False, better: Better | None = None) -> list[dict[str, Any]]:
         """What is off and whose fault it is: the list of `qoscast incidents --json`.

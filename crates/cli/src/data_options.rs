@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qoscast::io::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like};
+use qoscast::io::{
+    Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like, read_listed,
+};
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
 
 /// Accepts the names of `choices`.
-fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
     choices: [(&'static str, T); N],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.map(|(name, _)| name))
@@ -134,13 +136,33 @@ impl DataOptions {
         Ok(data)
     }
 
-    /// The model in the file, which also knows the entities of `--users` and `--services`.
-    pub fn load_model(&self, path: &Path, run: &Run) -> Result<Model> {
-        let model = Model::open(path, run)?;
+    fn attributes(&self, model: &Model, run: &Run) -> Result<[Entities; 2]> {
         let read = |path: &Option<PathBuf>, side| match path {
             Some(path) => read_attributes_like(path, side, &model.conventions(), run),
             None => Ok(Entities::default()),
         };
-        Ok(model.with_attributes(&read(&self.users, Side::User)?, &read(&self.services, Side::Service)?))
+        Ok([read(&self.users, Side::User)?, read(&self.services, Side::Service)?])
     }
+
+    /// The model in the file, which also knows the entities of `--users` and `--services`.
+    pub fn load_model(&self, path: &Path, run: &Run) -> Result<Model> {
+        let model = Model::open(path, run)?;
+        self.attributes(&model, run).map(|[users, services]| model.with_attributes(&users, &services))
+    }
+
+    /// Likewise, for a decision that reads weights or addresses, which may have changed since the fit.
+    pub fn load_model_with_newer_attributes(&self, path: &Path, run: &Run) -> Result<Model> {
+        let model = Model::open(path, run)?;
+        self.attributes(&model, run).map(|[users, services]| model.with_newer_attributes(&users, &services))
+    }
+}
+
+/// The services in a file, if one is named. `model` takes in the attributes beside them.
+pub fn listed_services(path: Option<&Path>, model: &mut Model, run: &Run) -> Result<Option<Vec<String>>> {
+    let Some(path) = path else { return Ok(None) };
+    let services = read_listed(path, Side::Service, &model.conventions(), run)?;
+    if !services.columns.is_empty() {
+        *model = model.with_newer_attributes(&Entities::default(), &services);
+    }
+    Ok(Some(services.ids.names().map(String::from).collect()))
 }

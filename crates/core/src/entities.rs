@@ -82,6 +82,19 @@ impl Entities {
         places
     }
 
+    /// Like [`Self::merge`], but the values of `newer` replace the old ones.
+    pub fn overlay(&mut self, newer: &Self) -> Vec<u32> {
+        let places = self.merge(newer);
+        for source in &newer.columns {
+            let target = self.column_mut(&source.name);
+            (0..)
+                .zip(&places)
+                .filter_map(|(own, &place)| Some((place, source.get(own)?)))
+                .for_each(|(place, value)| target.set(place, value));
+        }
+        places
+    }
+
     pub fn save(&self, out: &mut Writer) {
         self.ids.save(&mut out.scope("ids"));
         let names: Vec<&str> = self.columns.iter().map(|c| c.name.as_str()).collect();

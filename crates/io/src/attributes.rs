@@ -173,13 +173,28 @@ pub fn read_attributes_from_arrow(table: ArrowTable, side: Side, run: &Run) -> R
     read(table.open()?, side, None, Numbering::ById, run)
 }
 
+fn open_list(path: &Path, id_column: &str) -> Result<Table> {
+    let expected = Expected { names: vec![id_column.to_owned()], list: true, ..Expected::default() };
+    Table::open(&path.to_string_lossy(), &expected)
+}
+
+/// Like [`read_ids`], with the further columns of a table as attributes.
+pub fn read_listed(path: &Path, side: Side, like: &Conventions, run: &Run) -> Result<Entities> {
+    let earlier = like.id_column(side);
+    let table = open_list(path, earlier)?;
+    match table.header.len() {
+        2.. => read(table, side, Some(earlier), Numbering::ById, run),
+        _ => Ok(Entities { ids: ids_in(table, side, earlier)?, columns: Vec::new() }),
+    }
+}
+
 /// Reads one id a line, with or without a header, or that side's column of a table. Each id comes once.
 pub fn read_ids(path: &Path, side: Side, like: &Conventions) -> Result<Vec<String>> {
     let earlier = like.id_column(side);
-    let mut table = Table::open(
-        &path.to_string_lossy(),
-        &Expected { names: vec![earlier.to_owned()], list: true, ..Expected::default() },
-    )?;
+    Ok(ids_in(open_list(path, earlier)?, side, earlier)?.names().map(str::to_owned).collect())
+}
+
+fn ids_in(mut table: Table, side: Side, earlier: &str) -> Result<Ids> {
     let column = named_id_column(&table, side, Some(earlier))?;
     let titled = table.header.len() == 1 && names::letters(&table.header[0]).starts_with("candidate");
     match (column, table.header.len().max(table.filled_width())) {
@@ -206,5 +221,5 @@ pub fn read_ids(path: &Path, side: Side, like: &Conventions) -> Result<Vec<Strin
     if ids.is_empty() {
         return Err(Error::Data(format!("{} lists no {}; give one id a line", table.name(), side.noun())));
     }
-    Ok(ids.names().map(str::to_owned).collect())
+    Ok(ids)
 }

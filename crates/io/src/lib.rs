@@ -28,7 +28,9 @@ mod tools;
 mod write;
 mod wsdream;
 
-pub use attributes::{read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids};
+pub use attributes::{
+    read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids, read_listed,
+};
 pub use cell::{clean_id, parse_moment, parse_value};
 pub use fetch::PublicData;
 pub use http::agent_without_redirects;

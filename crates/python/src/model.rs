@@ -184,6 +184,29 @@ impl Model {
         to_python(py, vec![batch])
     }
 
+    /// The placement without its users, and those as a table.
+    fn place(
+        &self,
+        py: Python,
+        attributes: Input,
+        request: &str,
+        call: &Call,
+    ) -> PyResult<(String, Py<PyAny>)> {
+        let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
+        let (summary, users) = call.run(py, move |run| {
+            let mut placement = attributes.restate(&model, run)?.place(&request, run)?;
+            let users = to_batch(placement.users_table());
+            placement.users.clear();
+            Ok((to_json(&placement), users))
+        })?;
+        Ok((summary, to_python(py, vec![users])?))
+    }
+
+    fn route(&self, py: Python, attributes: Input, request: &str, call: &Call) -> PyResult<String> {
+        let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
+        call.run(py, move |run| Ok(attributes.restate(&model, run)?.route(&request, run)?.text()))
+    }
+
     fn incidents(&self, py: Python, request: &str, call: &Call) -> PyResult<String> {
         let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
         call.run(py, move |run| Ok(to_json(&model.incidents(&request, run)?)))

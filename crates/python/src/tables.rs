@@ -87,6 +87,12 @@ impl Input {
         Ok(model.with_attributes(&self.attributes(Side::User, run)?, &self.attributes(Side::Service, run)?))
     }
 
+    /// Likewise, with these values in place of the model's.
+    pub fn restate(&self, model: &Model, run: &Run) -> Result<Model> {
+        let (users, services) = (self.attributes(Side::User, run)?, self.attributes(Side::Service, run)?);
+        Ok(model.with_newer_attributes(&users, &services))
+    }
+
     pub fn dataset(&self, like: Option<Conventions>, run: &Run) -> Result<Dataset> {
         let (mut files, mut tables) = ([None, None], [None, None]);
         for (side, source) in self.attributes.iter().enumerate() {

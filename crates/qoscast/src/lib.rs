@@ -13,14 +13,17 @@
 //! # Ok::<(), qoscast::Error>(())
 //! ```
 
+mod criterion;
 pub mod evaluate;
 pub mod incidents;
 mod model;
 mod monitor;
+pub mod place;
 pub mod plan;
 mod point;
 pub mod recommend;
 pub mod registry;
+pub mod route;
 mod simulate;
 mod sources;
 mod strangers;

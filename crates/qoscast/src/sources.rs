@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use qoscast_core::{
-    Dataset, Entities, Error, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline,
-    describe_duplicates, model_file, remove_duplicates,
+    Dataset, Error, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline, describe_duplicates,
+    model_file, remove_duplicates,
 };
 use qoscast_io::{Conventions, ReadOptions, ReadReport, read_attributes_like, read_dataset, slice_length};
 
@@ -37,7 +37,7 @@ pub fn read_data(
         let lists = [(&options.users, &mut data.users), (&options.services, &mut data.services)];
         for (side, (path, entities)) in Side::BOTH.into_iter().zip(lists) {
             if let Some(path) = path {
-                overlay(Arc::make_mut(entities), &read_attributes_like(path, side, &like, run)?);
+                Arc::make_mut(entities).overlay(&read_attributes_like(path, side, &like, run)?);
             }
         }
     }
@@ -88,19 +88,6 @@ fn held_by(name: &str, run: &Run) -> Result<Dataset> {
     Ok(data)
 }
 
-/// Adds `newer` to `entities`, with its values in place of the old ones. Gives where its entities now are.
-fn overlay(entities: &mut Entities, newer: &Entities) -> Vec<u32> {
-    let places = entities.merge(newer);
-    for source in &newer.columns {
-        let target = entities.column_mut(&source.name);
-        (0..)
-            .zip(&places)
-            .filter_map(|(own, &place)| Some((place, source.get(own)?)))
-            .for_each(|(place, value)| target.set(place, value));
-    }
-    places
-}
-
 fn append(
     data: &mut Dataset,
     starts: &mut Vec<usize>,
@@ -117,8 +104,8 @@ fn append(
     if let Some(how) = differing.filter(|_| !more.rows.is_empty()) {
         return Err(Error::Data(format!("{first} and {name} {how}")));
     }
-    let users = overlay(Arc::make_mut(&mut data.users), &more.users);
-    let services = overlay(Arc::make_mut(&mut data.services), &more.services);
+    let users = Arc::make_mut(&mut data.users).overlay(&more.users);
+    let services = Arc::make_mut(&mut data.services).overlay(&more.services);
     starts.push(data.rows.len());
     let renumber = |row: Observation| Observation {
         user: users[row.user as usize],

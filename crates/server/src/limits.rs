@@ -8,6 +8,8 @@ pub const BATCH: usize = 100_000;
 pub const QUANTILES: usize = 20;
 /// The most pairs that one request may have ranked.
 pub const RANKED_PAIRS: usize = 50_000_000;
+/// The most pairs of one placement, which holds them all in memory.
+pub const PLACED_PAIRS: usize = 10_000_000;
 /// The longest id, attribute or idempotency key.
 pub const TEXT_BYTES: usize = 2_000;
 /// The most attribute names that one side may be given, beside those of the model file.

@@ -8,10 +8,12 @@ mod incidents;
 mod inspect;
 mod inspect_model;
 mod models;
+mod place;
 mod plan;
 mod predict;
 mod probe;
 mod recommend;
+mod route;
 mod serve;
 mod simulate;
 mod update;
@@ -24,6 +26,8 @@ pub enum Command {
     Fit(fit::Fit),
     Predict(predict::Predict),
     Recommend(recommend::Recommend),
+    Place(place::Place),
+    Route(route::Route),
     Incidents(incidents::Incidents),
     Evaluate(evaluate::Evaluate),
     Update(update::Update),
@@ -45,6 +49,8 @@ impl Command {
             Self::Fit(command) => command.run(run),
             Self::Predict(command) => command.run(run),
             Self::Recommend(command) => command.run(run),
+            Self::Place(command) => command.run(run),
+            Self::Route(command) => command.run(run),
             Self::Incidents(command) => command.run(run),
             Self::Evaluate(command) => command.run(run),
             Self::Update(command) => command.run(run),

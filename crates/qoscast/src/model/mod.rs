@@ -1,5 +1,6 @@
 //! A fitted model of any kind, with all that is needed to ask it by id.
 
+mod attributes;
 mod describe;
 mod file;
 mod format_1;

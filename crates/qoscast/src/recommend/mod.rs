@@ -236,15 +236,7 @@ impl Model {
 
     fn groups(&self, attribute: &str, run: &Run) -> Result<Vec<(&str, Vec<u32>)>> {
         let users = self.entities(Side::User);
-        let column = users.column(attribute).ok_or_else(|| {
-            let names: Vec<&str> = users.columns.iter().map(|column| column.name.as_str()).collect();
-            Error::Data(match names.is_empty() {
-                true => {
-                    format!("the users have no attributes, so none is {attribute:?}; give them with --users")
-                }
-                false => format!("the users have no attribute {attribute:?}; they have {}", names.join(", ")),
-            })
-        })?;
+        let column = self.attribute(Side::User, attribute)?;
         let mut groups: BTreeMap<String, (&str, Vec<u32>)> = BTreeMap::new();
         let mut without = 0;
         for user in 0..users.len() as u32 {

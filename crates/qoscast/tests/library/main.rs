@@ -5,6 +5,8 @@ mod forecasts;
 mod incidents;
 mod mesh;
 mod monitoring;
+mod place;
 mod properties;
+mod route;
 mod support;
 mod variational;

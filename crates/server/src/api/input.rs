@@ -88,6 +88,14 @@ pub enum Amount {
 }
 
 impl Amount {
+    /// As it would be typed.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Text(text) => text.clone(),
+        }
+    }
+
     pub fn value(&self, unit: Option<&str>, field: &str) -> Outcome<f32> {
         match *self {
             Self::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
@@ -194,6 +202,19 @@ pub fn with_attributes<'a>(
     }
     let (users, services) = (users.entities(model, Side::User)?, services.entities(model, Side::Service)?);
     Ok(Cow::Owned(model.with_attributes(&users, &services)))
+}
+
+/// Likewise, for a decision that reads weights or addresses: the given values replace the model's.
+pub fn with_newer_attributes(model: &Model, users: &Attributes, services: &Attributes) -> Outcome<Model> {
+    Ok(model.with_newer_attributes(
+        &users.entities(model, Side::User)?,
+        &services.entities(model, Side::Service)?,
+    ))
+}
+
+/// A list of ids, if one is given.
+pub fn ids(given: Option<&[Text]>, list: &str) -> Outcome<Option<Vec<String>>> {
+    given.map(|ids| each(ids, list, |id| Ok(clean(&id.0, "")?.into_owned()))).transpose()
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -6,9 +6,11 @@ mod input;
 mod matrix;
 mod measurements;
 mod pair;
+mod place;
 mod plan;
 mod predict;
 mod recommend;
+mod route;
 mod status;
 mod work;
 
@@ -70,6 +72,9 @@ enum BasisSchema {
     paths(
         predict::predict,
         recommend::recommend,
+        place::place,
+        route::get_route,
+        route::post_route,
         plan::plan,
         incidents::get_incidents,
         incidents::post_incidents,
@@ -128,6 +133,8 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         .route("/openapi.json", get(async || Json(Document::openapi())))
         .route("/v1/predict", post(predict::predict))
         .route("/v1/recommend", post(recommend::recommend))
+        .route("/v1/place", post(place::place))
+        .route("/v1/route", get(route::get_route).post(route::post_route))
         .route("/v1/plan", post(plan::plan))
         .route("/v1/incidents", get(incidents::get_incidents).post(incidents::post_incidents))
         .route("/v1/measurements", post(measurements::add))

@@ -1,6 +1,7 @@
 //! `qoscast serve`, on loopback.
 
 mod answers;
+mod decisions;
 mod durability;
 mod refusals;
 mod swap;

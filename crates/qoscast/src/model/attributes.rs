@@ -1,0 +1,35 @@
+//! Attributes that a decision reads as they stand, such as a weight or an address.
+
+use std::sync::Arc;
+
+use qoscast_core::{Column, Entities, Error, Result, Side};
+
+use super::Model;
+
+impl Model {
+    /// The attribute of that name, or an error that lists those that exist.
+    pub fn attribute(&self, side: Side, name: &str) -> Result<&Column> {
+        let (entities, noun) = (self.entities(side), side.noun());
+        entities.column(name).ok_or_else(|| {
+            let names = Vec::from_iter(entities.columns.iter().map(|column| column.name.as_str()));
+            Error::Data(match names.is_empty() {
+                true => {
+                    format!("the {noun}s have no attributes, so none is {name:?}; give them with --{noun}s")
+                }
+                false => format!("the {noun}s have no attribute {name:?}; they have {}", names.join(", ")),
+            })
+        })
+    }
+
+    /// Like [`Self::with_attributes`], with the same predictions, but a given value replaces the one
+    /// that the model has. It is for one decision, and not to be saved.
+    pub fn with_newer_attributes(&self, users: &Entities, services: &Entities) -> Self {
+        let mut next = self.with_attributes(users, services);
+        for (entities, given) in next.entities.iter_mut().zip([users, services]) {
+            if !given.columns.is_empty() {
+                Arc::make_mut(entities).overlay(given);
+            }
+        }
+        next
+    }
+}

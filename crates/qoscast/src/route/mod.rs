@@ -1,0 +1,189 @@
+//! A user's or a group's ranking, as the weights and backups of a load balancer.
+
+mod address;
+mod formats;
+mod previous;
+mod split;
+
+use qoscast_core::{Better, Error, Result, Run, Side};
+use serde::{Deserialize, Serialize};
+
+use crate::recommend::{self, Audience, Recommendation};
+use crate::{Basis, Model};
+pub use address::Address;
+pub use formats::Format;
+use previous::Previous;
+use split::Split;
+
+/// Takes one of `user` and `group`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Request {
+    pub user: Option<String>,
+    /// `ATTRIBUTE=VALUE`.
+    pub group: Option<String>,
+    pub format: Format,
+    /// Go by the chance of meeting this SLO, such as `80ms`.
+    pub slo: Vec<String>,
+    /// Or by this quantile. With neither, by the median.
+    pub quantile: Option<f32>,
+    /// `None` means every service that the model knows.
+    pub candidates: Option<Vec<String>>,
+    /// An earlier answer in any format, whose weights stay unless more than noise speaks against them.
+    pub previous: Option<String>,
+    /// Of the backend, upstream or cluster.
+    pub name: Option<String>,
+    /// The services' attribute that holds their addresses. `None` looks for one, and else takes the ids.
+    pub address: Option<String>,
+    /// For an address that has none.
+    pub port: Option<u16>,
+    pub backups: Option<usize>,
+    /// `None` takes it from the value column's name, and fails where that is not plain.
+    pub better: Option<Better>,
+}
+
+impl Request {
+    pub const DEFAULT_NAME: &str = "qoscast";
+    pub const DEFAULT_PORT: u16 = 80;
+    pub const DEFAULT_BACKUPS: usize = 3;
+    /// Each backup has a priority of its own, and Envoy takes none above 128.
+    pub const MOST_BACKUPS: usize = 100;
+
+    fn audience(&self) -> Result<Audience> {
+        match (&self.user, self.group.as_ref().map(|group| group.split_once('='))) {
+            (Some(user), None) => Ok(Audience::User(user.clone())),
+            (None, Some(Some((attribute, value)))) => {
+                Ok(Audience::Group { attribute: attribute.trim().into(), value: value.into() })
+            }
+            (None, Some(None)) => Err(Error::Usage("--group is ATTRIBUTE=VALUE, such as region=eu".into())),
+            _ => Err(Error::Usage("give either --user or --group".into())),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let refuse = |message: String| Err(Error::Usage(message));
+        if let Some(name) = self.name.as_ref().filter(|name| !formats::is_name(name)) {
+            refuse(format!("--name is up to 64 letters, digits, dots, dashes and underscores, not {name:?}"))
+        } else if self.backups > Some(Self::MOST_BACKUPS) {
+            refuse(format!("--backups is at most {}", Self::MOST_BACKUPS))
+        } else if self.port == Some(0) {
+            refuse("--port is from 1 to 65535".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Active,
+    /// Stands in once no active service answers.
+    Backup,
+    /// Gets no traffic.
+    Failing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Backend {
+    pub service: String,
+    /// Only JSON lists a service that has none.
+    pub address: Option<Address>,
+    pub role: Role,
+    /// From 0 to 100, among the services of its role.
+    pub weight: u32,
+    /// Of the traffic, while the active services answer.
+    pub share: f32,
+    /// 0 for the active services, then one for each backup, and the last for those that fail.
+    pub priority: usize,
+    pub prediction: f32,
+    /// As in [`Recommendation`], like the rest.
+    pub score: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_rate: Option<f32>,
+    pub basis: Basis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Route {
+    pub name: String,
+    /// By priority, and then by weight.
+    pub services: Vec<Backend>,
+    /// The share of the traffic that goes elsewhere than in the previous answer, if one was given.
+    pub moved: Option<f32>,
+    #[serde(skip)]
+    format: Format,
+}
+
+impl Model {
+    /// In a mesh, a machine may be sent to itself.
+    pub fn route(&self, request: &Request, run: &Run) -> Result<Route> {
+        request.check()?;
+        let previous = request.previous.as_deref().map(Previous::parse).transpose()?.unwrap_or_default();
+        let (better, address_of) = (self.better(request.better)?, address::directory(self, request)?);
+        let ranking = recommend::Request {
+            top: usize::MAX,
+            criterion: self.criterion_of(&request.slo, request.quantile)?,
+            better: Some(better),
+            include_self: true,
+            ..recommend::Request::new(request.audience()?)
+        };
+        let candidates = self.routable(request, |id| address_of(id).is_some(), run)?;
+        let ranking = self.recommend(&recommend::Request { candidates: Some(candidates), ..ranking }, run)?;
+        if ranking.iter().all(|one| one.failure_rate >= Some(0.5)) {
+            run.notice("every service is failing, so traffic goes to those that fail least");
+        }
+        let backups = request.backups.unwrap_or(Request::DEFAULT_BACKUPS);
+        let roles =
+            Split { has_slo: !request.slo.is_empty(), better, backups, previous: &previous }.roles(&ranking);
+        let total: f32 = roles.iter().filter(|one| one.1 == Role::Active).map(|one| one.2 as f32).sum();
+        let (mut priority, mut last_role) = (0, Role::Active);
+        let backend = |(one, role, weight): (&Recommendation, Role, u32)| {
+            priority += usize::from(std::mem::replace(&mut last_role, role) != role || role == Role::Backup);
+            Backend {
+                service: one.service.clone(),
+                address: address_of(&one.service),
+                role,
+                weight,
+                share: if role == Role::Active { weight as f32 / total } else { 0.0 },
+                priority,
+                prediction: one.prediction,
+                score: one.score,
+                failure_rate: one.failure_rate,
+                basis: one.basis,
+                note: one.note.clone(),
+            }
+        };
+        let services = Vec::from_iter(roles.into_iter().map(backend));
+        let moved = previous
+            .shares()
+            .map(|before| services.iter().map(|one| (one.share - before(&one.service)).max(0.0)).sum());
+        let name = request.name.as_deref().unwrap_or(Request::DEFAULT_NAME).into();
+        Ok(Route { name, services, moved, format: request.format })
+    }
+
+    /// The candidates that the format can name.
+    fn routable(
+        &self,
+        request: &Request,
+        has_address: impl Fn(&str) -> bool,
+        run: &Run,
+    ) -> Result<Vec<String>> {
+        let known = || self.entities(Side::Service).ids.names().map(String::from).collect();
+        let candidates = request.candidates.clone().unwrap_or_else(known);
+        let (routable, others): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|id| request.format == Format::Json || has_address(id));
+        let Some(id) = others.first() else { return Ok(routable) };
+        let advice = "give each an attribute named address, as HOST:PORT or a URL, with --services";
+        if routable.is_empty() {
+            return Err(Error::Data(format!("no service has a usable address, not even {id:?}; {advice}")));
+        }
+        run.notice(format!(
+            "{} services have no usable address and get no traffic, such as {id:?}; {advice}",
+            others.len()
+        ));
+        Ok(routable)
+    }
+}

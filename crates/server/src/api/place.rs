@@ -1,0 +1,134 @@
+//! Where to put replicas.
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use qoscast::{Side, place};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::body::Body;
+use super::input::{Amount, Attributes, Direction, Text, at_least_one, ids, with_newer_attributes};
+use super::{BasisSchema, Shared};
+use crate::limits;
+use crate::problem::Problem;
+
+/// Takes one of `slo` and `quantile`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"count": 3, "slo": 80}))]
+struct PlaceRequest<'a> {
+    /// How many sites there are to be, with those of `keep`.
+    #[schema(minimum = 1, maximum = 1000)]
+    count: usize,
+    /// Serve the most users with a value at least as good as this.
+    slo: Option<Amount>,
+    /// Make this quantile, over all users, the best.
+    quantile: Option<f32>,
+    /// Choose only among these services.
+    #[serde(borrow)]
+    candidates: Option<Vec<Text<'a>>>,
+    /// The services that are chosen already.
+    #[serde(borrow)]
+    keep: Option<Vec<Text<'a>>>,
+    /// The users' attribute that says how much each counts.
+    weight: Option<String>,
+    /// Which values are better, where the value column's name does not say.
+    better: Option<Direction>,
+    #[serde(borrow, default)]
+    users: Attributes<'a>,
+    #[serde(borrow, default)]
+    services: Attributes<'a>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Site {
+    service: String,
+    kept: bool,
+    /// What it adds to the sites before it.
+    gain: f32,
+    /// By it and the sites before it.
+    covered: f32,
+    /// By all the other sites.
+    covered_if_lost: f32,
+    /// The share of the users who are sent to it.
+    share: f32,
+    basis: BasisSchema,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct NextSite {
+    service: String,
+    gain: f32,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Assignment {
+    user: String,
+    service: String,
+    prediction: f32,
+    /// Of meeting the SLO, or of reaching the quantile.
+    chance: f32,
+    basis: BasisSchema,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct Placement {
+    /// The kept sites, and then the others by what each adds.
+    services: Vec<String>,
+    /// The expected share of the users who meet the SLO, or who reach `quantile`.
+    covered: f32,
+    /// The value of the quantile, if one was asked for. Null where it falls among failures.
+    quantile: Option<f32>,
+    /// Whether the search has ruled out every other set.
+    exact: bool,
+    sites: Vec<Site>,
+    /// The best site to add to these.
+    next: Option<NextSite>,
+    users: Vec<Assignment>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PlaceReply {
+    #[serde(flatten)]
+    #[schema(value_type = Placement)]
+    placement: place::Placement,
+    notices: Vec<String>,
+}
+
+/// Choose the few services that together serve the users best
+#[utoipa::path(post, path = "/v1/place", request_body = PlaceRequest, responses(
+    (status = 200, description = "The sites, and each user's", body = PlaceReply),
+))]
+pub async fn place(State(app): Shared, body: Body) -> Response {
+    let work = app.decisions.run(&app, move |job| {
+        let (given, served): (PlaceRequest, _) = (body.parse()?, job.app.live.served());
+        let model = with_newer_attributes(&served.model, &given.users, &given.services)?;
+        let request = place::Request {
+            count: at_least_one(given.count, "count")?,
+            slo: given.slo.iter().map(Amount::text).collect(),
+            quantile: given.quantile,
+            candidates: ids(given.candidates.as_deref(), "candidates")?,
+            keep: ids(given.keep.as_deref(), "keep")?.unwrap_or_default(),
+            weight: given.weight,
+            better: given.better.map(Into::into),
+        };
+        let [users, services] = Side::BOTH.map(|side| model.entities(side).len());
+        let sites = request.candidates.as_ref().map_or(services, |ids| ids.len() + request.keep.len());
+        if users > limits::BATCH || users * sites > limits::PLACED_PAIRS {
+            let message = format!(
+                "{users} users and {sites} sites pass the limit of {} users or of {} pairs; give fewer \
+                 candidates, or run `qoscast place`",
+                limits::BATCH,
+                limits::PLACED_PAIRS
+            );
+            return Err(Problem::too_large("candidates", message));
+        }
+        Ok(Json(PlaceReply { placement: model.place(&request, &job.run)?, notices: job.notices() }))
+    });
+    work.await
+}
