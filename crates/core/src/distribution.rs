@@ -80,16 +80,14 @@ impl Distribution {
         Self { knots }
     }
 
-    /// With this `chance`, every value is `factor` times as large.
-    pub fn scale(&mut self, factor: f32, chance: f32) {
-        let scaled = |value: f32| (value * factor).min(2.0 * crate::Observation::MAX_VALUE);
-        let moved = Self { knots: self.knots.iter().map(|&(value, p)| (scaled(value), p)).collect() };
-        let mut values = Vec::from_iter(self.knots.iter().chain(&moved.knots).map(|knot| knot.0));
+    /// Becomes the mixture in which `other` has this `chance`.
+    pub fn mix_in(&mut self, other: &Self, chance: f32) {
+        let mut values = Vec::from_iter(self.knots.iter().chain(&other.knots).map(|knot| knot.0));
         values.sort_by(f32::total_cmp);
         values.dedup();
         let knots = values.into_iter().flat_map(|value| {
             let mixed =
-                |of: fn(&Self, f32) -> f32| chance * of(&moved, value) + (1.0 - chance) * of(self, value);
+                |of: fn(&Self, f32) -> f32| chance * of(other, value) + (1.0 - chance) * of(self, value);
             [Self::chance_below, Self::chance_at_most].map(|of| (value, mixed(of).min(1.0)))
         });
         self.knots = knots.collect();
@@ -150,9 +148,9 @@ mod tests {
     }
 
     #[test]
-    fn scaling_by_chance_mixes_both_levels() {
+    fn a_mixture_has_both_levels() {
         let mut d = Distribution { knots: vec![(1.0, 0.0), (2.0, 1.0)] };
-        d.scale(10.0, 0.75);
+        d.mix_in(&Distribution { knots: vec![(10.0, 0.0), (20.0, 1.0)] }, 0.75);
         assert_eq!((d.chance_at_most(5.0), d.quantile(0.625)), (0.25, 15.0));
         d.round_to(&[2.0, 12.0, 18.0]);
         assert_eq!([0.2, 0.6, 0.7].map(|level| d.quantile(level)), [2.0, 12.0, 18.0]);

@@ -26,13 +26,16 @@ struct Pending {
     effects: Vec<Effect>,
 }
 
+/// Takes a query, its usual distribution and its pair's samples.
+type WithUsual<'a> = dyn FnMut(&Query, &Distribution, &[Held], Pending) + 'a;
+
 impl Pending {
     fn deliver(&self, distribution: &Distribution, answer: &mut dyn FnMut(&Forecast)) {
         let mut moved = None;
         for effect in
             self.effects.iter().filter(|effect| effect.direction != Direction::Failing && !effect.in_samples)
         {
-            moved.get_or_insert_with(|| distribution.clone()).scale(effect.factor, effect.chance);
+            effect.apply(moved.get_or_insert_with(|| distribution.clone()));
         }
         let Self { failure_rate, measured, last_measured, ref effects } = *self;
         let distribution = moved.as_ref().unwrap_or(distribution);
@@ -64,13 +67,8 @@ impl Live {
                 own.unwrap_or_else(|| baselines.with_level(baselines.inferred(usual)))
             };
             let shifts = match recent {
-                Some(recent)
-                    if crate::tune("NONE", 0.0) > 0.0
-                        || crate::tune("PAST", 0.0) == 0.0 && recent.is_within_fit(query) =>
-                {
-                    Shifts::None
-                }
-                Some(_) if *common_shifts => Shifts::Unfamiliar,
+                Some(recent) if recent.is_within_fit(query) => Shifts::None,
+                Some(_) if *common_shifts => Shifts::Wide,
                 _ => Shifts::All,
             };
             let subject = Subject {
@@ -112,7 +110,7 @@ impl Live {
             time => time.clamp(0, qoscast_core::Observation::LATEST_TIME),
         };
         let (mut remaining, mut samples) = (queries.iter(), Vec::new());
-        let mut with_usual = |each: &mut dyn FnMut(&Query, &Distribution, &[Held], Pending)| {
+        let mut with_usual = |each: &mut WithUsual| {
             network.model.forecast(world, queries, &mut |usual| {
                 let Some(query) = remaining.next() else { return };
                 let pending = self.prepare(network, query, time_of(query), usual, &mut samples);

@@ -17,15 +17,15 @@ const FIRST_VALUES: usize = 5;
 pub(crate) const OFF: f32 = 3.0;
 /// The network's noise counts as so many samples of a pair.
 const NOISE_PRIOR: f32 = 6.0;
+/// The variance of the logarithm of a noise that is estimated from n values is this over n.
+const SAMPLING_VARIANCE: f32 = 1.5;
 /// Off probes are rarely rarer than this, whatever a clean log suggests.
 const LEAST_RATE: f32 = 0.02;
 /// A service's rate of off probes counts as so many of a pair, and the network's likewise.
 const RATE_PRIOR: f32 = 20.0;
 
 /// No shift under 2% is a change, however steady the pair.
-fn least_noise() -> f32 {
-    crate::tune("MIN", 0.02) / OFF
-}
+const LEAST_NOISE: f32 = 0.02 / OFF;
 
 /// The logarithm in which values are compared. The offset gives zero one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -69,6 +69,8 @@ struct Entry {
 struct Typical {
     scale: LogScale,
     noise: f32,
+    /// The variance of the logarithms of the pairs' true noises.
+    noise_variance: f32,
     rates: [f32; 3],
 }
 
@@ -117,10 +119,16 @@ fn count_off(samples: &[Sample], level: f32, noise: f32, scale: LogScale) -> [[f
 
 impl Typical {
     fn noise_of(&self, own: f32, values: f32) -> f32 {
-        let trust = (values - 1.0) / (values - 1.0 + NOISE_PRIOR);
+        // Among many like pairs, one that seems quiet has been lucky, and would raise false alarms.
+        let prior = if own < self.noise {
+            NOISE_PRIOR.max(SAMPLING_VARIANCE / self.noise_variance)
+        } else {
+            NOISE_PRIOR
+        };
+        let trust = (values - 1.0) / (values - 1.0 + prior);
         let noise = own.max(0.3 * self.noise * (1.0 - trust)).powf(trust) * self.noise.powf(1.0 - trust);
         // The level is itself an estimate.
-        (noise * (1.0 + 1.6 / values).sqrt()).clamp(least_noise(), 100.0)
+        (noise * (1.0 + 1.6 / values).sqrt()).clamp(LEAST_NOISE, 100.0)
     }
 }
 
@@ -141,8 +149,13 @@ impl Baselines {
         let pairs: Vec<&[Sample]> = (0..history.users()).flat_map(held).collect();
         let levels: Vec<_> = pairs.par_iter().map(|pair| level_and_noise(pair, scale)).collect();
         let mut noises = Vec::from_iter(levels.iter().filter(|level| level.2 > 2.0).map(|level| level.1));
-        let noise = if noises.is_empty() { 0.1 } else { median(&mut noises).max(least_noise()) };
-        let mut typical = Typical { scale, noise, rates: [0.0; 3] };
+        let noise = if noises.is_empty() { 0.1 } else { median(&mut noises).max(LEAST_NOISE) };
+        let variance = |&(_, own, values): &(f32, f32, f32)| {
+            (own.max(LEAST_NOISE) / noise).ln().min(0.0).powi(2) * 2.0 - SAMPLING_VARIANCE / values
+        };
+        let variances = levels.iter().filter(|level| level.2 > 2.0).map(|level| f64::from(variance(level)));
+        let noise_variance = (variances.sum::<f64>() as f32 / noises.len().max(1) as f32).max(0.01);
+        let mut typical = Typical { scale, noise, noise_variance, rates: [0.0; 3] };
 
         let judge = |(pair, &(level, noise, values)): (&&[Sample], _)| {
             let noise = if values > 0.0 { typical.noise_of(noise, values) } else { 0.0 };
@@ -237,6 +250,7 @@ impl Baselines {
         let whole = ends.is_sorted()
             && (1e-30..=qoscast_core::Observation::MAX_VALUE).contains(&typical.scale.offset)
             && typical.noise > 0.0
+            && typical.noise_variance > 0.0
             && sound(typical.scale.typical, typical.noise, typical.rates)
             && entries
                 .iter()

@@ -84,6 +84,6 @@ impl Clock {
 
     /// The least time for which evidence of a cause is taken to hold, where probes come `gap` apart.
     pub(crate) fn shortest_incident(&self, gap: i64) -> f64 {
-        (3.0 * gap as f64).max(if self.kind() == Some(TimeKind::Instant) { 10.0 * MINUTE } else { 0.0 })
+        (gap as f64).max(if self.kind() == Some(TimeKind::Instant) { 10.0 * MINUTE } else { 0.0 })
     }
 }

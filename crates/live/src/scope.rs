@@ -132,6 +132,8 @@ pub(crate) fn suspects(
 pub(crate) struct Support {
     /// How much likelier the probes are with this cause than with narrower ones, less its price.
     pub worth: f32,
+    /// The same, had each pair needed a cause of its own. Of worthy causes, this picks the one that explains most.
+    pub reach: f32,
     /// The pairs that speak for it, and their users and services.
     pub witnesses: u32,
     pub ends: [u32; 2],
@@ -203,13 +205,14 @@ impl Scope {
         }
         let pairs = capped(&mut gains, PAIR_PRICE);
         let (mut gain, witnesses) = tally(&pairs);
+        let uncapped = gain;
         let ends = [0, 1].map(|side| {
             let mut parts = Vec::from_iter(pairs.iter().map(|&(ends, gain)| (ends[side], gain)));
             let (of_side, count) = tally(&capped(&mut parts, ENTITY_PRICE));
             gain = if self.ids() == 0 { gain.min(of_side) } else { gain };
             count
         });
-        Support { worth: gain - self.price(), witnesses, ends }
+        Support { worth: gain - self.price(), reach: uncapped - self.price(), witnesses, ends }
     }
 }
 

@@ -1,9 +1,9 @@
 //! What the causes mean for one pair.
 
-use qoscast_core::World;
 use qoscast_core::stats::median;
+use qoscast_core::{Distribution, Observation, World};
 
-use super::{Cause, Causes, Direction, LARGE_SHIFT};
+use super::{Cause, Causes, Direction};
 use crate::baseline::{Baseline, LogScale, OFF};
 use crate::nearby::Held;
 use crate::{Clock, Scope};
@@ -13,6 +13,7 @@ const OWN_PROBES: usize = 8;
 const OWN_DECAY: f32 = 0.7;
 /// A pair's shift, as a multiple of its cause's, lies within these bounds.
 const OWN_MULTIPLES: [f32; 2] = [0.1, 4.0];
+const SCATTER_TAIL: f32 = 0.05;
 
 /// A cause that bears on an answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,14 +27,39 @@ pub struct Effect {
     pub chance: f32,
     /// Whether it is left in the pair's samples, and so is in the forecast already.
     pub(crate) in_samples: bool,
+    /// As in the cause, but the scatter is less for a pair that has shown its own part in it.
+    added: f32,
+    scatter: f32,
+}
+
+impl Effect {
+    /// Moves the median by the factor. A delay that is added does not stretch the pair's usual tails,
+    /// and no answer is surer than the cause's own probes agree.
+    pub(crate) fn apply(&self, values: &mut Distribution) {
+        let (middle, added) = (values.median(), if self.factor > 1.0 { self.added } else { 0.0 });
+        let moved = |&(value, level): &(f32, f32)| {
+            let ratio = if middle > 0.0 { value / middle } else { 1.0 };
+            let own = (ratio + (self.factor - 1.0) * ratio.powf(1.0 - added)) / self.factor;
+            let within = level.clamp(SCATTER_TAIL, 1.0 - SCATTER_TAIL);
+            // The logistic distribution stands in for the normal one.
+            let scattered = (within / (1.0 - within)).powf(self.scatter.min(2.0) / 1.7);
+            let ratio = if level > 0.5 { own.max(scattered) } else { own.min(scattered) };
+            let value = self.factor * if middle > 0.0 { middle * ratio } else { value };
+            (value.clamp(0.0, 2.0 * Observation::MAX_VALUE), level)
+        };
+        let mut knots = Vec::from_iter(values.knots.iter().map(moved));
+        // Rounding must not let a value fall.
+        (1..knots.len()).for_each(|at| knots[at].0 = knots[at].0.max(knots[at - 1].0));
+        values.mix_in(&Distribution { knots }, self.chance);
+    }
 }
 
 /// Which shifts of values are taken out of the samples. The others are left to the forecaster.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shifts {
     All,
-    /// Of a pair's own, only one that is large and well established.
-    Unfamiliar,
+    /// All but those of a single pair.
+    Wide,
     None,
 }
 
@@ -56,9 +82,7 @@ impl Cause {
         // For each sample that bears on the cause, its own multiple of the shift if it is off.
         let mut own: Vec<(usize, Option<f32>)> = Vec::new();
         let lasts = self.spans(subject.time) && !self.has_faded(subject.clock, subject.time);
-        let established = inside.len() >= OWN_PROBES && self.shift_at(subject.time).abs() >= LARGE_SHIFT;
-        let in_samples =
-            subject.shifts == Shifts::Unfamiliar && self.is_shift_of_pair() && !(lasts && established);
+        let in_samples = subject.shifts == Shifts::Wide && self.is_shift_of_pair();
         if !lasts && (in_samples || inside.is_empty()) {
             return None;
         }
@@ -75,7 +99,8 @@ impl Cause {
                 (index, (sign * residual > least && sign * shift > 0.0).then(|| residual / shift))
             }));
             let mut multiples = Vec::from_iter(own.iter().rev().filter_map(|own| own.1).take(OWN_PROBES));
-            multiples.push(1.0);
+            // One probe alone may be a spike.
+            multiples.extend([1.0; 2]);
             let multiple = median(&mut multiples).clamp(OWN_MULTIPLES[0], OWN_MULTIPLES[1]);
             for &(index, _) in own.iter().filter(|own| own.1.is_some() && !in_samples) {
                 let sample = &mut inside[index];
@@ -101,12 +126,22 @@ impl Cause {
         }
         let confidence = if subject.time > self.last_seen { self.confidence } else { 1.0 };
         let chance = off / all * confidence * self.chance_of_lasting(subject.clock, subject.time);
-        Some(Effect { in_samples, ..self.effect(shift, chance) })
+        let scatter = self.scatter / (1.0 + 0.5 * own.len().min(OWN_PROBES) as f32).sqrt();
+        Some(Effect { in_samples, scatter, ..self.effect(shift, chance) })
     }
 
     fn effect(&self, shift: f32, chance: f32) -> Effect {
-        let Self { scope, direction, since, .. } = *self;
-        Effect { scope, direction, since, factor: shift.clamp(-40.0, 40.0).exp(), chance, in_samples: false }
+        let Self { scope, direction, since, scatter, shape, .. } = *self;
+        Effect {
+            scope,
+            direction,
+            since,
+            factor: shift.clamp(-40.0, 40.0).exp(),
+            chance,
+            in_samples: false,
+            added: shape.added,
+            scatter,
+        }
     }
 }
 
@@ -128,7 +163,7 @@ impl Causes {
             effects.extend(series.episodes.iter().filter_map(|cause| cause.remove_from(samples, subject)));
             if let Some(flapping) = series.relapse_at(subject.time) {
                 let effect = last.effect(last.shift_at(subject.time), flapping.share);
-                let in_samples = subject.shifts == Shifts::Unfamiliar && last.is_shift_of_pair();
+                let in_samples = subject.shifts == Shifts::Wide && last.is_shift_of_pair();
                 effects.push(Effect { in_samples, since: series.episodes[flapping.first].since, ..effect });
             }
         }

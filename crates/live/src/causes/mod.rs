@@ -25,7 +25,7 @@ pub(crate) use search::search;
 use steps::{Shape, Step};
 
 /// With less chance of lasting than this, a cause that nothing has confirmed is over.
-const FADED: f32 = 0.2;
+const FADED: f32 = 0.1;
 /// So many episodes are one flapping incident, if each gap is at most so many times their length.
 const FLAPS: usize = 3;
 const GAP_PER_FLAP: i64 = 5;
@@ -61,6 +61,8 @@ pub(crate) struct Cause {
     /// Oldest first; empty for failures.
     steps: Vec<Step>,
     shape: Shape,
+    /// How far its latest probes lie from its shift, as a deviation of logarithms.
+    scatter: f32,
     /// The usual gap between the times of its probes.
     gap: i64,
     /// The share of its latest probes that were off.
@@ -97,9 +99,7 @@ impl Cause {
             return 1.0;
         }
         let lasted = (self.last_seen - self.since) as f64 + clock.shortest_incident(self.gap);
-        let unseen =
-            ((time - self.last_seen) as f64 - crate::tune("GRACE", 1.0) as f64 * self.gap as f64).max(0.0);
-        ((lasted / (lasted + unseen)) as f32).powf(crate::tune("AL", 0.5))
+        (lasted / (lasted + (time - self.last_seen) as f64)) as f32
     }
 
     fn has_faded(&self, clock: &Clock, time: i64) -> bool {
@@ -117,6 +117,7 @@ impl Cause {
             && times.is_sorted()
             && (1..=Observation::LATEST_TIME).contains(&self.gap)
             && self.shape.is_valid()
+            && (0.0..100.0).contains(&self.scatter)
             && [self.share, self.confidence].iter().all(|chance| (0.0..=1.0).contains(chance))
             && self.steps.iter().all(|step| step.shift.abs() < 200.0)
     }

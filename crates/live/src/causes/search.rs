@@ -98,7 +98,7 @@ impl Search<'_> {
     fn open(&self, scope: Scope, direction: Direction, members: &[u32]) -> (Vec<u32>, Vec<&Evidence>) {
         let is_pair = scope.ids() == 2;
         let bears = |probe: &Evidence| {
-            direction == Direction::Failing || !probe.residual.is_nan() && !(is_pair && probe.inferred)
+            direction == Direction::Failing || !(probe.residual.is_nan() || is_pair && probe.inferred)
         };
         let free = members.iter().filter(|&&at| !self.explained[at as usize][direction as usize]);
         free.map(|&at| (at, &self.probes[at as usize])).filter(|(_, probe)| bears(probe)).unzip()
@@ -174,7 +174,7 @@ impl Search<'_> {
                 // The bits of floats that are not negative sort as the floats do.
                 queue.push((
                     Reverse(ids),
-                    candidate.support.worth.max(0.0).to_bits(),
+                    candidate.support.reach.max(0.0).to_bits(),
                     Reverse(candidates.len()),
                 ));
                 candidates.push(candidate);
@@ -195,6 +195,7 @@ impl Search<'_> {
                 until: None,
                 steps: Vec::new(),
                 shape: Shape::default(),
+                scatter: 0.0,
                 gap: 1,
                 share: 1.0,
                 confidence: 1.0,
@@ -243,7 +244,7 @@ impl Search<'_> {
         if direction != Direction::Failing && !off.is_empty() {
             // Steps that are kept from before are relative to the old pivot.
             cause.shape = if cause.steps.is_empty() { Shape::fit(&off) } else { cause.shape };
-            steps::extend(&mut cause.steps, cause.shape, &off);
+            cause.scatter = steps::extend(&mut cause.steps, cause.shape, &off);
         }
 
         let later = &all[members.last().map_or(0, |last| all.partition_point(|at| at <= last))..];

@@ -25,7 +25,7 @@ pub(super) struct Shape {
     /// The level at which the shift is that of the step.
     pivot: f32,
     /// From 0, one factor for all, to 1, one added amount for all.
-    added: f32,
+    pub added: f32,
 }
 
 impl Shape {
@@ -63,9 +63,10 @@ impl Shape {
     }
 }
 
-/// Continues `steps` through the `off` probes, by a cumulative sum in each direction.
-pub(super) fn extend(steps: &mut Vec<Step>, shape: Shape, off: &[&Evidence]) {
-    let Some(first) = off.first() else { return };
+/// Continues `steps` through the `off` probes, by a cumulative sum in each direction. Gives the
+/// scatter around the last one.
+pub(super) fn extend(steps: &mut Vec<Step>, shape: Shape, off: &[&Evidence]) -> f32 {
+    let Some(first) = off.first() else { return 0.0 };
     let level =
         |part: &[&Evidence]| median(&mut Vec::from_iter(part.iter().map(|probe| shape.at_pivot(probe))));
     // Pairs of one scope are off by different factors, which is noise to their common level.
@@ -95,5 +96,8 @@ pub(super) fn extend(steps: &mut Vec<Step>, shape: Shape, off: &[&Evidence]) {
             step.shift = level(&off[start..=index]);
         }
     }
-    steps.push(Step { shift: level(&off[start.max(off.len().saturating_sub(LATEST))..]), ..step });
+    let latest = &off[start.max(off.len().saturating_sub(LATEST))..];
+    let shift = level(latest);
+    steps.push(Step { shift, ..step });
+    1.48 * median(&mut Vec::from_iter(latest.iter().map(|probe| (shape.at_pivot(probe) - shift).abs())))
 }

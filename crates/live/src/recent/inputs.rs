@@ -34,6 +34,8 @@ pub(super) struct Example {
     pub inputs: [f32; INPUTS],
     /// As logarithms over `level`.
     pub candidates: [[f32; CANDIDATES]; LEVELS.len()],
+    /// Per candidate, a factor on its prior weight.
+    pub credit: [f32; CANDIDATES],
     pub level: f32,
     /// The unit of the margins, and that of the shift which the conditions cause.
     pub spread: f32,
@@ -152,8 +154,15 @@ impl Example {
         let upset = conditions.map_or(0.0, |conditions| {
             conditions.write(level - scale.typical, spread, &mut inputs[OWN_INPUTS..])
         });
+        // A short window that lies far off holds a spike, unless training shows otherwise.
+        let credit = std::array::from_fn(|index| match index {
+            0 | 1 => (1.0 + (example.candidates[MEDIAN][index] / (2.0 * spread)).powi(2))
+                .powf(-crate::tune("CR", 0.5)),
+            _ => 1.0,
+        });
         Some(Self {
             inputs,
+            credit,
             level,
             spread: spread / (1.0 + spread / crate::tune("SAT", 0.5)),
             upset,

@@ -93,9 +93,11 @@ impl Pass {
                 for (level, weights) in
                     outputs.as_chunks_mut::<CANDIDATES>().0.iter_mut().take(LEVELS.len()).enumerate()
                 {
-                    weights.iter_mut().zip(&PRIOR[level]).for_each(|(weight, prior)| {
-                        *weight *= prior + 1.0 / example.values * f32::from(*prior == 0.0)
-                    });
+                    weights.iter_mut().zip(&PRIOR[level]).zip(example.credit).for_each(
+                        |((weight, prior), credit)| {
+                            *weight *= credit * prior + 1.0 / example.values * f32::from(*prior == 0.0)
+                        },
+                    );
                     let share = 1.0 / weights.iter().sum::<f32>();
                     weights.iter_mut().for_each(|weight| *weight *= share);
                     quantiles[level] +=

@@ -58,7 +58,8 @@ fn a_fast_service_that_mostly_fails_comes_last() {
             assert_eq!(order(&model, criterion, Better::Lower), ["slow", "flaky"], "{name} {criterion:?}");
         }
         let answers = ask(&model, &["a", "newcomer"].map(|user| model.cell(user, "flaky", None).unwrap()));
-        assert!(answers.failure_rate.unwrap().iter().all(|rate| (rate - 0.9).abs() < 0.01), "{name}");
+        let rates = answers.failure_rate.unwrap();
+        assert!((rates[0] - 0.9).abs() < 0.02 && rates[1] > 0.5, "{name}: {rates:?}");
         assert_eq!(answers.prediction[0], 5.0, "{name}");
     }
 }

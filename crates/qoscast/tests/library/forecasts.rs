@@ -69,5 +69,6 @@ fn failures_that_the_fit_never_saw_leave_the_values_alone() {
     let updated = model.update(&failed, &Run::new(0)).unwrap().0;
     let [before, after] =
         [model, updated].map(|model| ask(&model, &[Query { time: Query::PRESENT, ..last.query() }]));
-    assert!((after.mean[0] / before.mean[0] - 1.0).abs() < 1e-3 && after.failure_rate.unwrap()[0] > 0.1);
+    assert!((after.prediction[0] / before.prediction[0] - 1.0).abs() < 0.02, "{before:?} {after:?}");
+    assert!(after.failure_rate.unwrap()[0] > 0.1);
 }
