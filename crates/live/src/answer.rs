@@ -35,7 +35,7 @@ impl Pending {
         for effect in
             self.effects.iter().filter(|effect| effect.direction != Direction::Failing && !effect.in_samples)
         {
-            effect.apply(moved.get_or_insert_with(|| distribution.clone()));
+            effect.apply(distribution.median(), moved.get_or_insert_with(|| distribution.clone()));
         }
         let Self { failure_rate, measured, last_measured, ref effects } = *self;
         let distribution = moved.as_ref().unwrap_or(distribution);
@@ -61,14 +61,14 @@ impl Live {
             if world.timeline.is_some() { nearby::around(pair, time) } else { pair }.iter().map(Held::of),
         );
         let mut effects = Vec::new();
-        if let Some(Tracking { baselines, causes, recent, common_shifts, .. }) = &self.tracking {
+        if let Some(Tracking { baselines, causes, recent, .. }) = &self.tracking {
             let baseline = || {
                 let own = baselines.own(world, query.user, query.service, i64::MAX);
                 own.unwrap_or_else(|| baselines.with_level(baselines.inferred(usual)))
             };
             let shifts = match recent {
                 Some(recent) if recent.is_within_fit(query) => Shifts::None,
-                Some(_) if *common_shifts => Shifts::Wide,
+                Some(_) if baselines.are_shifts_common() => Shifts::Unseen,
                 _ => Shifts::All,
             };
             let subject = Subject {

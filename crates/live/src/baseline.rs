@@ -24,6 +24,8 @@ const LEAST_RATE: f32 = 0.02;
 /// A service's rate of off probes counts as so many of a pair, and the network's likewise.
 const RATE_PRIOR: f32 = 20.0;
 
+/// Shifts are common once so many probes, and this share of all, continue a run of off ones.
+const COMMON_SHIFTS: (f64, f64) = (300.0, 0.002);
 /// No shift under 2% is a change, however steady the pair.
 const LEAST_NOISE: f32 = 0.02 / OFF;
 
@@ -71,6 +73,7 @@ struct Typical {
     noise: f32,
     /// The variance of the logarithms of the pairs' true noises.
     noise_variance: f32,
+    has_shifts: bool,
     rates: [f32; 3],
 }
 
@@ -155,7 +158,7 @@ impl Baselines {
         };
         let variances = levels.iter().filter(|level| level.2 > 2.0).map(|level| f64::from(variance(level)));
         let noise_variance = (variances.sum::<f64>() as f32 / noises.len().max(1) as f32).max(0.01);
-        let mut typical = Typical { scale, noise, noise_variance, rates: [0.0; 3] };
+        let mut typical = Typical { scale, noise, noise_variance, has_shifts: false, rates: [0.0; 3] };
 
         let judge = |(pair, &(level, noise, values)): (&&[Sample], _)| {
             let noise = if values > 0.0 { typical.noise_of(noise, values) } else { 0.0 };
@@ -169,6 +172,9 @@ impl Baselines {
                 parts.for_each(|(sum, &count)| *sum += f64::from(count));
             }
         }
+        let probes: usize = pairs.iter().map(|pair| pair.len()).sum();
+        let in_runs = 2.0 * probes as f64 - all[0][1] - all[1][1];
+        typical.has_shifts = in_runs >= COMMON_SHIFTS.0.max(COMMON_SHIFTS.1 * probes as f64);
         let shrunk = |[off, all]: [f32; 2], toward: f32| (off + RATE_PRIOR * toward) / (all + RATE_PRIOR);
         typical.rates = all.map(|counts| shrunk(counts.map(|sum| sum as f32), 0.0));
         let entries = pairs.iter().zip(judged).map(|(pair, (level, noise, counts))| {
@@ -196,6 +202,11 @@ impl Baselines {
 
     pub fn scale(&self) -> LogScale {
         self.typical.scale
+    }
+
+    /// Whether pairs shift so often that a forecaster which is trained on these probes knows shifts.
+    pub fn are_shifts_common(&self) -> bool {
+        self.typical.has_shifts
     }
 
     /// The baseline that the fit gave the pair.

@@ -58,8 +58,6 @@ struct Tracking {
     baselines: Arc<Baselines>,
     /// `None` where the fitted data had no time.
     recent: Option<Arc<Recent>>,
-    /// Whether `recent` has learnt from many shifts of pairs.
-    common_shifts: bool,
     log: Log,
     causes: Arc<Causes>,
 }
@@ -92,12 +90,7 @@ impl Live {
         let (log, recent) = (log?, recent?.map(Arc::new));
         let causes = Arc::new(log.causes());
         let failures = Arc::new(FailureModel::fit(world, &clock, &causes));
-        let common_shifts = causes.are_shifts_common(&clock, log.probes());
-        Ok(Self {
-            clock,
-            failures,
-            tracking: Some(Tracking { baselines, recent, common_shifts, log, causes }),
-        })
+        Ok(Self { clock, failures, tracking: Some(Tracking { baselines, recent, log, causes }) })
     }
 
     /// The state with `rows`, which the network's history already holds. `kind` is that of their
@@ -140,10 +133,7 @@ impl Live {
     pub fn save(&self, out: &mut Writer) {
         out.put_json(
             "state",
-            &(
-                &self.clock,
-                self.tracking.as_ref().map(|tracking| (tracking.recent.is_some(), tracking.common_shifts)),
-            ),
+            &(&self.clock, self.tracking.as_ref().map(|tracking| tracking.recent.is_some())),
         );
         self.failures.save(&mut out.scope("failures"));
         if let Some(Tracking { baselines, recent, log, .. }) = &self.tracking {
@@ -154,30 +144,15 @@ impl Live {
     }
 
     pub fn load(saved: &Reader, world: &World) -> Result<Self> {
-        let (clock, tracked): (Clock, Option<(bool, bool)>) = saved.get_json("state")?;
+        let (clock, tracked): (Clock, Option<bool>) = saved.get_json("state")?;
         clock.check()?;
-        let tracking = tracked.map(|(has_recent, common_shifts)| {
+        let tracking = tracked.map(|has_recent| {
             let log = Log::load(&saved.scope("log"), world)?;
             let recent = has_recent.then(|| Recent::load(&saved.scope("recent"))).transpose()?;
             let baselines = Arc::new(Baselines::load(&saved.scope("baselines"))?);
-            Ok(Tracking {
-                baselines,
-                recent: recent.map(Arc::new),
-                common_shifts,
-                causes: Arc::new(log.causes()),
-                log,
-            })
+            Ok(Tracking { baselines, recent: recent.map(Arc::new), causes: Arc::new(log.causes()), log })
         });
         let failures = Arc::new(FailureModel::load(&saved.scope("failures"), world)?);
         Ok(Self { clock, failures, tracking: tracking.transpose()? })
     }
-}
-
-pub(crate) fn tune(name: &str, default: f32) -> f32 {
-    static VARS: std::sync::LazyLock<Vec<(String, f32)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    VARS.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
 }

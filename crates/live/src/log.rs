@@ -169,10 +169,6 @@ impl Log {
         self.truncated = true;
     }
 
-    pub fn probes(&self) -> usize {
-        self.blocks.iter().map(|block| block.probes.len()).sum()
-    }
-
     pub fn causes(&self) -> Causes {
         let closed = self.blocks.iter().flat_map(|block| &block.found.closed);
         let open = self.blocks.last().into_iter().flat_map(|block| &block.found.open);

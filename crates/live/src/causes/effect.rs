@@ -13,6 +13,8 @@ const OWN_PROBES: usize = 8;
 const OWN_DECAY: f32 = 0.7;
 /// A pair's shift, as a multiple of its cause's, lies within these bounds.
 const OWN_MULTIPLES: [f32; 2] = [0.1, 4.0];
+const PROBES_TO_SHOW: usize = 3;
+/// A cause's scatter shapes the quantiles no further out than this.
 const SCATTER_TAIL: f32 = 0.05;
 
 /// A cause that bears on an answer.
@@ -30,21 +32,26 @@ pub struct Effect {
     /// As in the cause, but the scatter is less for a pair that has shown its own part in it.
     added: f32,
     scatter: f32,
+    /// The value that the factor is a multiple of.
+    baseline: f32,
 }
 
 impl Effect {
     /// Moves the median by the factor. A delay that is added does not stretch the pair's usual tails,
     /// and no answer is surer than the cause's own probes agree.
-    pub(crate) fn apply(&self, values: &mut Distribution) {
-        let (middle, added) = (values.median(), if self.factor > 1.0 { self.added } else { 0.0 });
+    pub(crate) fn apply(&self, forecast: f32, values: &mut Distribution) {
+        // The pair's `forecast` may show part of the shift already, from probes before the cause's start.
+        let shown = if self.baseline > 0.0 { forecast / self.baseline } else { 1.0 };
+        let factor = self.factor / shown.clamp(self.factor.min(1.0), self.factor.max(1.0));
+        let (middle, added) = (values.median(), if factor > 1.0 { self.added } else { 0.0 });
         let moved = |&(value, level): &(f32, f32)| {
             let ratio = if middle > 0.0 { value / middle } else { 1.0 };
-            let own = (ratio + (self.factor - 1.0) * ratio.powf(1.0 - added)) / self.factor;
+            let own = (ratio + (factor - 1.0) * ratio.powf(1.0 - added)) / factor;
             let within = level.clamp(SCATTER_TAIL, 1.0 - SCATTER_TAIL);
             // The logistic distribution stands in for the normal one.
             let scattered = (within / (1.0 - within)).powf(self.scatter.min(2.0) / 1.7);
             let ratio = if level > 0.5 { own.max(scattered) } else { own.min(scattered) };
-            let value = self.factor * if middle > 0.0 { middle * ratio } else { value };
+            let value = factor * if middle > 0.0 { middle * ratio } else { value };
             (value.clamp(0.0, 2.0 * Observation::MAX_VALUE), level)
         };
         let mut knots = Vec::from_iter(values.knots.iter().map(moved));
@@ -58,8 +65,8 @@ impl Effect {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shifts {
     All,
-    /// All but those of a single pair.
-    Wide,
+    /// Only those of wider causes that have ended, or that the pair's own probes do not show yet.
+    Unseen,
     None,
 }
 
@@ -70,11 +77,19 @@ pub(crate) struct Subject<'a> {
     pub clock: &'a Clock,
     pub scale: LogScale,
     pub shifts: Shifts,
-    /// Is called only for a pair that a shift covers.
+    /// Is called only for a pair that a cause covers.
     pub baseline: &'a dyn Fn() -> Baseline,
 }
 
 impl Cause {
+    /// `own` are the pair's samples that can show this cause to the forecaster.
+    fn is_left_to_forecaster(&self, subject: &Subject, own: &[Held]) -> bool {
+        let shown = own.iter().filter(|sample| !sample.failed()).count() >= PROBES_TO_SHOW;
+        subject.shifts == Shifts::Unseen
+            && self.direction != Direction::Failing
+            && (shown || self.scope.ids() == 2)
+    }
+
     /// Takes this cause out of a pair's samples, and gives its effect if it spans the time asked about.
     fn remove_from(&self, samples: &mut [Held], subject: &Subject) -> Option<Effect> {
         let places = self.places(samples, |sample| sample.time);
@@ -82,7 +97,7 @@ impl Cause {
         // For each sample that bears on the cause, its own multiple of the shift if it is off.
         let mut own: Vec<(usize, Option<f32>)> = Vec::new();
         let lasts = self.spans(subject.time) && !self.has_faded(subject.clock, subject.time);
-        let in_samples = subject.shifts == Shifts::Wide && self.is_shift_of_pair();
+        let in_samples = self.is_left_to_forecaster(subject, if lasts { inside } else { &[] });
         if !lasts && (in_samples || inside.is_empty()) {
             return None;
         }
@@ -127,10 +142,13 @@ impl Cause {
         let confidence = if subject.time > self.last_seen { self.confidence } else { 1.0 };
         let chance = off / all * confidence * self.chance_of_lasting(subject.clock, subject.time);
         let scatter = self.scatter / (1.0 + 0.5 * own.len().min(OWN_PROBES) as f32).sqrt();
-        Some(Effect { in_samples, scatter, ..self.effect(shift, chance) })
+        Some(Effect { in_samples, scatter, ..self.effect(subject, shift, chance) })
     }
 
-    fn effect(&self, shift: f32, chance: f32) -> Effect {
+    fn effect(&self, subject: &Subject, shift: f32, chance: f32) -> Effect {
+        let baseline = Some((subject.baseline)())
+            .filter(|baseline| baseline.noise > 0.0)
+            .map_or(0.0, |baseline| subject.scale.value(baseline.level));
         let Self { scope, direction, since, scatter, shape, .. } = *self;
         Effect {
             scope,
@@ -139,6 +157,7 @@ impl Cause {
             factor: shift.clamp(-40.0, 40.0).exp(),
             chance,
             in_samples: false,
+            baseline,
             added: shape.added,
             scatter,
         }
@@ -162,9 +181,17 @@ impl Causes {
             }
             effects.extend(series.episodes.iter().filter_map(|cause| cause.remove_from(samples, subject)));
             if let Some(flapping) = series.relapse_at(subject.time) {
-                let effect = last.effect(last.shift_at(subject.time), flapping.share);
-                let in_samples = subject.shifts == Shifts::Wide && last.is_shift_of_pair();
-                effects.push(Effect { in_samples, since: series.episodes[flapping.first].since, ..effect });
+                let effect = last.effect(
+                    subject,
+                    last.shape.shift_of((subject.baseline)().level, last.shift_at(subject.time)),
+                    flapping.share,
+                );
+                let since = series.episodes[flapping.first].since;
+                let in_samples = last.is_left_to_forecaster(
+                    subject,
+                    &samples[samples.partition_point(|sample| sample.time < since)..],
+                );
+                effects.push(Effect { in_samples, since, ..effect });
             }
         }
     }

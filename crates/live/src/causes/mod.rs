@@ -31,8 +31,6 @@ const FLAPS: usize = 3;
 const GAP_PER_FLAP: i64 = 5;
 /// As a logarithm. Smaller shifts are no flaps.
 const LARGE_SHIFT: f32 = 0.4;
-/// Shifts of pairs are common from so many on, if they cover this share of the probes.
-const COMMON_SHIFTS: (usize, f64) = (10, 0.005);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Direction {
@@ -76,10 +74,6 @@ impl Cause {
     fn shift_at(&self, time: i64) -> f32 {
         let step = self.steps.partition_point(|step| step.since <= time).saturating_sub(1);
         self.steps.get(step).map_or(0.0, |step| step.shift)
-    }
-
-    fn is_shift_of_pair(&self) -> bool {
-        self.scope.ids() == 2 && self.direction != Direction::Failing
     }
 
     fn spans(&self, time: i64) -> bool {
@@ -189,14 +183,6 @@ impl Causes {
 
     fn covering(&self, world: &World, ends: [u32; 2]) -> impl Iterator<Item = &Series> {
         self.by_scope.covering(world, ends).flat_map(|range| &self.series[range.clone()])
-    }
-
-    /// Whether pairs shift so often that a forecaster which is trained on this log knows shifts.
-    pub fn are_shifts_common(&self, clock: &Clock, probes: usize) -> bool {
-        let of_pairs =
-            self.series.iter().flat_map(|series| &series.episodes).filter(|cause| cause.is_shift_of_pair());
-        let lengths = Vec::from_iter(of_pairs.map(|cause| 1.0 + cause.length() as f64 / clock.cadence()));
-        lengths.len() >= COMMON_SHIFTS.0 && lengths.iter().sum::<f64>() >= COMMON_SHIFTS.1 * probes as f64
     }
 
     /// Whether the user's sample was taken while its values were off.

@@ -19,6 +19,8 @@ const OWN_INPUTS: usize = 40;
 pub(super) const INPUTS: usize = OWN_INPUTS + conditions::INPUTS;
 /// No pair is taken to vary by less, as a logarithm.
 const LEAST_SPREAD: f32 = 2e-4;
+/// A margin in units of a wild pair's spread would be an absurd factor.
+const LARGEST_MARGIN_UNIT: f32 = 0.5;
 
 /// Logarithms of the quantiles at [`LEVELS`].
 pub(super) type Quantiles = [f32; LEVELS.len()];
@@ -156,15 +158,14 @@ impl Example {
         });
         // A short window that lies far off holds a spike, unless training shows otherwise.
         let credit = std::array::from_fn(|index| match index {
-            0 | 1 => (1.0 + (example.candidates[MEDIAN][index] / (2.0 * spread)).powi(2))
-                .powf(-crate::tune("CR", 0.5)),
+            0 | 1 => 1.0 / (1.0 + (example.candidates[MEDIAN][index] / (2.0 * spread)).powi(2)).sqrt(),
             _ => 1.0,
         });
         Some(Self {
             inputs,
             credit,
             level,
-            spread: spread / (1.0 + spread / crate::tune("SAT", 0.5)),
+            spread: spread / (1.0 + spread / LARGEST_MARGIN_UNIT),
             upset,
             values: count as f32,
             gap: gap(first),

@@ -9,7 +9,7 @@ use qoscast_numeric::adam::Adam;
 use qoscast_numeric::{multiply, rows_of, vectorised};
 use rand::RngExt;
 
-use super::inputs::{CANDIDATES, Example, INPUTS, LEVELS, MEDIAN, Quantiles, WINDOWS};
+use super::inputs::{CANDIDATES, Example, INPUTS, LEVELS, Quantiles, WINDOWS};
 
 /// Per level a logit for each candidate; then each level's margin; then the conditions' shift.
 const LOGITS: usize = LEVELS.len() * CANDIDATES;
@@ -19,11 +19,7 @@ const MOST_HIDDEN: usize = 1024;
 /// The candidates' weights before any training. A short window says little of a far quantile.
 static PRIOR: LazyLock<[[f32; CANDIDATES]; LEVELS.len()]> = LazyLock::new(|| {
     LEVELS.map(|level| {
-        let resolves = |size: usize| {
-            (size as f32 * level.min(1.0 - level) / crate::tune("RES", 2.0))
-                .min(1.0)
-                .powf(crate::tune("RP", 1.0))
-        };
+        let resolves = |size: usize| (0.5 * size as f32 * level.min(1.0 - level)).min(1.0);
         let weights: [f32; CANDIDATES] =
             std::array::from_fn(|index| WINDOWS.get(index).map_or(0.0, |&size| resolves(size)));
         weights.map(|weight| weight / weights.iter().sum::<f32>())
@@ -206,10 +202,8 @@ impl Trainer<'_> {
         let (rows, pass) = (examples.len(), &mut self.pass);
         pass.forward(&self.layers, self.parameters, examples);
         let answered = pass.units[2].chunks_exact_mut(OUTPUTS).zip(&pass.quantiles);
-        let pw = crate::tune("PW", 0.0);
         for ((outputs, quantiles), (example, &(truth, weight))) in answered.zip(examples.iter().zip(truths)) {
             let (logits, margins) = outputs.split_at_mut(LOGITS);
-            let weight = weight * (pw * quantiles[MEDIAN]).min(2.0).exp();
             margins[LEVELS.len()] = 0.0;
             for (level, weights) in logits.as_chunks_mut::<CANDIDATES>().0.iter_mut().enumerate() {
                 let slope = weight * (f32::from(quantiles[level] > truth) - LEVELS[level]);

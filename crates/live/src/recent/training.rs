@@ -10,9 +10,17 @@ use super::inputs::{Example, Quantiles, Units, quantiles_of};
 use super::network::Ensemble;
 use crate::baseline::Baselines;
 use crate::nearby::{Held, NEAREST};
-use crate::{Clock, Network, TrainingPlan, tune};
+use crate::{Clock, Network, TrainingPlan};
 
+const MEMBERS: usize = 2;
+const HIDDEN: usize = 64;
 const BATCH: usize = 256;
+const RATE: f32 = 0.004;
+const WEIGHT_DECAY: f32 = 0.1;
+/// So many passes, within these bounds on the steps. A large log still gets two, up to the last bound.
+const PASSES: usize = 8;
+const STEPS: [usize; 2] = [100, 2000];
+const MOST_STEPS: usize = 24_000;
 const MOST_PAIRS: usize = 1 << 20;
 /// From so many probes on, a model of what is usual remembers too little of each to mislead.
 const TOO_MANY_TO_REMEMBER: usize = 500_000;
@@ -92,7 +100,7 @@ impl<'a> Training<'a> {
         };
         // The model has seen every probe, and would look better here than it is. So each half of
         // the log is shown a model of the other half.
-        let (middle, usual) = match (FEWEST_TARGETS..tune("CROSS", TOO_MANY_TO_REMEMBER as f32) as usize)
+        let (middle, usual) = match (FEWEST_TARGETS..TOO_MANY_TO_REMEMBER)
             .contains(&targets)
             .then(|| halves(&world))
         {
@@ -175,23 +183,20 @@ impl<'a> Training<'a> {
             return Ok(Ensemble::new(1, qoscast_numeric::WIDEST, &mut rng));
         }
         let batches = targets / BATCH;
-        let steps = (tune("PASSES", 8.0) as usize * batches)
-            .clamp(100, tune("STEPS", 2000.0) as usize)
-            .max((batches * tune("BIG", 1.0) as usize).min(tune("MOST", 16000.0) as usize));
+        let steps = (PASSES * batches).clamp(STEPS[0], STEPS[1]).max((2 * batches).min(MOST_STEPS));
         let steps = (effort * steps as f64).ceil() as usize;
-        let mut ensemble = Ensemble::new(tune("M", 2.0) as usize, tune("H", 64.0) as usize, &mut rng);
+        let mut ensemble = Ensemble::new(MEMBERS, HIDDEN, &mut rng);
         let mut trainers = ensemble.trainers();
         let task = run.task("learning from recent probes", steps as u64);
         let (mut examples, mut truths, mut known) = (Vec::new(), Vec::new(), Vec::new());
-        let (lw, sw) = (tune("LW", 0.5), tune("SW", 0.3));
         for step in 0..steps {
             examples.clear();
             truths.clear();
             for _ in 0..16 * BATCH {
                 if let Some((example, truth)) = self.draw(view, &mut rng, &mut known) {
                     // Errors count between absolutely and relatively, and steady pairs keep a say.
-                    let size = lw * (example.level - self.units.scale.typical).clamp(-5.0, 5.0);
-                    truths.push((truth, (size - sw * example.spread.ln()).exp()));
+                    let size = 0.5 * (example.level - self.units.scale.typical).clamp(-5.0, 5.0);
+                    truths.push((truth, (size - 0.3 * example.spread.ln()).exp()));
                     examples.push(example);
                 }
                 if examples.len() == BATCH {
@@ -199,10 +204,8 @@ impl<'a> Training<'a> {
                 }
             }
             if examples.len() > 1 {
-                let rate = tune("LR", 0.004) * schedule(step, steps);
-                trainers
-                    .iter_mut()
-                    .for_each(|trainer| trainer.step(&examples, &truths, rate, tune("WD", 0.1)));
+                let rate = RATE * schedule(step, steps);
+                trainers.iter_mut().for_each(|trainer| trainer.step(&examples, &truths, rate, WEIGHT_DECAY));
             }
             task.advance(1)?;
         }
