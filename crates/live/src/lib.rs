@@ -73,6 +73,12 @@ impl Live {
         }
     }
 
+    /// The frozen state that gives the `failures` of a model file of format 1.
+    pub fn load_format_1(failures: &Reader, world: &World) -> Result<Self> {
+        let clock = Clock::fit(world, &Vec::from_iter(world.history.rows()));
+        Ok(Self { clock, failures: Arc::new(FailureModel::load_format_1(failures, world)?), tracking: None })
+    }
+
     /// `rows` are those of the history.
     pub fn fit(network: &Network, rows: &[Observation], plan: &TrainingPlan, run: &Run) -> Result<Self> {
         let world = &network.world;

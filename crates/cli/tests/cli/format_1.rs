@@ -11,7 +11,7 @@ fn with_old_files() -> Scratch {
 }
 
 #[test]
-fn point_models_give_the_same_values() {
+fn point_models_give_the_same_answers() {
     let scratch = with_old_files();
     let classic = ["imean", "uipcc", "biasmf", "ntf", "clus", "amf", "vivaldi", "tltc", "ldif"];
     let neural = ["qosmgaa", "pdsnet", "ncf"].into_iter().filter(|_| cfg!(feature = "neural"));

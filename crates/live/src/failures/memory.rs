@@ -25,6 +25,8 @@ pub(super) struct Memory {
     half_life: f32,
     /// The record's rate counts as so many of the last probes; `None` without time.
     record_weight: Option<f32>,
+    /// The most probes in the record, up to the time asked about; `None` for all that are near.
+    record_length: Option<usize>,
 }
 
 /// (failures, probes).
@@ -56,6 +58,11 @@ struct Case {
 }
 
 impl Memory {
+    /// The weights that every model file of format 1 had.
+    pub fn of_format_1(timed: bool) -> Self {
+        Self { usual_weight: 3.0, half_life: 3.0, record_weight: None, record_length: timed.then_some(100) }
+    }
+
     pub fn is_valid(&self) -> bool {
         [self.usual_weight, self.half_life, self.record_weight.unwrap_or(1.0)]
             .iter()
@@ -70,7 +77,11 @@ impl Memory {
     }
 
     pub fn rate(&self, samples: &[Held], time: i64, clock: &Clock, usual: f32) -> f32 {
-        self.combine(usual, record(samples), || last_probes(samples, time, self.half_life, clock))
+        let counted = self.record_length.map_or(samples, |length| {
+            let end = samples.partition_point(|sample| sample.time <= time).max(length).min(samples.len());
+            &samples[end.saturating_sub(length)..end]
+        });
+        self.combine(usual, record(counted), || last_probes(samples, time, self.half_life, clock))
     }
 
     /// The weights with the least Brier score in forecasting the fit's own probes.
@@ -80,6 +91,7 @@ impl Memory {
             usual_weight: if timed { 10.0 } else { 3.0 },
             half_life: 3.0,
             record_weight: timed.then_some(10.0),
+            record_length: None,
         };
         if !(timed && world.history.has_failures()) {
             return default;
@@ -110,7 +122,7 @@ impl Memory {
         for usual_weight in USUAL_WEIGHTS {
             for (index, half_life) in HALF_LIVES.into_iter().enumerate() {
                 for record_weight in RECORD_WEIGHTS.map(Some) {
-                    let memory = Self { usual_weight, half_life, record_weight };
+                    let memory = Self { usual_weight, half_life, record_weight, ..default };
                     let miss = |case: &Case| {
                         memory.combine(case.usual, case.record, || case.last[index]) - f32::from(case.failed)
                     };

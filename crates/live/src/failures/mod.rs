@@ -32,6 +32,13 @@ impl FailureModel {
         self.usual.save(out);
     }
 
+    pub fn load_format_1(saved: &Reader, world: &World) -> Result<Self> {
+        Ok(Self {
+            usual: UsualRates::load_format_1(saved)?,
+            memory: Memory::of_format_1(world.timeline.is_some()),
+        })
+    }
+
     pub fn load(saved: &Reader, world: &World) -> Result<Self> {
         let memory: Memory = saved.get_json("memory")?;
         match memory.is_valid() {

@@ -3,6 +3,7 @@
 //! A few scopes fail far more than the rest, such as a flaky service or two networks that cannot
 //! reach each other. They are found as causes are, and the other pairs share a smooth rate.
 
+use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{Error, Reader, Result, World, Writer};
 
 use crate::causes::Causes;
@@ -116,6 +117,19 @@ impl UsualRates {
             rates.multiples[side] = sums.into_iter().map(|[seen, expected]| seen / expected).collect();
         }
         rates
+    }
+
+    /// Format 1 held each service's (failures, probes), and gave the mean rate the weight of three probes.
+    pub fn load_format_1(saved: &Reader) -> Result<Self> {
+        let tallies: Vec<[f32; 2]> = saved.get("services")?.as_chunks().0.to_vec();
+        if !tallies.iter().all(|&[failed, probes]| probes.is_finite() && (0.0..=probes).contains(&failed)) {
+            return Err(Error::damaged("its failure counts are not valid"));
+        }
+        let probed = tallies.iter().filter(|tally| tally[1] > 0.0);
+        let mean = mean_and_deviation(probed.map(|[failed, probes]| f64::from(failed / probes))).0 as f32;
+        let overall = mean.max(1e-10);
+        let multiples = tallies.iter().map(|[failed, probes]| (failed / overall + 3.0) / (probes + 3.0));
+        Ok(Self::new(Vec::new(), overall, [Vec::new(), multiples.collect()]))
     }
 
     fn smooth(&self, ends: [u32; 2]) -> f32 {

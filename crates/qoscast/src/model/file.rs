@@ -171,7 +171,7 @@ impl Contents {
             World { features: [&features[0], &features[1]], history: &history, timeline: manifest.timeline };
         let forecaster = spec.load(&parts.scope("model"), &world)?.into();
         let live = match is_old {
-            true => Live::frozen(&world, &Vec::from_iter(history.rows())),
+            true => Live::load_format_1(&parts.scope("failures"), &world)?,
             false => Live::load(&parts.scope("live"), &world)?,
         };
         let (history, live) = (Arc::new(history), Arc::new(live));

@@ -88,7 +88,7 @@ impl Model {
         let nearest = self.value_of_nearest_pairs(better);
         (usual > 0.0 && nearest > 0.0 && better.cost(nearest) < better.cost(usual)).then(|| {
             let mut distribution = forecast.distribution.clone();
-            distribution.scale(nearest / usual, 1.0);
+            distribution.knots.iter_mut().for_each(|(value, _)| *value *= nearest / usual);
             distribution
         })
     }
