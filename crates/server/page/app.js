@@ -1,173 +1,95 @@
-// The page: what is picked, and the cards that follow it.
+// The frame of the page, and which views answer each question.
 
-import { drawCourse, drawDistribution } from "./charts.js";
-import { ask, byId, count, element, length, loader, number, percent, scale } from "./common.js";
-import { clearMarker, firstUser, loadMap, resetMap, startMap } from "./heatmap.js";
+import { current, go } from "./address.js";
+import { count, duration, sentence } from "./format.js";
+import { pageOf } from "./metrics.js";
+import { show } from "./screen.js";
+import { ask, beginDrawing, oldestAnswer, REFRESH_MS, refresh } from "./server.js";
+import { html } from "./vendor/lit-html.js";
+import { directionChoice, link, select } from "./views/controls.js";
+import { history, incidents, lastingCount } from "./views/incidents.js";
+import { map } from "./views/map.js";
+import { pair } from "./views/pair.js";
+import { plan } from "./views/plan.js";
+import { ranking } from "./views/ranking.js";
+import { signInForm } from "./views/sign-in.js";
 
-const RANKED = 15;
-const PLANNED = 8;
-/** Attributes that make good groups, best first. */
-const GROUPINGS = [/country/i, /region|province|zone/i, /isp|provider|network/i, /city/i];
+/** @type {{ name?: string, title: string, parts: ((page: Page) => unknown)[] }[]} */
+const TABS = [
+  { title: "What is wrong", parts: [incidents, map, pair, history] },
+  { name: "ranking", title: "Where to go", parts: [ranking, pair] },
+  { name: "plan", title: "What to measure", parts: [plan, pair] },
+];
 
-const [user, service, slo, better] = ["user", "service", "slo", "better"].map(byId);
-let model, pair;
+/** Ticks by itself, so that the page is not drawn every second. */
+const age = Object.assign(document.createElement("span"), { id: "age" });
 
-const cell = (className, ...children) => element("td", { className }, ...children);
-const idCell = (id) => element("td", { className: "id", title: id }, id);
-const basisCell = (basis) => cell("", element("span", { className: `basis ${basis}` }, basis));
-
-function row(forUser, forService, ...cells) {
-  const choose = () => pick(forUser, forService);
-  const onkeydown = (event) => event.key === "Enter" && choose();
-  const made = element("tr", { tabIndex: 0, onclick: choose, onkeydown }, ...cells);
-  Object.assign(made.dataset, { user: forUser, service: forService });
-  return made;
+function showAge() {
+  const elapsed = Date.now() - oldestAnswer();
+  age.textContent = Number.isFinite(elapsed) ? `Updated ${duration(elapsed)} ago` : "";
+  age.classList.toggle("old", elapsed > 3 * REFRESH_MS);
 }
 
-function highlight() {
-  for (const line of document.querySelectorAll("tbody tr")) {
-    line.classList.toggle("picked", line.dataset.user === user.value && line.dataset.service === service.value);
-  }
+/** @param {Page} page */
+function metricChoice(page) {
+  const { metrics, metric } = page;
+  const names = metrics.map(({ name }) => name);
+  const options = names.map((name) => /** @type {const} */ ([name, name]));
+  return html`
+    ${names.length > 1 ? select("Metric", options, metric.name, (name) => go({ metric: name })) : ""}
+    ${metrics[names.indexOf(metric.name)].better ? "" : directionChoice(metric)}`;
 }
 
-function fill(id, rows, notices = []) {
-  byId(id).querySelector("tbody").replaceChildren(...rows);
-  byId(id).querySelector("p.note").textContent = notices.join(" ");
-  highlight();
-}
-
-function rank(limit) {
-  const request = { user: user.value, top: RANKED, slo: limit || null, better: better.value || null };
-  return ask("v1/recommend", request);
-}
-
-const loadRanking = loader("ranking", async () => {
-  // The first SLO is one that the listed services meet with differing chances.
-  if (!slo.dataset.set) {
-    const last = (await rank()).recommendations.at(-1);
-    const edge = last?.[better.value === "lower" ? "q0.9" : "q0.1"];
-    slo.value = edge === undefined ? "" : Number(edge.toPrecision(2));
-    slo.dataset.set = "yes";
-  }
-  const limit = slo.value.trim();
-  return { ...(await rank(limit)), limit };
-}, (reply) => {
-  const list = reply?.recommendations ?? [];
-  const place = scale(Math.min(...list.map((one) => one["q0.1"])), Math.max(...list.map((one) => one["q0.9"])));
-  const rows = list.map((one) => {
-    const [low, high] = [one["q0.1"], one["q0.9"]];
-    const range = element("div", { className: "range" },
-      element("i", { style: { left: length(place(low)), width: length(place(high) - place(low)) } }),
-      element("i", { style: { left: length(place(one.prediction)) } }));
-    return row(one.user, one.service, idCell(one.service), cell("number", number(one.prediction)), cell("", range),
-      cell("note", `${number(low)} – ${number(high)}`), cell("number", reply.limit ? percent(one.score) : "–"),
-      basisCell(one.basis));
-  });
-  fill("ranking", rows, reply?.notices);
-  if (!service.value && list.length) pick(user.value, list[0].service);
-});
-
-function drawPair() {
-  byId("charts").hidden = !pair;
-  if (!pair) return;
-  byId("course").hidden = pair.course.length < 2;
-  drawDistribution(byId("distribution").lastElementChild, pair, slo.value ? Number(slo.value) : NaN);
-  if (pair.course.length >= 2) drawCourse(byId("course").lastElementChild, pair);
-}
-
-const loadPair = loader("pair", async () => {
-  return service.value ? ask("v1/pair", { user: user.value, service: service.value }) : undefined;
-}, (reply) => {
-  pair = reply;
-  byId("pair-title").textContent = `${user.value} → ${service.value}`;
-  const at = (level) => number(pair.percentiles[level - 1]);
-  byId("pair-summary").textContent = !pair ? "" : [
-    `median ${at(50)}`,
-    `80% interval ${at(10)} – ${at(90)}`,
-    pair.samples.length ? `${count(pair.samples.length)} measured, shown as dots` : `not measured: ${pair.basis}`,
-    ...(pair.failure_rate === null ? [] : [`${percent(pair.failure_rate)} of probes fail`]),
+/** @param {Model} model */
+function summary(model) {
+  return [
+    count(model.users + model.unmeasured_users, "user"),
+    count(model.services + model.unmeasured_services, "service"),
+    count(model.measurements, "measurement"),
+    `model ${model.model}`,
   ].join(" · ");
-  drawPair();
-});
-
-const loadPlan = loader("plan", () => ask("v1/plan", { budget: PLANNED }), (reply) => {
-  const rows = (reply?.probes ?? []).map((probe) => row(probe.user, probe.service, idCell(probe.user),
-    idCell(probe.service), cell("number", number(probe.prediction)), cell("number", number(probe.gain)),
-    basisCell(probe.basis)));
-  fill("plan", rows, reply?.notices);
-});
-
-function pick(newUser, newService, userChanged = newUser !== user.value) {
-  [user.value, service.value] = [newUser, newService];
-  clearMarker();
-  highlight();
-  if (userChanged) loadRanking();
-  loadPair();
 }
 
-function offerGroups(side, attributes) {
-  const select = byId(`${side}-group`);
-  const usual = GROUPINGS.map((pattern) => attributes.find((name) => pattern.test(name))).find(Boolean);
-  const chosen = select.options.length ? select.value : (usual ?? attributes[0]);
-  select.replaceChildren(new Option("(nothing)", ""), ...attributes.map((name) => new Option(name, name)));
-  select.value = attributes.includes(chosen) ? chosen : "";
-  select.parentElement.hidden = attributes.length === 0;
+/** @param {{ controls?: unknown, notice?: string, main?: unknown, facts?: string }} parts */
+const frame = ({ controls, notice, main, facts }) => html`
+  <header>
+    <h1><img src="icon.svg" alt="" width="20" height="20">qoscast</h1>
+    ${controls}
+    <div class="freshness">${age}<button @click=${() => refresh(true)}>Refresh</button></div>
+  </header>
+  <p id="notice" role="alert" ?hidden=${!notice}>${notice}</p>
+  <main>${main}</main>
+  <footer><span>${facts}</span><a href="openapi.json">API</a><a href="vendor/LICENSE">Licence of lit-html</a></footer>`;
+
+function whole() {
+  beginDrawing();
+  queueMicrotask(showAge);
+  document.title = "qoscast";
+  const { reply: model, error } = ask("model");
+  if (error?.status === 401) return frame({ main: signInForm() });
+  const trouble =
+    error && `${sentence(error.message)} ${model ? "These are its last answers. " : ""}Trying again.`;
+  if (!model) return frame({ notice: trouble });
+
+  const page = pageOf(current(), model);
+  const open = TABS.find(({ name }) => name === page.state.view) ?? TABS[0];
+  const lasting = lastingCount(page);
+  document.title = `${lasting ? `(${lasting}) ` : ""}${open.title} · qoscast`;
+  const tabs = TABS.map((tab) => {
+    const badge = tab === TABS[0] && lasting ? html` <span class="badge failing">${lasting}</span>` : "";
+    return link({ view: tab.name }, html`${tab.title}${badge}`, tab === open);
+  });
+  return frame({
+    controls: html`<nav>${tabs}</nav><div class="fields">${metricChoice(page)}</div>`,
+    notice: trouble ?? (model.refit_due ? sentence(`a refit is due: ${model.refit_due}`) : ""),
+    main: open.parts.map((part) => part(page)),
+    facts: summary(model),
+  });
 }
 
-async function start() {
-  const before = model;
-  try {
-    model = await ask("v1/model");
-  } catch (error) {
-    const locked = error.status === 401;
-    byId("login").hidden = !locked;
-    const refusal = sessionStorage.getItem("token") ? "That token was refused." : "";
-    byId("notice").textContent = locked ? refusal : error.message;
-    sessionStorage.removeItem("token");
-    return;
-  }
-  byId("login").hidden = true;
-  document.querySelector("main").hidden = false;
-  const sizes = {
-    users: model.users + model.unmeasured_users,
-    services: model.services + model.unmeasured_services,
-    measurements: model.measurements,
-  };
-  if (model.time_slices) sizes["time slices"] = model.time_slices;
-  const facts = Object.entries(sizes).map(([name, size]) => `${count(size)} ${name}`);
-  byId("summary").textContent = [model.model, ...facts].join(" · ");
-  byId("notice").textContent = model.refit_due ? `A refit is due: ${model.refit_due}.` : "";
-  const { value } = model.columns;
-  const unit = model.unit && !value.includes(model.unit) ? ` (${model.unit})` : "";
-  byId("matrix-title").textContent = `Predicted ${value}${unit}`;
-  better.value ||= model.better ?? "";
-  offerGroups("users", model.user_attributes);
-  offerGroups("services", model.service_attributes);
-
-  await (before?.file_digest === model.file_digest ? loadMap() : resetMap());
-  pick(user.value || (firstUser() ?? ""), service.value, true);
-  loadPlan();
-}
-
-for (const [side, input] of Object.entries({ user, service })) {
-  input.onchange = () => pick(user.value, service.value, side === "user");
-  input.oninput = async () => {
-    const typed = input.value;
-    const found = await ask("v1/ids", { [side]: typed });
-    if (typed === input.value) input.list.replaceChildren(...found[`${side}s`].map((id) => new Option(id)));
-  };
-}
-slo.onchange = better.onchange = () => {
-  if (slo.value) slo.dataset.set = "yes";
-  loadRanking();
-  drawPair();
-};
-byId("login").onsubmit = (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("token", byId("token").value.trim());
-  start();
-};
-byId("refresh").onclick = start;
-addEventListener("resize", drawPair);
-startMap(pick);
-start();
+const refreshIfSeen = () => document.hidden || refresh(false);
+setInterval(refreshIfSeen, REFRESH_MS);
+document.addEventListener("visibilitychange", refreshIfSeen);
+addEventListener("online", refreshIfSeen);
+setInterval(showAge, 1000);
+show(whole);

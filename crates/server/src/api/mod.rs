@@ -44,7 +44,6 @@ pub struct App {
     live: Arc<Live>,
     guard: Guard,
     metrics: Metrics,
-    orders: matrix::Orders,
     /// Separate, so that neither kind of long work keeps the other, or a batch of pairs, waiting.
     predictions: Lane,
     decisions: Lane,
@@ -121,7 +120,6 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         live,
         guard,
         metrics: Metrics::new(),
-        orders: matrix::Orders::default(),
         predictions: Lane::new(2 * threads),
         decisions: Lane::new(2 * threads),
         writes: Lane::new(2),

@@ -115,17 +115,17 @@ fn measurements_act_as_update_does_and_a_restart_changes_no_answer() {
 #[test]
 fn the_matrix_shows_each_pair_and_metrics_count_requests() {
     let server = Server::start(&fitted(""), "--read-only");
-    let attribute = server.model()["service_attributes"][0].clone();
-    let view =
-        server.ok("/v1/matrix", &json!({"users": {"from": 2, "to": 5}, "services": {"group_by": attribute}}));
+    let view = server.ok("/v1/matrix", &json!({"users": {"first": "u2", "last": "u4"}}));
     let [users, services] = ["users", "services"].map(|side| view[side]["bins"].as_array().unwrap());
     assert_eq!((users.len(), services.len()), (3, 40));
-    let pairs =
-        users.iter().flat_map(|u| services.iter().map(|s| json!({"user": u["id"], "service": s["id"]})));
+    let pairs = users
+        .iter()
+        .flat_map(|u| services.iter().map(|s| json!({"user": u["first"], "service": s["first"]})));
     let answers = server.ok("/v1/predict", &json!({"pairs": Vec::from_iter(pairs)}));
     for (index, answer) in answers["predictions"].as_array().unwrap().iter().enumerate() {
-        assert_eq!(view["prediction"][index], answer["prediction"]);
-        assert_eq!(view["measured"][index] == 1.0, answer["basis"] == "measured");
+        let block = &view["blocks"][index / 40][index % 40];
+        assert_eq!(block["prediction"], answer["prediction"]);
+        assert_eq!(block["measured"] == 1.0, answer["basis"] == "measured");
     }
     let metrics = server.send("/metrics", &[], None).unwrap().1;
     let line = "qoscast_request_duration_seconds_count{route=\"/v1/predict\",status=\"200\"} 1\n";
