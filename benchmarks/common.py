@@ -69,9 +69,9 @@ def evaluate(*arguments: object) -> dict[str, Any]:
 
 
 @contextmanager
-def listening(model: Path, *options: str) -> Iterator[tuple[str, int]]:
-    """Serves a model on loopback, and gives the URL and the process id."""
-    command = [str(BINARY), "serve", str(model), "--listen", "127.0.0.1:0", *options]
+def listening(*arguments: str | Path) -> Iterator[tuple[str, int]]:
+    """Runs a server on loopback, and gives the URL and the process id."""
+    command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             line = next(line for line in server.stderr or [] if line.startswith("listening on"))

@@ -98,7 +98,7 @@ def serving(fitted: Path | None) -> Iterator[Server]:
         model = fitted or Path(name) / "model.qos"
         if not fitted:
             qoscast("fit", data("wsdream1/rt-5.train.csv.gz"), *wsdream_lists(), "-o", model)
-        with listening(model, "--store", f"{name}/store") as (url, pid):
+        with listening(model, "--no-refit", "--store", f"{name}/store") as (url, pid):
             yield Server(url.split("//")[1], pid, Path(name), rows)
 
 

@@ -31,7 +31,7 @@ mod wsdream;
 pub use attributes::{
     read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids, read_listed,
 };
-pub use cell::{clean_id, parse_moment, parse_value};
+pub use cell::{clean_id, parse_length, parse_moment, parse_value};
 pub use fetch::PublicData;
 pub use http::agent_without_redirects;
 pub use measure::{read_dataset, read_dataset_from_arrow, slice_length};

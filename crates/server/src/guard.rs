@@ -14,6 +14,17 @@ const SHORTEST_TOKEN: usize = 16;
 
 pub struct Guard {
     token: Option<String>,
+    /// For the routes that change nothing.
+    read_token: Option<String>,
+}
+
+/// What a route takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// It holds no data, so it needs no token and any page may link to it.
+    Public,
+    Read,
+    Write,
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -40,45 +51,54 @@ fn foreign_header(headers: &HeaderMap) -> Option<&'static str> {
 }
 
 impl Guard {
-    pub fn new(listen: SocketAddr, token: Option<&str>) -> Result<Self> {
-        match token.map(str::trim) {
-            None if !listen.ip().is_loopback() => Err(Error::Usage(format!(
+    pub fn new(listen: SocketAddr, token: Option<&str>, read_token: Option<&str>) -> Result<Self> {
+        let [token, read_token] = [token, read_token].map(|token| token.map(|token| token.trim().to_owned()));
+        let is_weak =
+            |token: &String| token.len() < SHORTEST_TOKEN || !token.bytes().all(|b| b.is_ascii_graphic());
+        let fault = if token.is_none() && !listen.ip().is_loopback() {
+            format!(
                 "other machines can reach {listen}, so it needs a token; set QOSCAST_TOKEN or pass --token-file"
-            ))),
-            Some(token) if token.len() < SHORTEST_TOKEN || !token.bytes().all(|b| b.is_ascii_graphic()) => {
-                Err(Error::Usage(format!(
-                    "a token is at least {SHORTEST_TOKEN} ASCII characters with no space; \
-                     make one with `openssl rand -hex 24`"
-                )))
-            }
-            token => Ok(Self { token: token.map(Into::into) }),
-        }
+            )
+        } else if token.iter().chain(&read_token).any(is_weak) {
+            format!(
+                "a token is at least {SHORTEST_TOKEN} ASCII characters with no space; \
+                 make one with `openssl rand -hex 24`"
+            )
+        } else if read_token.is_some() && (token.is_none() || token == read_token) {
+            "a read-only token needs another token for writing; set QOSCAST_TOKEN or pass --token-file".into()
+        } else {
+            return Ok(Self { token, read_token });
+        };
+        Err(Error::Usage(fault))
     }
 
-    /// A `public` route holds no data, so it needs no token and any page may link to it.
-    pub fn admit(&self, request: &Request, public: bool) -> Outcome<()> {
+    pub fn admit(&self, request: &Request, access: Access) -> Outcome<()> {
         let headers = request.headers();
         let forbidden = |field, message| Err(Problem::new(StatusCode::FORBIDDEN, message).at(field));
         // Another site can point its own name at this machine, but cannot forge Host.
         if self.token.is_none() && header(headers, "host").is_some_and(|host| !is_loopback(host)) {
             return forbidden("Host", "without a token only localhost is served; set QOSCAST_TOKEN");
         }
-        if public && matches!(*request.method(), Method::GET | Method::HEAD) {
+        if access == Access::Public && matches!(*request.method(), Method::GET | Method::HEAD) {
             return Ok(());
         }
         if let Some(field) = foreign_header(headers) {
             return forbidden(field, "a page of another origin may not use this server");
         }
         let Some(token) = &self.token else { return Ok(()) };
-        match header(headers, "authorization").and_then(|value| value.split_once(' ')) {
-            Some((scheme, given))
-                if scheme.eq_ignore_ascii_case("bearer")
-                    && given.trim().as_bytes().ct_eq(token.as_bytes()).into() =>
-            {
-                Ok(())
+        let given = header(headers, "authorization").and_then(|value| value.split_once(' '));
+        let given =
+            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |given| given.1);
+        let is_given = |token: &String| bool::from(given.trim().as_bytes().ct_eq(token.as_bytes()));
+        match (is_given(token), self.read_token.as_ref().is_some_and(is_given)) {
+            (false, false) => {
+                Err(Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Bearer TOKEN`")
+                    .at("Authorization"))
             }
-            _ => Err(Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Bearer TOKEN`")
-                .at("Authorization")),
+            (false, true) if access == Access::Write => {
+                forbidden("Authorization", "this token may only read")
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -100,7 +120,7 @@ mod tests {
     #[test]
     fn any_other_address_needs_a_real_token() {
         for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
-            let allowed = |token| Guard::new(address.parse().unwrap(), token).is_ok();
+            let allowed = |token| Guard::new(address.parse().unwrap(), token, None).is_ok();
             let tokens = [None, Some(""), Some("short"), Some("0123456789abcdef\n")];
             assert_eq!(tokens.map(allowed), [false, false, false, true], "{address}");
         }

@@ -1,12 +1,14 @@
 //! What has to hold of a measurement before it is stored, so that applying it cannot fail.
 
+use axum::http::StatusCode;
 use foldhash::HashMap;
-use qoscast::core::TimeKind;
+use qoscast::core::{TimeKind, describe_duplicates};
 use qoscast::{Entities, Model, Moment, Query, Side};
 
-use crate::limits;
+use crate::live::Live;
 use crate::problem::{Outcome, Problem};
 use crate::store::{Measurement, Store};
+use crate::{limits, log};
 
 pub struct Intake {
     pub store: Store,
@@ -31,9 +33,9 @@ impl Newcomers {
     }
 
     /// Those of a batch's ids and attribute names that are new, unless they pass a limit.
-    pub fn check<'a>(
+    fn check<'a>(
         &self,
-        model: &Model,
+        model: Option<&Model>,
         ids: impl Iterator<Item = (Side, &'a str)>,
         attributes: &'a [Entities; 2],
         most_ids: usize,
@@ -43,7 +45,9 @@ impl Newcomers {
             .into_iter()
             .flat_map(|side| attributes[side as usize].ids.names().map(move |id| (side, id)));
         for (side, id) in ids.chain(described) {
-            if model.find(side, id) == Query::UNKNOWN && self.0[side as usize].ids.find(id).is_none() {
+            if model.is_none_or(|model| model.find(side, id) == Query::UNKNOWN)
+                && self.0[side as usize].ids.find(id).is_none()
+            {
                 fresh.0[side as usize].ids.intern(id);
             }
         }
@@ -53,13 +57,13 @@ impl Newcomers {
                 "measurements",
                 format!(
                     "{more} new ids, on top of {had} since the fit, pass the limit of {most_ids}; \
-                     swap in a refit, or raise --max-new-ids"
+                     swap in a refit, raise --max-new-ids, or drop --no-refit"
                 ),
             ));
         }
         for (side, (had, fresh)) in Side::BOTH.into_iter().zip(self.0.iter().zip(&mut fresh.0)) {
             for name in attributes[side as usize].columns.iter().map(|column| &column.name) {
-                if model.entities(side).column(name).or(had.column(name)).is_none() {
+                if model.and_then(|model| model.entities(side).column(name)).or(had.column(name)).is_none() {
                     fresh.column_mut(name);
                 }
             }
@@ -71,7 +75,7 @@ impl Newcomers {
         Ok(fresh)
     }
 
-    pub fn add(&mut self, fresh: &Self) {
+    fn add(&mut self, fresh: &Self) {
         for (had, fresh) in self.0.iter_mut().zip(&fresh.0) {
             had.merge(fresh);
         }
@@ -87,18 +91,16 @@ pub fn too_many_names(side: Side) -> Problem {
 }
 
 /// The time that the server counts as now. A model file's own newest time may be later.
-pub fn present(model: &Model) -> Moment {
-    match model.timeline().map(|timeline| timeline.kind) {
-        Some(kind) => Moment { kind, at: model.present() },
-        None => Moment::now(),
-    }
+pub fn present(model: Option<&Model>) -> Moment {
+    let of_model = |model: &Model| Some(Moment { kind: model.timeline()?.kind, at: model.present() });
+    model.and_then(of_model).unwrap_or_else(Moment::now)
 }
 
 /// The time to store. An instant that is yet to come is stored as `present`, so that it moves nothing.
-pub fn stored_time(given: Option<Moment>, model: &Model, present: Moment) -> Outcome<Moment> {
-    let time =
-        given.filter(|time| model.timeline().is_some() || time.kind == present.kind).unwrap_or(present);
-    let at = time.of_kind(present.kind).map_err(Problem::of("time"))?;
+pub fn stored_time(given: Option<Moment>, present: Moment) -> Outcome<Moment> {
+    // Slice numbers mean nothing to a model without time.
+    let time = given.filter(|time| time.kind == present.kind).unwrap_or(present);
+    let at = time.at;
     let (leeway, latest) = match present.kind {
         TimeKind::Instant => (limits::MILLISECONDS_AHEAD, present.at),
         TimeKind::Slice => (limits::SLICES_AHEAD, at),
@@ -112,20 +114,73 @@ pub fn stored_time(given: Option<Moment>, model: &Model, present: Moment) -> Out
     }
 }
 
+/// Checked measurements, and the attributes that came with them.
+pub struct Batch<'a> {
+    pub rows: Vec<Measurement<'a>>,
+    pub attributes: [Entities; 2],
+    /// The idempotency key, and the digest of the batch.
+    pub retry: Option<(&'a str, &'a str)>,
+}
+
 impl Intake {
+    /// Stores what is new of `batch`. Gives the size of the store, and what the sender should know.
+    pub fn accept(&mut self, live: &Live, batch: Batch) -> Outcome<(i64, Vec<String>)> {
+        let served = live.served_if_any();
+        let model = served.as_ref().map(|served| &served.model);
+        model.map(Model::check_can_update).transpose()?;
+        if served.as_ref().is_some_and(|served| live.stored() - served.applied.rows > limits::BACKLOG) {
+            return Err(Problem::busy("the model is catching up; send the batch again"));
+        }
+        let (given, attributes) = (batch.rows.len(), batch.attributes);
+        let rows = self.without_duplicates(batch.rows, batch.retry.is_some(), model)?;
+        let mut notices =
+            Vec::from_iter((rows.len() < given).then(|| describe_duplicates(given - rows.len())));
+        let mut ahead = rows.iter().filter(|row| row.stated_time.is_some_and(|stated| stated > row.time.at));
+        notices.extend(ahead.next().map(|first| {
+            let (count, now) = (1 + ahead.count(), first.time);
+            format!("{count} measurements are dated after the server's clock, and count as from {now}")
+        }));
+        let ids = rows.iter().flat_map(|row| [(Side::User, &*row.user), (Side::Service, &*row.service)]);
+        // A server that refits makes room for new ids that way.
+        let limit = (!live.options.refit).then_some(live.options.max_new_ids);
+        let fresh = self.newcomers.check(model, ids, &attributes, limit.unwrap_or(usize::MAX))?;
+        let stored = self.write(live, |store| store.append(batch.retry, &rows, &attributes))?;
+        self.newcomers.add(&fresh);
+        live.has_stored(stored);
+        Ok((stored, notices))
+    }
+
+    /// Makes a change to the store, or answers why it cannot be made.
+    pub fn write<T>(
+        &mut self,
+        live: &Live,
+        change: impl FnOnce(&mut Store) -> qoscast::Result<T>,
+    ) -> Outcome<T> {
+        change(&mut self.store).map_err(|error| {
+            if self.store.is_lost() {
+                live.has_lost_store();
+            }
+            let cure = if self.store.is_lost() { "" } else { "; check that the disk has room" };
+            let message = format!("nothing was stored{cure} ({error})");
+            log::warn(&message);
+            Problem::new(StatusCode::INSUFFICIENT_STORAGE, message)
+        })
+    }
+
     /// Leaves out the rows that the model file or another batch has brought, with the same pair,
     /// stated time and value. Between two batches with keys, equal rows are true repeats.
-    pub fn without_duplicates<'a>(
+    fn without_duplicates<'a>(
         &self,
         rows: Vec<Measurement<'a>>,
         has_key: bool,
-        model: &Model,
+        model: Option<&Model>,
     ) -> Outcome<Vec<Measurement<'a>>> {
         let (mut fresh, mut dropped) = (Vec::with_capacity(rows.len()), HashMap::default());
         for row in rows {
             if row.stated_time.is_some() {
                 let (stored, with_key) = self.store.copies(&row)?;
-                let brought = stored.max(row.copies_in(model)) - if has_key { with_key } else { 0 };
+                let brought = stored.max(model.map_or(0, |model| row.copies_in(model)))
+                    - if has_key { with_key } else { 0 };
                 if brought > 0 {
                     let key = (row.user.clone(), row.service.clone(), row.stated_time, row.value.to_bits());
                     let dropped: &mut usize = dropped.entry(key).or_default();

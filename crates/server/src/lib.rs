@@ -1,15 +1,21 @@
 //! The HTTP service of qoscast: a fitted model behind a JSON API and a page, with a durable store
 //! for the measurements that it is sent.
 
+mod accuracy;
 mod api;
+mod background;
+mod connections;
 mod guard;
 mod intake;
 mod limits;
 mod live;
+mod log;
 mod metrics;
 mod names;
 mod page;
 mod problem;
+mod prometheus;
+mod refit;
 mod served;
 mod signals;
 mod store;
@@ -17,29 +23,40 @@ mod store;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use qoscast::{Entities, Error, Result, Run};
 
 use guard::Guard;
 pub use limits::DEFAULT_NEW_IDS;
 use live::Live;
+pub use prometheus::Prometheus;
 use signals::Signals;
 pub use store::export;
 
 pub struct Options {
-    /// The model file, which is only ever read.
-    pub model: PathBuf,
+    /// The model file, which is only ever read. Without one, the server fits its own.
+    pub model: Option<PathBuf>,
     pub listen: SocketAddr,
     /// `None` serves the model file as it is, and refuses measurements.
     pub store: Option<PathBuf>,
     /// How many stored measurements the model contains, for a file that is new to the store.
     pub includes: Option<u64>,
     pub token: Option<String>,
-    /// How many users and services may be added to those of the model file.
+    /// A token for the routes that change nothing.
+    pub read_token: Option<String>,
+    /// Whether the model is fitted again once enough has changed.
+    pub refit: bool,
+    /// Measurements that are older than the newest by more than this are deleted.
+    pub retain: Option<Duration>,
+    /// So many new users and services bring a refit or, without refits, are the limit.
     pub max_new_ids: usize,
+    /// How long a connection may be idle, or take to send a request or to take an answer.
+    pub timeout: Duration,
     /// Attributes to add to those of the model file, indexed by [`qoscast::Side`].
     pub attributes: [Entities; 2],
+    /// Where else measurements come from.
+    pub prometheus: Option<Prometheus>,
 }
 
 /// The store that goes with a model file unless another is named.
@@ -62,47 +79,51 @@ fn avoid_huge_pages() {
     }
 }
 
-/// Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight.
+/// Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight. It logs through `tracing`.
 pub fn serve(options: Options, run: &Run) -> Result<()> {
-    let guard = Guard::new(options.listen, options.token.as_deref())?;
+    let guard = Guard::new(options.listen, options.token.as_deref(), options.read_token.as_deref())?;
+    let mut run = run.clone();
+    run.observer = Some(Arc::new(log::Notices));
     avoid_huge_pages();
     let listener = TcpListener::bind(options.listen)
         .map_err(failed(format!("cannot listen on {} (choose another with --listen)", options.listen)))?;
+    let no_threads = || failed("cannot start the threads");
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
         .enable_all()
         .build()
-        .map_err(failed("cannot start the threads"))?;
+        .map_err(no_threads())?;
     let _context = runtime.enter();
     signals::survive_file_size_limit().map_err(failed("cannot watch for signals"))?;
-    let live = Arc::new(Live::open(options, run)?);
-    let follower = live.follow().map_err(failed("cannot start the threads"))?;
-    let served = runtime.block_on(answer(listener, guard, &live, run));
-    live.stop();
-    let _ = follower.join();
+    let live = Arc::new(Live::open(options, &run)?);
+    prometheus::start(&live)?;
+    let threads = [live.follow().map_err(no_threads())?, refit::start(&live).map_err(no_threads())?];
+    let served = runtime.block_on(answer(listener, guard, &live));
+    run.cancel();
+    for thread in threads {
+        thread.thread().unpark();
+        let _ = thread.join();
+    }
     served.map_err(failed("cannot serve"))
 }
 
-async fn answer(listener: TcpListener, guard: Guard, live: &Arc<Live>, run: &Run) -> std::io::Result<()> {
+async fn answer(listener: TcpListener, guard: Guard, live: &Arc<Live>) -> std::io::Result<()> {
     let mut signals = Signals::new()?;
-    signals::reload_on_hangup(live.clone(), run.clone())?;
+    signals::reload_on_hangup(live.clone())?;
     listener.set_nonblocking(true)?;
-    let address = listener.local_addr()?;
-    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| {
-        let _ = socket.set_nodelay(true);
-    });
-    let (stop, stopped) = tokio::sync::oneshot::channel();
-    let server = axum::serve(listener, api::router(live.clone(), guard))
-        .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
-    let server = tokio::spawn(server.into_future());
-    run.notice(format!("listening on http://{address}"));
+    let (address, listener) = (listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?);
+    let (stop, stopped) = tokio::sync::watch::channel(());
+    let router = api::router(live.clone(), guard)?;
+    tokio::spawn(connections::accept(listener, router, live.options.timeout, stopped));
+    log::info(format!("listening on http://{address}"));
 
     signals.stop_requested().await;
     let _ = stop.send(());
-    run.notice("stopping after the requests in flight");
+    log::info("stopping after the requests in flight");
     tokio::select! {
-        done = server => done?,
-        () = signals.stop_requested() => Ok(()),
-        () = tokio::time::sleep(limits::PATIENCE) => Ok(()),
+        () = stop.closed() => {}
+        () = signals.stop_requested() => {}
+        () = tokio::time::sleep(limits::PATIENCE) => {}
     }
+    Ok(())
 }

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 pub const BODY_BYTES: usize = 16_000_000;
+/// The memory that all bodies may take together, as they arrive and once they are parsed.
+pub const ALL_BODIES_BYTES: usize = 192_000_000;
+pub const CONNECTIONS: usize = 4096;
 /// The most pairs, measurements, candidates, planned probes or ranked services in one request.
 pub const BATCH: usize = 100_000;
 pub const QUANTILES: usize = 20;
@@ -21,5 +24,5 @@ pub const BACKLOG: i64 = 1_000_000;
 pub const SLICES_AHEAD: i64 = 10_000;
 /// How far a time may lie ahead of both the clock and the model's newest.
 pub const MILLISECONDS_AHEAD: i64 = 24 * 3_600_000;
-/// How long a body may take to arrive, and a request in flight to finish at shutdown.
+/// How long a request in flight may take to finish at shutdown.
 pub const PATIENCE: Duration = Duration::from_secs(30);

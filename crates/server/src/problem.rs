@@ -32,6 +32,10 @@ impl Problem {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, message).at(field)
     }
 
+    pub fn busy(message: impl ToString) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+    }
+
     pub fn at(self, field: impl Into<String>) -> Self {
         Self { field: Some(field.into()), ..self }
     }
@@ -66,6 +70,13 @@ impl From<Error> for Problem {
             Error::Io { .. } | Error::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, in_api_terms(&error.to_string()))
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.field.iter().try_for_each(|field| write!(f, "{field}: "))?;
+        f.write_str(&self.error)
     }
 }
 

@@ -4,27 +4,61 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use qoscast::core::model_file;
-use qoscast::{Error, Model, Result, Run, Side};
+use qoscast::{Entities, Error, Model, Result, Run, Side};
 
-use crate::Options;
 use crate::store::{self, Position, Store};
+
+/// The user's model file, read and not yet parsed.
+pub struct GivenFile<'a> {
+    pub path: &'a Path,
+    pub digest: String,
+    bytes: Vec<u8>,
+}
+
+impl<'a> GivenFile<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
+        Ok(Self { path, digest: model_file::digest(&bytes), bytes })
+    }
+
+    /// The model, and whether that took a conversion from format 1 which is worth keeping.
+    pub fn open(self, store: Option<&Path>, run: &Run) -> Result<(Base, bool)> {
+        let is_old = !model_file::is_current(&self.bytes);
+        let converted = store.filter(|_| is_old).and_then(|store| store::converted(store, &self.digest));
+        let newly_converted = is_old && converted.is_none();
+        let model = converted.map_or_else(|| Model::open_bytes(self.bytes, self.path, run), Ok)?;
+        let worth_keeping = newly_converted && model.check_can_update().is_ok();
+        let origin = Some(self.digest.clone());
+        Ok((Base { model, digest: self.digest, origin, includes: Position::default() }, worth_keeping))
+    }
+}
+
+/// A model as its file has it: the user's, or one that the server fitted.
+pub struct Base {
+    pub model: Model,
+    pub digest: String,
+    /// The digest of the user's file that it is or descends from; `None` if the server started empty.
+    pub origin: Option<String>,
+    /// How much of the log the file contains.
+    pub includes: Position,
+}
+
+impl Base {
+    pub fn is_fitted_by_server(&self) -> bool {
+        self.origin.as_ref() != Some(&self.digest)
+    }
+}
 
 #[derive(Clone)]
 pub struct Served {
     pub model: Model,
-    /// The model as its file has it, and whether that took a conversion which is not saved yet.
-    loaded: Arc<Model>,
-    newly_converted: bool,
-    /// The digest of the model file.
-    pub file: String,
-    /// How many stored measurements the file itself contains.
-    pub includes: i64,
+    pub base: Arc<Base>,
     pub applied: Position,
-    refit_due: OnceLock<bool>,
+    refit_due: OnceLock<Option<String>>,
 }
 
-fn prepared(model: &Model, options: &Options) -> Model {
-    let model = model.with_attributes(&options.attributes[0], &options.attributes[1]).following_clock();
+fn prepared(model: &Model, [users, services]: &[Entities; 2]) -> Model {
+    let model = model.with_attributes(users, services).following_clock();
     // The first look-up builds an index, which no request should wait for.
     for side in Side::BOTH {
         model.find(side, "");
@@ -33,33 +67,18 @@ fn prepared(model: &Model, options: &Options) -> Model {
 }
 
 impl Served {
-    pub fn load(options: &Options, run: &Run) -> Result<Self> {
-        let bytes = std::fs::read(&options.model).map_err(Error::io("read", &options.model))?;
-        let (file, is_old) = (model_file::digest(&bytes), !model_file::is_current(&bytes));
-        let converted =
-            options.store.as_ref().filter(|_| is_old).and_then(|path| store::converted(path, &file));
-        let newly_converted = is_old && converted.is_none();
-        let loaded = Arc::new(converted.map_or_else(|| Model::open_bytes(bytes, &options.model, run), Ok)?);
-        let (model, applied) = (prepared(&loaded, options), Position::default());
-        Ok(Self { model, loaded, newly_converted, file, includes: 0, applied, refit_due: OnceLock::new() })
-    }
-
-    /// Spares the next start the conversion of a file of format 1.
-    pub fn keep_conversion(&self, store: &Path) -> Result<()> {
-        match self.newly_converted && self.loaded.check_can_update().is_ok() {
-            true => store::save_converted(store, &self.loaded),
-            false => Ok(()),
+    /// `listed` are attributes to add to those of the model.
+    pub fn new(base: Arc<Base>, listed: &[Entities; 2]) -> Self {
+        Self {
+            model: prepared(&base.model, listed),
+            applied: base.includes,
+            base,
+            refit_due: OnceLock::new(),
         }
     }
 
     fn with(&self, model: Model, applied: Position) -> Self {
-        let (loaded, file, refit_due) = (self.loaded.clone(), self.file.clone(), OnceLock::new());
-        Self { model, loaded, applied, file, refit_due, ..*self }
-    }
-
-    /// The loaded file, known to contain the first `includes` stored measurements.
-    pub fn including(&self, includes: i64) -> Self {
-        Self { includes, applied: Position { rows: includes, attributes: 0 }, ..self.clone() }
+        Self { model, base: self.base.clone(), applied, refit_due: OnceLock::new() }
     }
 
     /// The same with the log up to `end`, taken in one step.
@@ -71,7 +90,7 @@ impl Served {
                 self.model.spec().name()
             )));
         }
-        Ok(self.with(store.replay(&self.model, &self.loaded, self.applied, end, run)?, end))
+        Ok(self.with(store.replay(&self.model, &self.base.model, self.applied, end, run)?, end))
     }
 
     /// The same with the log up to `end`, taken in the steps that the store has recorded.
@@ -80,14 +99,15 @@ impl Served {
         steps.try_fold(self.clone(), |served, step| served.leap(store, step, run))
     }
 
-    /// The loaded file as the last server on this store left it.
-    pub fn resumed(&self, store: &Store, options: &Options, run: &Run) -> Result<Self> {
+    /// The base as the last server on this store left it.
+    pub fn resumed(&self, store: &Store, listed: &[Entities; 2], run: &Run) -> Result<Self> {
         let saved = store.snapshot(&self.model)?;
-        let saved = saved.map(|(model, position)| self.with(prepared(&model, options), position));
+        let saved = saved.map(|(model, position)| self.with(prepared(&model, listed), position));
         saved.as_ref().unwrap_or(self).walk(store, store.end()?, run)
     }
 
-    pub fn refit_due(&self) -> bool {
-        *self.refit_due.get_or_init(|| self.model.refit_due().is_some())
+    /// Why the model itself thinks that it should be fitted again.
+    pub fn refit_due(&self) -> Option<&str> {
+        self.refit_due.get_or_init(|| self.model.refit_due()).as_deref()
     }
 }

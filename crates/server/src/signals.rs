@@ -10,7 +10,6 @@ mod unix {
     use std::io::Result;
     use std::sync::Arc;
 
-    use qoscast::Run;
     use tokio::signal::unix::{Signal, SignalKind, signal};
 
     use crate::live::Live;
@@ -33,13 +32,13 @@ mod unix {
         signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop)
     }
 
-    pub fn reload_on_hangup(live: Arc<Live>, run: Run) -> Result<()> {
+    pub fn reload_on_hangup(live: Arc<Live>) -> Result<()> {
         let mut hangups = signal(SignalKind::hangup())?;
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
                 let live = live.clone();
                 if let Ok(Err(error)) = tokio::task::spawn_blocking(move || live.reload(None)).await {
-                    run.notice(format!("the model was not swapped: {error}"));
+                    crate::log::warn(format!("the model was not swapped: {error}"));
                 }
             }
         });
@@ -67,7 +66,7 @@ mod other {
         Ok(())
     }
 
-    pub fn reload_on_hangup(_: std::sync::Arc<crate::live::Live>, _: qoscast::Run) -> Result<()> {
+    pub fn reload_on_hangup(_: std::sync::Arc<crate::live::Live>) -> Result<()> {
         Ok(())
     }
 }

@@ -11,10 +11,8 @@ use qoscast_core::{Error, Result};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_number};
-pub use time::parse_moment;
-pub(crate) use time::{
-    Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound, parse_length,
-};
+pub(crate) use time::{Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound};
+pub use time::{parse_length, parse_moment};
 pub(crate) use unit::Unit;
 pub use value::parse_value;
 pub(crate) use value::{Value, ValueReader, is_value};

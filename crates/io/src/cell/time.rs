@@ -190,7 +190,7 @@ pub(crate) fn kind_of_time(text: &str) -> Option<TimeKind> {
 }
 
 /// The seconds in a length of time such as `15m`, given for `option`.
-pub(crate) fn parse_length(text: &str, option: &str) -> Result<i64> {
+pub fn parse_length(text: &str, option: &str) -> Result<i64> {
     let span = trim(text).parse::<jiff::Span>().ok();
     let length = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
     let whole = length.filter(|length| length.as_secs() > 0 && length.subsec_nanos() == 0);

@@ -81,6 +81,15 @@ fn in_file(path: &Path) -> impl FnOnce(Error) -> Error {
     }
 }
 
+pub(super) fn dataset(manifest: &Manifest, entities: &[Arc<Entities>; 2], history: &History) -> Dataset {
+    let Manifest { schema: Schema { names, unit, max_value }, timeline, symmetric, positions, .. } =
+        manifest.clone();
+    // A symmetric model holds each measurement in both directions.
+    let rows = Vec::from_iter(history.rows().filter(|row| !symmetric || row.user <= row.service));
+    let [users, services] = entities.clone();
+    Dataset { users, services, rows, timeline, names, unit, max_value, symmetric, positions }
+}
+
 /// A model file of any format, of which only the ids, attributes and measurements have been read.
 pub(crate) struct Contents {
     pub(super) manifest: Manifest,
@@ -120,16 +129,11 @@ impl Contents {
 
     /// The measurements that it holds, with their ids and attributes.
     pub fn dataset(&self) -> Dataset {
-        let Manifest { schema: Schema { names, unit, max_value }, timeline, symmetric, positions, .. } =
-            self.manifest.clone();
-        // A symmetric model holds each measurement in both directions.
-        let mut rows =
-            Vec::from_iter(self.history.rows().filter(|row| !symmetric || row.user <= row.service));
-        if timeline.is_none() {
-            rows.iter_mut().for_each(|row| row.time = 0);
+        let mut data = dataset(&self.manifest, &self.entities, &self.history);
+        if data.timeline.is_none() {
+            data.rows.iter_mut().for_each(|row| row.time = 0);
         }
-        let [users, services] = self.entities.clone();
-        Dataset { users, services, rows, timeline, names, unit, max_value, symmetric, positions }
+        data
     }
 
     /// What users are told if it has seen more measurements than the `held` ones.

@@ -8,6 +8,7 @@ mod manifest;
 mod mesh;
 mod pairs;
 mod predict;
+mod refit;
 mod update;
 
 use std::borrow::Cow;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use qoscast::core::Column;
+use qoscast::core::{Column, TimeKind};
 use qoscast::io::{clean_id, parse_moment, parse_value};
 use qoscast::{Better, Entities, Model, Moment, Observation, Side};
 use serde::de::{self, Deserializer, Visitor};
@@ -73,9 +73,8 @@ pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<Cow<'a, str>> {
     }
 }
 
-pub fn moment(time: Option<&Text>, model: &Model) -> Outcome<Option<Moment>> {
-    let parse =
-        |text| parse_moment(text, model.timeline().map(|line| line.kind)).map_err(Problem::of("time"));
+pub fn moment(time: Option<&Text>, kind: Option<TimeKind>) -> Outcome<Option<Moment>> {
+    let parse = |text| parse_moment(text, kind).map_err(Problem::of("time"));
     time.map(|time| time.0.trim()).filter(|text| !text.is_empty()).map(parse).transpose()
 }
 
@@ -140,7 +139,7 @@ pub fn check_count(count: usize, most: usize, field: &str) -> Outcome<()> {
     }
 }
 
-/// Attributes by id, such as `{"u9": {"country": "DE"}}`. Values that the model has already stay.
+/// Attributes by id, such as `{"u9": {"country": "DE"}}`.
 #[derive(Default, Deserialize, Serialize, ToSchema)]
 #[schema(value_type = BTreeMap<String, BTreeMap<String, Text>>)]
 pub struct Attributes<'a>(#[serde(borrow)] BTreeMap<String, BTreeMap<String, Option<Text<'a>>>>);
@@ -150,14 +149,18 @@ impl Attributes<'_> {
         self.0.is_empty()
     }
 
-    pub fn entities(&self, model: &Model, side: Side) -> Outcome<Entities> {
-        let list = format!("{}s", side.noun());
+    /// Visits each id, and then each of its attributes by the name that `known` has for it.
+    pub fn visit(
+        &self,
+        known: &Entities,
+        side: Side,
+        mut visit: impl FnMut(&str, Option<(&str, Option<&str>)>) -> Outcome<()>,
+    ) -> Outcome<()> {
+        let (list, mut new_names) = (format!("{}s", side.noun()), Entities::default());
         check_count(self.0.len(), limits::BATCH, &list)?;
-        let most_names = model.entities(side).columns.len() + limits::ATTRIBUTE_NAMES;
-        let mut entities = Entities::default();
         for (id, values) in &self.0 {
             let id = clean(id, &list)?;
-            let entity = entities.ids.intern(&id);
+            visit(&id, None)?;
             for (name, value) in values {
                 let field = format!("{list}.{id}.{}", clean(name, &format!("{list}.{id}"))?);
                 let letters: String =
@@ -166,15 +169,30 @@ impl Attributes<'_> {
                 if letters.is_empty() || letters.eq_ignore_ascii_case("id") {
                     return Err(Problem::invalid(field, "an attribute cannot have this name; rename it"));
                 }
-                if let Some(value) = value.as_ref().filter(|value| !value.0.trim().is_empty()) {
-                    let name = names::in_model(model, side, name.trim());
-                    entities.column_mut(name).set(entity, &clean(&value.0, &field)?);
+                let value = value.as_ref().filter(|value| !value.0.trim().is_empty());
+                let value = value.map(|value| clean(&value.0, &field)).transpose()?;
+                let name = names::among(known, side, name.trim());
+                if value.is_some() && known.column(name).is_none() {
+                    new_names.column_mut(name);
                 }
-                if entities.columns.len() > most_names {
+                if new_names.columns.len() > limits::ATTRIBUTE_NAMES {
                     return Err(too_many_names(side));
                 }
+                visit(&id, Some((name, value.as_deref())))?;
             }
         }
+        Ok(())
+    }
+
+    pub fn entities(&self, model: Option<&Model>, side: Side) -> Outcome<Entities> {
+        let (mut entities, none) = (Entities::default(), Entities::default());
+        self.visit(model.map_or(&none, |model| model.entities(side)), side, |id, attribute| {
+            let entity = entities.ids.intern(id);
+            if let Some((name, Some(value))) = attribute {
+                entities.column_mut(name).set(entity, value);
+            }
+            Ok(())
+        })?;
         Ok(entities)
     }
 }
@@ -200,15 +218,16 @@ pub fn with_attributes<'a>(
     if users.is_empty() && services.is_empty() {
         return Ok(Cow::Borrowed(model));
     }
-    let (users, services) = (users.entities(model, Side::User)?, services.entities(model, Side::Service)?);
+    let (users, services) =
+        (users.entities(Some(model), Side::User)?, services.entities(Some(model), Side::Service)?);
     Ok(Cow::Owned(model.with_attributes(&users, &services)))
 }
 
 /// Likewise, for a decision that reads weights or addresses: the given values replace the model's.
 pub fn with_newer_attributes(model: &Model, users: &Attributes, services: &Attributes) -> Outcome<Model> {
     Ok(model.with_newer_attributes(
-        &users.entities(model, Side::User)?,
-        &services.entities(model, Side::Service)?,
+        &users.entities(Some(model), Side::User)?,
+        &services.entities(Some(model), Side::Service)?,
     ))
 }
 
@@ -240,7 +259,9 @@ impl Pair<'_> {
 
     pub fn cell(&self, model: &Model) -> Outcome<qoscast::Query> {
         let (user, service) = self.ids()?;
-        model.cell(&user, &service, moment(self.time.as_ref(), model)?).map_err(Problem::of("time"))
+        model
+            .cell(&user, &service, moment(self.time.as_ref(), model.timeline().map(|line| line.kind))?)
+            .map_err(Problem::of("time"))
     }
 }
 

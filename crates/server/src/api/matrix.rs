@@ -125,7 +125,7 @@ fn view(model: &Model, request: &MatrixRequest, run: &Run) -> Outcome<MatrixRepl
 ))]
 pub async fn matrix(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (request, served): (MatrixRequest, _) = (body.parse()?, job.app.live.served());
+        let (request, served): (MatrixRequest, _) = (body.parse()?, job.app.live.served()?);
         view(&served.model, &request, &job.run).map(Json)
     });
     work.await

@@ -1,12 +1,13 @@
 //! Taking measurements.
 
-use axum::Json;
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use qoscast::core::{TimeKind, describe_duplicates};
-use qoscast::io::Conventions;
-use qoscast::{Model, Moment, Observation, Side};
+use axum::{Extension, Json};
+use qoscast::core::TimeKind;
+use qoscast::{Moment, Observation, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
@@ -14,12 +15,13 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Shared;
 use super::body::Body;
 use super::input::{Amount, Attributes, Text, clean, each, moment};
-use crate::intake::{present, stored_time};
-use crate::limits;
-use crate::live::{Live, lock};
+use crate::intake::{Batch, Intake, present, stored_time};
+use crate::live::Live;
 use crate::problem::{Outcome, Problem};
 use crate::store;
 
+/// How long the reply to a batch waits for the first model, so that the next question finds it.
+const FIRST_FIT: Duration = Duration::from_secs(3);
 const KEY: &str = "Idempotency-Key";
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -66,16 +68,21 @@ struct Receipt {
 }
 
 impl Measurement<'_> {
-    fn checked(&self, model: &Model, like: &Conventions, now: Moment) -> Outcome<store::Measurement<'_>> {
+    fn checked(
+        &self,
+        unit: Option<&str>,
+        kind: Option<TimeKind>,
+        now: Moment,
+    ) -> Outcome<store::Measurement<'_>> {
         let (user, service) = (clean(&self.user.0, "user")?, clean(&self.service.0, "service")?);
         let value = match (&self.value, self.success) {
             (_, Some(false)) => Observation::FAILED,
-            (Some(amount), _) => amount.value(like.unit.as_deref(), "value")?,
+            (Some(amount), _) => amount.value(unit, "value")?,
             (None, _) => return Err(Problem::invalid("value", "give a value, or \"success\": false")),
         };
-        let given = moment(self.time.as_ref(), model)?;
+        let given = moment(self.time.as_ref(), kind)?;
         let stated_time = given.filter(|time| time.kind == TimeKind::Instant).map(|time| time.at);
-        Ok(store::Measurement { user, service, time: stored_time(given, model, now)?, value, stated_time })
+        Ok(store::Measurement { user, service, time: stored_time(given, now)?, value, stated_time })
     }
 }
 
@@ -94,60 +101,50 @@ pub async fn add(State(app): Shared, headers: HeaderMap, body: Body) -> Response
         let key =
             headers.get(KEY).map(|key| key.to_str().map_err(|_| Problem::invalid(KEY, "it must be ASCII")));
         let key = key.map(|key| clean(key?, KEY)).transpose()?;
-        take(&job.app.live, key.as_deref(), &body.parse()?).map(Json)
+        let (request, live): (MeasurementsRequest, _) = (body.parse()?, &job.app.live);
+        // Of the parsed batch, so that a retry may differ in spacing and in the order of fields.
+        let digest = |_| format!("{:032x}", xxh3_128(&serde_json::to_vec(&request).expect("plain data")));
+        let digest = key.as_ref().map(digest);
+        let retry = key.as_deref().zip(digest.as_deref());
+        let receipt = live.with_intake(|intake| take(live, intake, retry, &request))?;
+        let has_value = request.measurements.iter().any(|row| row.success != Some(false));
+        Ok((Extension(HasValue(has_value)), Json(receipt)))
     });
-    work.await
+    let response = work.await;
+    if let Some(HasValue(true)) = response.extensions().get() {
+        app.live.wait_until(FIRST_FIT, |_| true).await;
+    }
+    response
 }
 
-fn take(live: &Live, key: Option<&str>, request: &MeasurementsRequest) -> Outcome<Receipt> {
+/// Whether a stored batch is enough to fit a model on.
+#[derive(Clone)]
+struct HasValue(bool);
+
+fn take(
+    live: &Live,
+    intake: &mut Intake,
+    retry: Option<(&str, &str)>,
+    request: &MeasurementsRequest,
+) -> Outcome<Receipt> {
     let accepted = request.measurements.len();
-    // Of the parsed batch, so that a retry may differ in spacing and in the order of fields.
-    let digest = key.map(|_| format!("{:032x}", xxh3_128(&serde_json::to_vec(request).expect("plain data"))));
-    let mut intake = lock(&live.intake);
-    let served = live.served();
-    let model = &served.model;
-    let Some(intake) = intake.as_mut() else {
-        model.check_can_update()?;
-        return Err(Problem::new(
-            StatusCode::CONFLICT,
-            "this server takes no measurements; drop --read-only",
-        ));
-    };
-    if let Some(batch) = key.map(|key| intake.store.batch(key)).transpose()?.flatten() {
-        return match digest == Some(batch.digest) {
+    if let Some((key, digest)) = retry
+        && let Some(batch) = intake.store.batch(key)?
+    {
+        return match digest == batch.digest {
             true => Ok(Receipt { accepted, stored: batch.last, duplicate: true, notices: Vec::new() }),
             false => {
                 Err(Problem::new(StatusCode::CONFLICT, "another batch had this key; use a new one").at(KEY))
             }
         };
     }
-    model.check_can_update()?;
-    if live.stored() - served.applied.rows > limits::BACKLOG {
-        return Err(Problem::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            "the model is catching up; send the batch again",
-        ));
-    }
-    let (like, now) = (model.conventions(), present(model));
-    let rows = each(&request.measurements, "measurements", |row| row.checked(model, &like, now))?;
-    let rows = intake.without_duplicates(rows, key.is_some(), model)?;
-    let ahead = rows.iter().filter(|row| row.stated_time.is_some_and(|stated| stated > row.time.at)).count();
-    let mut notices =
-        Vec::from_iter((rows.len() < accepted).then(|| describe_duplicates(accepted - rows.len())));
-    notices.extend((ahead > 0).then(|| {
-        format!("{ahead} measurements are dated after the server's clock, and count as from {now}")
-    }));
+    let served = live.served_if_any();
+    let model = served.as_ref().map(|served| &served.model);
+    let (unit, now) = (model.and_then(|model| model.conventions().unit), present(model));
+    let kind = model.map_or(Some(now.kind), |model| model.timeline().map(|timeline| timeline.kind));
+    let rows = each(&request.measurements, "measurements", |row| row.checked(unit.as_deref(), kind, now))?;
     let attributes =
         [request.users.entities(model, Side::User)?, request.services.entities(model, Side::Service)?];
-    let ids = rows.iter().flat_map(|row| [(Side::User, &*row.user), (Side::Service, &*row.service)]);
-    let fresh = intake.newcomers.check(model, ids, &attributes, live.options.max_new_ids)?;
-
-    let stored = intake.store.append(key.zip(digest.as_deref()), &rows, &attributes).map_err(|error| {
-        let message = format!("the batch was not stored; check that the disk has room ({error})");
-        live.notice(&message);
-        Problem::new(StatusCode::INSUFFICIENT_STORAGE, message)
-    })?;
-    intake.newcomers.add(&fresh);
-    live.has_stored(stored);
+    let (stored, notices) = intake.accept(live, Batch { rows, attributes, retry })?;
     Ok(Receipt { accepted, stored, duplicate: false, notices })
 }

@@ -1,6 +1,8 @@
 //! The routes, their OpenAPI document, and what happens around every request.
 
 mod body;
+mod edits;
+mod gzip;
 mod incidents;
 mod input;
 mod matrix;
@@ -17,22 +19,23 @@ mod work;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use tokio::sync::Semaphore;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi, ToSchema};
 
-use crate::guard::Guard;
+use crate::guard::{Access, Guard};
 use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::{limits, page};
-use work::Lane;
+use work::{Bulk, Lane};
 
 const HEADERS: [(&str, &str); 3] = [
     ("cache-control", "no-store"),
@@ -49,6 +52,9 @@ pub struct App {
     decisions: Lane,
     writes: Lane,
     swaps: Lane,
+    bulk: Bulk,
+    /// The bytes that large bodies may still take.
+    room_for_bodies: Arc<Semaphore>,
 }
 
 type Shared = State<Arc<App>>;
@@ -78,6 +84,8 @@ enum BasisSchema {
         incidents::get_incidents,
         incidents::post_incidents,
         measurements::add,
+        edits::retire,
+        edits::change_attributes,
         status::describe,
         status::reload,
         status::health,
@@ -114,7 +122,7 @@ impl Modify for Common {
     }
 }
 
-pub fn router(live: Arc<Live>, guard: Guard) -> Router {
+pub fn router(live: Arc<Live>, guard: Guard) -> std::io::Result<Router> {
     let threads = rayon::current_num_threads();
     let app = Arc::new(App {
         live,
@@ -124,8 +132,10 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         decisions: Lane::new(2 * threads),
         writes: Lane::new(2),
         swaps: Lane::new(1),
+        bulk: Bulk::new(threads)?,
+        room_for_bodies: Arc::new(Semaphore::new(limits::ALL_BODIES_BYTES)),
     });
-    page::router()
+    let router = page::router()
         .route("/healthz", get(status::health))
         .route("/metrics", get(status::metrics))
         .route("/openapi.json", get(async || Json(Document::openapi())))
@@ -136,6 +146,8 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
         .route("/v1/plan", post(plan::plan))
         .route("/v1/incidents", get(incidents::get_incidents).post(incidents::post_incidents))
         .route("/v1/measurements", post(measurements::add))
+        .route("/v1/retire", post(edits::retire))
+        .route("/v1/attributes", post(edits::change_attributes))
         .route("/v1/model", get(status::describe))
         .route("/v1/model/reload", post(status::reload))
         .route("/v1/matrix", post(matrix::matrix))
@@ -148,22 +160,31 @@ pub fn router(live: Arc<Live>, guard: Guard) -> Router {
             let message = format!("{} does not take {method}; see /openapi.json", uri.path());
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, message)
         })
-        .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(from_fn_with_state(app.clone(), around))
-        .with_state(app)
+        .with_state(app);
+    Ok(router)
 }
 
 async fn around(State(app): Shared, request: Request, next: Next) -> Response {
     let start = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let public = matches!(&*route, "/healthz" | "/openapi.json") || page::has(&route);
-    let mut response = match app.guard.admit(&request, public) {
+    let access = match &*route {
+        "/healthz" | "/openapi.json" => Access::Public,
+        "/v1/measurements" | "/v1/retire" | "/v1/attributes" | "/v1/model/reload" => Access::Write,
+        route if page::has(route) => Access::Public,
+        _ => Access::Read,
+    };
+    let (method, takes_gzip) = (request.method().clone(), gzip::is_accepted(request.headers()));
+    let mut response = match app.guard.admit(&request, access) {
+        Ok(()) if takes_gzip => gzip::compressed(next.run(request).await).await,
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(HeaderName::from_static(name), HeaderValue::from_static(value));
     }
-    app.metrics.observe(route, response.status().as_u16(), start.elapsed());
+    let (status, took) = (response.status().as_u16(), start.elapsed());
+    tracing::debug!(%method, route, status, milliseconds = took.as_secs_f64() * 1e3, "answered");
+    app.metrics.observe(route, status, took);
     response
 }

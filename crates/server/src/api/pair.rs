@@ -148,7 +148,7 @@ fn describe(model: &Model, request: &PairRequest, run: &Run) -> Outcome<PairRepl
 ))]
 pub async fn pair(State(app): Shared, body: Body) -> Response {
     let work = app.predictions.run(&app, move |job| {
-        let (request, served): (PairRequest, _) = (body.parse()?, job.app.live.served());
+        let (request, served): (PairRequest, _) = (body.parse()?, job.app.live.served()?);
         describe(&served.model, &request, &job.run).map(Json)
     });
     work.await
@@ -187,7 +187,7 @@ fn search(model: &Model, side: Side, part: &str) -> Vec<String> {
 ))]
 pub async fn ids(State(app): Shared, body: Body) -> Response {
     let work = app.predictions.run(&app, move |job| {
-        let (request, served): (IdsRequest, _) = (body.parse()?, job.app.live.served());
+        let (request, served): (IdsRequest, _) = (body.parse()?, job.app.live.served()?);
         let found =
             |side, part: Option<String>| part.map_or(Vec::new(), |part| search(&served.model, side, &part));
         Ok(Json(IdsReply {

@@ -106,7 +106,7 @@ struct PlaceReply {
 ))]
 pub async fn place(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (given, served): (PlaceRequest, _) = (body.parse()?, job.app.live.served());
+        let (given, served): (PlaceRequest, _) = (body.parse()?, job.app.live.served()?);
         let model = with_newer_attributes(&served.model, &given.users, &given.services)?;
         let request = place::Request {
             count: at_least_one(given.count, "count")?,
@@ -128,7 +128,8 @@ pub async fn place(State(app): Shared, body: Body) -> Response {
             );
             return Err(Problem::too_large("candidates", message));
         }
-        Ok(Json(PlaceReply { placement: model.place(&request, &job.run)?, notices: job.notices() }))
+        let placement = job.of_size(users * sites, || model.place(&request, &job.run))??;
+        Ok(Json(PlaceReply { placement, notices: job.notices() }))
     });
     work.await
 }

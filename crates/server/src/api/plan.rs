@@ -62,7 +62,7 @@ struct PlanReply {
 ))]
 pub async fn plan(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (request, served): (PlanRequest, _) = (body.parse()?, job.app.live.served());
+        let (request, served): (PlanRequest, _) = (body.parse()?, job.app.live.served()?);
         check_count(request.budget, limits::BATCH, "budget")?;
         let candidates = request.candidates.as_ref().map(|pairs| {
             each(pairs, "candidates", |pair| pair.ids().map(|(user, service)| (user.into(), service.into())))

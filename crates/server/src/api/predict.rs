@@ -100,12 +100,12 @@ pub async fn predict(State(app): Shared, body: Body) -> Outcome<Response> {
     if body.0.len() <= SHORT_BODY {
         let request: PredictRequest = body.parse()?;
         if request.users.is_empty() && request.services.is_empty() {
-            return answer(&request, &app.live.served().model, &Run::default());
+            return answer(&request, &app.live.served()?.model, &Run::default());
         }
     }
     Ok(app
         .predictions
-        .run(&app, move |job| answer(&body.parse()?, &job.app.live.served().model, &job.run))
+        .run(&app, move |job| answer(&body.parse()?, &job.app.live.served()?.model, &job.run))
         .await)
 }
 

@@ -78,7 +78,8 @@ struct RecommendReply {
 }
 
 impl RecommendRequest<'_> {
-    fn checked(&self, model: &Model) -> Outcome<recommend::Request> {
+    /// Also gives how many pairs it ranks.
+    fn checked(&self, model: &Model) -> Outcome<(recommend::Request, usize)> {
         let everyone = model.entities(Side::User).len();
         let (audience, field, rankings, users) = match (&self.user, self.all_users, &self.group_by) {
             (Some(user), false, None) => (Audience::User(clean(&user.0, "user")?.into()), "user", 1, 1),
@@ -124,14 +125,11 @@ impl RecommendRequest<'_> {
                 format!("{name:?} does not say which is better; give \"lower\" or \"higher\""),
             )
         })?;
-        Ok(recommend::Request {
-            audience,
-            top,
-            candidates,
-            criterion,
-            better: Some(better),
-            include_self: self.include_self,
-        })
+        let (better, include_self) = (Some(better), self.include_self);
+        Ok((
+            recommend::Request { audience, top, candidates, criterion, better, include_self },
+            users * services,
+        ))
     }
 }
 
@@ -141,9 +139,10 @@ impl RecommendRequest<'_> {
 ))]
 pub async fn recommend(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (request, served): (RecommendRequest, _) = (body.parse()?, job.app.live.served());
+        let (request, served): (RecommendRequest, _) = (body.parse()?, job.app.live.served()?);
         let model = with_attributes(&served.model, &request.users, &request.services)?;
-        let recommendations = model.recommend(&request.checked(&model)?, &job.run)?;
+        let (request, pairs) = request.checked(&model)?;
+        let recommendations = job.of_size(pairs, || model.recommend(&request, &job.run))??;
         Ok(Json(RecommendReply { recommendations, notices: job.notices() }))
     });
     work.await

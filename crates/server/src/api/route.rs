@@ -166,7 +166,7 @@ fn check_size(request: &route::Request, model: &Model) -> Outcome<()> {
 }
 
 fn reply(job: &Job, given: RouteRequest) -> Outcome<Response> {
-    let served = job.app.live.served();
+    let served = job.app.live.served()?;
     let model = with_newer_attributes(&served.model, &given.users, &given.services)?;
     let request = route::Request {
         user: given.user.map(|id| clean(&id.0, "user").map(String::from)).transpose()?,

@@ -3,15 +3,16 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use qoscast::Description;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
 use super::body::Body;
-use crate::live::Live;
+use crate::live::{Live, lock};
 use crate::problem::{Outcome, Problem, in_api_terms};
+use crate::{metrics, refit};
 
 /// Counts of stored measurements.
 #[derive(Serialize, ToSchema)]
@@ -19,34 +20,43 @@ struct StoreState {
     stored: i64,
     /// Those that predictions reflect.
     applied: i64,
-    /// Those that the model file itself contains.
+    /// Those that the model was fitted on.
     included: i64,
 }
 
-/// Also has every field of `qoscast inspect MODEL --json`.
+/// Once there is a model, it also has every field of `qoscast inspect MODEL --json`.
 #[derive(Serialize, ToSchema)]
 struct ModelState {
     #[serde(flatten)]
     #[schema(value_type = Object)]
-    description: Description,
-    /// Changes with the model file.
-    file_digest: String,
+    description: Option<Description>,
+    /// Changes with each swap and refit; null while there is no model.
+    file_digest: Option<String>,
+    /// Whether the server has fitted the model itself.
+    fitted_by_server: bool,
     accepts_measurements: bool,
     store: StoreState,
+    refits: refit::Status,
 }
 
 fn state(live: &Live) -> Json<ModelState> {
-    let served = live.served();
-    let description = served.model.describe();
+    // In this order, a refit that is counted is also served.
+    let (refits, served) = (lock(&live.refits).clone(), live.served_if_any());
+    let description = served.as_ref().map(|served| served.model.describe());
+    let base = served.as_ref().map(|served| &served.base);
+    let applied = served.as_ref().map_or(0, |served| served.applied.rows);
     Json(ModelState {
-        accepts_measurements: description.can_update && live.options.store.is_some(),
+        accepts_measurements: description.as_ref().is_none_or(|model| model.can_update)
+            && live.options.store.is_some(),
         description,
-        file_digest: served.file.clone(),
+        file_digest: base.map(|base| base.digest.clone()),
+        fitted_by_server: base.is_some_and(|base| base.is_fitted_by_server()),
         store: StoreState {
-            stored: live.stored().max(served.applied.rows),
-            applied: served.applied.rows,
-            included: served.includes,
+            stored: live.stored().max(applied),
+            applied,
+            included: base.map_or(0, |base| base.includes.rows),
         },
+        refits,
     })
 }
 
@@ -91,12 +101,9 @@ pub struct Health {
 /// Whether the server is well
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "It is", body = Health)))]
 pub async fn health(State(app): Shared) -> Outcome<Json<Health>> {
-    match app.live.is_stuck() {
-        false => Ok(Json(Health { status: "ok" })),
-        true => Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "measurements are not being applied; see the log",
-        )),
+    match app.live.fault() {
+        None => Ok(Json(Health { status: "ok" })),
+        Some(fault) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, fault)),
     }
 }
 
@@ -104,7 +111,13 @@ pub async fn health(State(app): Shared) -> Outcome<Json<Health>> {
 #[utoipa::path(get, path = "/metrics", responses(
     (status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text"),
 ))]
-pub async fn metrics(State(app): Shared) -> impl IntoResponse {
+pub async fn metrics(State(app): Shared) -> Response {
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, kind)], app.metrics.render(&app.live))
+    let work = app.decisions.run(&app, move |job| {
+        let (live, served) = (&job.app.live, job.app.live.served_if_any());
+        let pairs = served.as_ref().map_or(0, |served| metrics::pairs_ranked(&served.model));
+        let text = job.of_size(pairs, || job.app.metrics.render(live, served.as_deref(), &job.run))?;
+        Ok(([(header::CONTENT_TYPE, kind)], text))
+    });
+    work.await
 }

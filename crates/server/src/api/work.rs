@@ -6,21 +6,34 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use qoscast::Run;
 use qoscast::core::{Meter, Observer};
-use tokio::sync::Semaphore;
+use rayon::ThreadPool;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::App;
+use crate::background;
 use crate::live::lock;
+use crate::log::Unwatched;
 use crate::problem::{Outcome, Problem, in_api_terms};
+
+/// Work on more pairs than this is large.
+const MOST_PAIRS_OF_SMALL_WORK: usize = 10_000;
+const MOST_LARGE_JOBS: usize = 16;
+
+/// Where large jobs run, so that they take neither a lane nor the threads of small ones.
+pub struct Bulk {
+    pool: ThreadPool,
+    places: Semaphore,
+}
+
+impl Bulk {
+    pub fn new(threads: usize) -> std::io::Result<Self> {
+        Ok(Self { pool: background::pool("bulk", threads)?, places: Semaphore::new(MOST_LARGE_JOBS) })
+    }
+}
 
 /// Collects what the library has to say beside its answer.
 #[derive(Default)]
 struct Notices(Mutex<Vec<String>>);
-
-struct Unwatched;
-
-impl Meter for Unwatched {
-    fn advance(&self, _: u64) {}
-}
 
 impl Observer for Notices {
     fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
@@ -36,9 +49,21 @@ pub struct Job {
     pub app: Arc<App>,
     pub run: Run,
     notices: Arc<Notices>,
+    place_in_lane: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Job {
+    /// Does `work`, which is about so many pairs.
+    pub fn of_size<T: Send>(&self, pairs: usize, work: impl FnOnce() -> T + Send) -> Outcome<T> {
+        if pairs <= MOST_PAIRS_OF_SMALL_WORK {
+            return Ok(work());
+        }
+        let place = self.app.bulk.places.try_acquire();
+        let _place = place.map_err(|_| Problem::busy("too many large requests are running; ask again"))?;
+        lock(&self.place_in_lane).take();
+        Ok(self.app.bulk.pool.install(work))
+    }
+
     pub fn notices(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.notices.0))
     }
@@ -66,15 +91,12 @@ impl Lane {
         app: &Arc<App>,
         work: impl FnOnce(&Job) -> Outcome<T> + Send + 'static,
     ) -> Response {
-        let permit = self.0.clone().acquire_owned().await;
-        let (mut run, notices) = (Run::new(app.live.seed()), Arc::new(Notices::default()));
+        let place_in_lane = Mutex::new(self.0.clone().acquire_owned().await.ok());
+        let (mut run, notices) = (Run::new(app.live.run.seed), Arc::new(Notices::default()));
         run.observer = Some(notices.clone());
         let _cancel = CancelOnDrop(run.clone());
-        let job = Job { app: app.clone(), run, notices };
-        let done = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            work(&job).into_response()
-        });
+        let job = Job { app: app.clone(), run, notices, place_in_lane };
+        let done = tokio::task::spawn_blocking(move || work(&job).into_response());
         done.await
             .unwrap_or_else(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).into_response())
     }

@@ -1,6 +1,5 @@
 //! The thread that applies stored measurements to the served model.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
@@ -9,7 +8,9 @@ use std::time::{Duration, Instant};
 use qoscast::core::{Meter, Observer};
 use qoscast::{Error, Result};
 
-use super::{Live, lock};
+use super::{Live, lock, without_panic};
+use crate::accuracy::{Checked, sample};
+use crate::log;
 use crate::served::Served;
 use crate::store::Store;
 
@@ -22,6 +23,8 @@ const BETWEEN_RETRIES: Duration = Duration::from_secs(2);
 /// saving takes.
 const WORTH_A_SNAPSHOT: Duration = Duration::from_secs(5);
 const UPDATING_PER_SAVING: u32 = 50;
+/// So many rows of an update are compared with what was predicted for them.
+const ROWS_CHECKED: i64 = 128;
 
 pub struct Reader {
     store: Store,
@@ -33,6 +36,16 @@ pub struct Reader {
 impl Reader {
     pub fn new(store: Store, unsaved: Duration) -> Self {
         Self { store, unsaved, time_to_save: Duration::ZERO }
+    }
+
+    fn save_snapshot(&mut self, served: &Served) {
+        let began = Instant::now();
+        if served.applied.rows > served.base.includes.rows
+            && let Err(error) = self.store.save_snapshot(&served.model)
+        {
+            log::warn(format!("a restart will take longer: {error}"));
+        }
+        (self.unsaved, self.time_to_save) = (Duration::ZERO, began.elapsed());
     }
 }
 
@@ -59,32 +72,25 @@ impl Live {
     fn catch_up(&self) -> Result<Option<Arc<Served>>> {
         let mut reader = lock(&self.reader);
         let end = lock(&self.intake).as_mut().map(|intake| intake.store.close_step()).transpose()?;
-        let (served, began) = (self.served(), Instant::now());
+        let (Some(served), began) = (self.served_if_any(), Instant::now()) else { return Ok(None) };
         let Some((reader, end)) = reader.as_mut().zip(end.filter(|&end| end != served.applied)) else {
             return Ok(None);
         };
         let mut run = self.run.clone();
         run.observer = Some(Arc::new(Polite));
+        let rows = sample(&reader.store, served.applied.rows, end.rows, ROWS_CHECKED)?;
+        let checked = Checked::all(&served.model, &rows, &run)?;
+        lock(&self.accuracy).add(checked);
         let next = Arc::new(served.walk(&reader.store, end, &run)?);
-        self.served.store(next.clone());
+        self.served.store(Some(next.clone()));
         reader.unsaved += began.elapsed();
         if reader.unsaved > WORTH_A_SNAPSHOT.max(UPDATING_PER_SAVING * reader.time_to_save) {
-            self.save_snapshot(reader);
+            reader.save_snapshot(&next);
         }
         Ok(Some(served))
     }
 
-    fn save_snapshot(&self, reader: &mut Reader) {
-        let (served, began) = (self.served(), Instant::now());
-        if served.applied.rows > served.includes
-            && let Err(error) = reader.store.save_snapshot(&served.model)
-        {
-            self.notice(format!("a restart will take longer: {error}"));
-        }
-        (reader.unsaved, reader.time_to_save) = (Duration::ZERO, began.elapsed());
-    }
-
-    /// Starts the thread, which runs until [`Self::stop`].
+    /// Starts the thread, which runs until the run is cancelled and it is woken.
     pub fn follow(self: &Arc<Self>) -> std::io::Result<JoinHandle<()>> {
         // Updates get one thread of their own, and leave the shared pool to readers.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(std::io::Error::other)?;
@@ -92,8 +98,10 @@ impl Live {
         let follower = thread::Builder::new().name("updates".into()).spawn(move || {
             while live.run.check().is_ok() {
                 let began = Instant::now();
-                let outcome = catch_unwind(AssertUnwindSafe(|| pool.install(|| live.catch_up())))
-                    .unwrap_or_else(|_| Err(Error::Unsupported("the update panicked".into())));
+                let outcome = without_panic(|| {
+                    live.fit_first_model()?;
+                    pool.install(|| live.catch_up())
+                });
                 let was_stuck = live.stuck.swap(outcome.is_err(), Ordering::Relaxed);
                 match outcome {
                     Ok(None) => thread::park(),
@@ -104,14 +112,16 @@ impl Live {
                     Err(Error::Cancelled) => {}
                     Err(error) => {
                         if !was_stuck {
-                            live.notice(format!("measurements are stored but not applied: {error}"));
+                            log::warn(format!("measurements are stored but not applied: {error}"));
                         }
                         thread::sleep(BETWEEN_RETRIES);
                     }
                 }
             }
-            if let Some(reader) = lock(&live.reader).as_mut().filter(|r| r.unsaved > r.time_to_save) {
-                live.save_snapshot(reader);
+            if let Some(reader) = lock(&live.reader).as_mut().filter(|r| r.unsaved > r.time_to_save)
+                && let Some(served) = live.served_if_any().filter(|_| live.fault().is_none())
+            {
+                reader.save_snapshot(&served);
             }
         })?;
         self.follower.get_or_init(|| follower.thread().clone());

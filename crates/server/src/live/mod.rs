@@ -1,135 +1,112 @@
 //! The model being served. Readers take it without a lock; one thread keeps it up with the store.
 
 mod follow;
+mod swap;
 
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
-use std::time::Instant;
+use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use qoscast::{Result, Run};
+use arc_swap::ArcSwapOption;
+use axum::http::StatusCode;
+use qoscast::{Error, Result, Run};
 
-use crate::Options;
-use crate::intake::{Intake, Newcomers};
+use crate::accuracy::RecentAccuracy;
+use crate::intake::Intake;
+use crate::problem::{Outcome, Problem};
 use crate::served::Served;
-use crate::store::{self, Store};
+use crate::store::Store;
+use crate::{Options, refit};
 use follow::Reader;
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Keeps a thread that has to go on from dying of a panic in `work`.
+pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::Unsupported("it panicked".into())))
+}
+
 /// The locks are taken in the order of their fields.
 pub struct Live {
     pub options: Options,
-    run: Run,
-    served: ArcSwap<Served>,
+    pub run: Run,
+    /// Empty until a server that was given no model has a value to fit.
+    served: ArcSwapOption<Served>,
     /// Held for the whole of a swap. It keeps the claim on the store.
     swapping: Mutex<Option<File>>,
     /// Held while `served` is replaced.
     reader: Mutex<Option<Reader>>,
     /// Held while a batch is checked and written, so that no swap comes between the two.
     pub intake: Mutex<Option<Intake>>,
+    pub accuracy: Mutex<RecentAccuracy>,
+    pub refits: Mutex<refit::Status>,
     stored: AtomicI64,
     follower: OnceLock<Thread>,
     stuck: AtomicBool,
+    store_lost: AtomicBool,
 }
 
 impl Live {
     /// Returns once every stored measurement is applied.
     pub fn open(options: Options, run: &Run) -> Result<Self> {
-        let loaded = Arc::new(Served::load(&options, run)?);
         let live = Self {
             options,
             run: run.clone(),
-            served: ArcSwap::new(loaded.clone()),
+            served: ArcSwapOption::empty(),
             swapping: Mutex::default(),
             reader: Mutex::default(),
             intake: Mutex::default(),
+            accuracy: Mutex::default(),
+            refits: Mutex::default(),
             stored: AtomicI64::new(0),
             follower: OnceLock::new(),
             stuck: AtomicBool::new(false),
+            store_lost: AtomicBool::new(false),
         };
         // An option that stays in a start script must not overrule what was recorded since.
-        live.adopt(&mut lock(&live.swapping), loaded, None, live.options.includes)?;
+        live.adopt(None, live.options.includes)?;
+        live.fit_first_model()?;
         Ok(live)
     }
 
-    /// Swaps in the model file as it now is. On failure the old model stays.
-    pub fn reload(&self, includes: Option<u64>) -> Result<()> {
-        let mut claim = lock(&self.swapping);
-        self.adopt(&mut claim, Arc::new(Served::load(&self.options, &self.run)?), includes, None)
-    }
-
-    /// How many stored measurements the file contains is `stated`, or else as recorded, or else
-    /// `if_new`, or else as the file says.
-    fn adopt(
-        &self,
-        claim: &mut Option<File>,
-        loaded: Arc<Served>,
-        stated: Option<u64>,
-        if_new: Option<u64>,
-    ) -> Result<()> {
-        let what = format!("serving {} from {}", loaded.model.spec().name(), self.options.model.display());
-        let wanted = |path: &&std::path::PathBuf| loaded.model.check_can_update().is_ok() || path.exists();
-        let Some(path) = self.options.store.as_ref().filter(wanted) else {
-            self.served.store(loaded);
-            self.run.notice(format!("{what}, which takes no measurements"));
-            return Ok(());
-        };
-        if claim.is_none() {
-            *claim = Some(store::claim(path)?);
-        }
-        let (mut writer, reader) = (Store::create(path)?, Store::open(path)?);
-        let includes = match (stated, reader.recorded(&loaded.file)?) {
-            (None, Some(recorded)) => recorded,
-            _ => reader.included_in(&loaded.model, stated.or(if_new))?,
-        };
-        if let Err(error) = loaded.keep_conversion(path) {
-            self.run.notice(format!("the model file will be converted again at the next start: {error}"));
-        }
-        let start = loaded.including(includes);
-        let (resumes, began) = (reader.is_latest(&start.file, includes)?, Instant::now());
-        if resumes && lock(&self.intake).is_some() {
-            self.run.notice(format!("{what}, which has not changed"));
-            return Ok(());
-        }
-        let nearly = match resumes {
-            true => start.resumed(&reader, &self.options, &self.run)?,
-            false => start.leap(&reader, reader.end()?, &self.run)?,
-        };
-        // Writers wait only for what came during the long replay.
-        let (mut old_reader, mut intake) = (lock(&self.reader), lock(&self.intake));
-        let served = nearly.leap(&reader, reader.end()?, &self.run)?;
-        // A restart has to work on a full disk, so it writes nothing.
-        if !resumes {
-            writer.record(&served.file, includes, &served.model, &[nearly.applied, served.applied])?;
-        }
-        let stored = served.applied.rows;
-        *intake = Some(Intake { store: writer, newcomers: Newcomers::between(&loaded.model, &served.model) });
-        *old_reader = Some(Reader::new(reader, began.elapsed()));
-        self.stored.store(stored, Ordering::Release);
-        self.served.store(Arc::new(served));
-        self.run.notice(format!(
-            "{what}; of the {stored} measurements in {}, the file contains {includes} and {} were applied",
-            path.display(),
-            stored - includes
-        ));
-        Ok(())
-    }
-
-    pub fn served(&self) -> Arc<Served> {
+    pub fn served_if_any(&self) -> Option<Arc<Served>> {
         self.served.load_full()
     }
 
-    pub fn seed(&self) -> u64 {
-        self.run.seed
+    pub fn served(&self) -> Outcome<Arc<Served>> {
+        self.served_if_any().ok_or_else(|| {
+            let message = "the server has no model yet; send a measurement with a value to /v1/measurements";
+            Problem::new(StatusCode::CONFLICT, message)
+        })
     }
 
-    pub fn notice(&self, message: impl AsRef<str>) {
-        self.run.notice(message);
+    /// Waits until what is served satisfies `condition`, and says whether that came in time.
+    pub async fn wait_until(&self, patience: Duration, condition: impl Fn(&Served) -> bool) -> bool {
+        let met = async {
+            while !self.served_if_any().is_some_and(|served| condition(&served)) {
+                tokio::time::sleep(BETWEEN_LOOKS).await;
+            }
+        };
+        tokio::time::timeout(patience, met).await.is_ok()
+    }
+
+    /// Runs `work` while nothing else is written, and no model is swapped.
+    pub fn with_intake<T>(&self, work: impl FnOnce(&mut Intake) -> Outcome<T>) -> Outcome<T> {
+        let mut intake = lock(&self.intake);
+        let Some(intake) = intake.as_mut() else {
+            self.served()?.model.check_can_update()?;
+            return Err(Problem::new(StatusCode::CONFLICT, "this server changes nothing; drop --read-only"));
+        };
+        // Not even a retry is acknowledged from a store that is gone.
+        intake.write(self, Store::check_intact)?;
+        work(intake)
     }
 
     pub fn stored(&self) -> i64 {
@@ -142,19 +119,31 @@ impl Live {
         self.wake();
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         if let Some(follower) = self.follower.get() {
             follower.unpark();
         }
     }
 
-    /// Whether stored measurements cannot be applied.
-    pub fn is_stuck(&self) -> bool {
-        self.stuck.load(Ordering::Relaxed)
+    pub fn has_lost_store(&self) {
+        self.store_lost.store(true, Ordering::Relaxed);
     }
 
-    pub fn stop(&self) {
-        self.run.cancel();
-        self.wake();
+    /// What keeps the server from learning, if anything does.
+    pub fn fault(&self) -> Option<&'static str> {
+        if self.store_lost.load(Ordering::Relaxed) {
+            Some("the store was deleted, replaced or truncated; restart the server")
+        } else {
+            self.stuck.load(Ordering::Relaxed).then_some("measurements are not being applied; see the log")
+        }
+    }
+
+    /// Sleeps, and says whether the server is to go on.
+    pub fn rest(&self, length: Duration) -> bool {
+        let until = std::time::Instant::now() + length;
+        while self.run.check().is_ok() && std::time::Instant::now() < until {
+            std::thread::park_timeout(until.saturating_duration_since(std::time::Instant::now()));
+        }
+        self.run.check().is_ok()
     }
 }

@@ -6,7 +6,7 @@ use qoscast::core::LogPosition;
 use qoscast::io::{Field, TableWriter, Texts};
 use qoscast::{Entities, Observation, Result};
 
-use super::{Store, foreign};
+use super::{Change, Store};
 use crate::names::heading;
 
 const ROWS_PER_ROUND: i64 = 1 << 16;
@@ -14,12 +14,19 @@ const ROWS_PER_ROUND: i64 = 1 << 16;
 /// Writes every stored measurement, and gives their number. A server may be using the store.
 pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
     let store = Store::open(path)?;
-    let (end, names) = (store.end()?, store.quantity()?.ok_or_else(|| foreign(path))?.names);
+    let (end, names) = (store.end()?, store.quantity()?.unwrap_or_default().names);
     let mut entities = <[Entities; 2]>::default();
     for attribute in store.attributes(0, end.attributes)? {
         let entities = &mut entities[attribute.side as usize];
         let entity = entities.ids.intern(&attribute.id);
         entities.column_mut(&heading(attribute.side, &attribute.name)).set(entity, &attribute.value);
+    }
+    for edit in store.edits(0)? {
+        if let Change::Attribute { name, value } = &edit.change {
+            let entities = &mut entities[edit.side as usize];
+            let entity = entities.ids.intern(&edit.id);
+            entities.column_mut(&heading(edit.side, name)).set(entity, value.as_deref().unwrap_or(""));
+        }
     }
     let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE failed)";
     let failures: bool = store.ask(|db| db.query_row(sql, [], |row| row.get(0)))?;
@@ -34,7 +41,8 @@ pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
     header.push(names.value);
 
     let mut writer = TableWriter::create_from(output, &header, &[path.to_owned()])?;
-    for after in (0..end.rows).step_by(ROWS_PER_ROUND as usize) {
+    let mut count = 0;
+    for after in (store.expired()?..end.rows).step_by(ROWS_PER_ROUND as usize) {
         let (mut columns, mut values) = (vec![Texts::default(); text_columns], Vec::new());
         store.measurements(after, end.rows.min(after + ROWS_PER_ROUND), |number, row| {
             let (ids, failed) = ([&*row.user, &*row.service], row.value == Observation::FAILED);
@@ -51,8 +59,9 @@ pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
             values.push(if failed { f32::NAN } else { row.value });
             Ok(())
         })?;
+        count += values.len() as u64;
         writer.write(&Vec::from_iter(columns.iter().map(Field::Text).chain([Field::Number(&values)])))?;
     }
     writer.finish()?;
-    Ok(end.rows as u64)
+    Ok(count)
 }

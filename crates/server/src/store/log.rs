@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, failed};
 
-/// How much of the log is meant: the numbers of its last measurement and its last attribute.
+/// How much of the log is meant: the numbers of its last measurement and its last attribute or edit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub rows: i64,
@@ -26,6 +26,11 @@ pub struct Measurement<'a> {
 }
 
 impl Measurement<'_> {
+    /// Whether a model file that does not say how much of the log it has holds this measurement.
+    pub fn is_in(&self, file: &Model) -> bool {
+        self.time.kind == TimeKind::Instant && self.copies_in(file) > 0
+    }
+
     /// How many measurements of this pair, time and value the model holds.
     pub fn copies_in(&self, model: &Model) -> usize {
         let (user, service) = (model.find(Side::User, &self.user), model.find(Side::Service, &self.service));
@@ -38,7 +43,7 @@ impl Measurement<'_> {
     }
 }
 
-pub(super) struct Attribute {
+pub struct Attribute {
     /// How many measurements were stored before it.
     pub after: i64,
     pub side: Side,
@@ -97,14 +102,15 @@ impl Store {
         let step_open = self.step_open;
         let (before, after) = self.write(|db| {
             let before = end(db)?;
-            let mut insert = db.prepare_cached(
-                "INSERT OR IGNORE INTO attributes (after, side, id, name, value) VALUES (?, ?, ?, ?, ?)",
-            )?;
+            let mut insert =
+                db.prepare_cached("INSERT OR IGNORE INTO attributes VALUES (?, ?, ?, ?, ?, ?)")?;
+            let mut next = before.attributes + 1;
             for (side, entities) in Side::BOTH.into_iter().zip(attributes) {
                 for (entity, id) in (0..).zip(entities.ids.names()) {
                     for column in &entities.columns {
                         if let Some(value) = column.get(entity) {
-                            insert.execute(params![before.rows, side.noun(), id, column.name, value])?;
+                            let values = params![next, before.rows, side.noun(), id, column.name, value];
+                            next += insert.execute(values)? as i64;
                         }
                     }
                 }
@@ -144,7 +150,8 @@ impl Store {
     }
 
     /// Visits the measurements after number `after`, up to number `last`, each with its number.
-    pub(super) fn measurements(
+    /// Those of retired ids are left out.
+    pub fn measurements(
         &self,
         after: i64,
         last: i64,
@@ -161,18 +168,21 @@ impl Store {
             };
             Ok((row.get(0)?, measurement))
         }
-        let failed = failed(&self.path);
+        let (failed, retired) = (failed(&self.path), self.retired()?);
         let sql = "SELECT * FROM measurements WHERE number > ? AND number <= ? ORDER BY number";
         let mut query = self.connection.prepare_cached(sql).map_err(&failed)?;
         let mut rows = query.query([after, last]).map_err(&failed)?;
         while let Some(row) = rows.next().map_err(&failed)? {
             let (number, measurement) = read(row).map_err(&failed)?;
-            visit(number, measurement)?;
+            let ends = [(Side::User, &measurement.user), (Side::Service, &measurement.service)];
+            if ends.into_iter().all(|(side, id)| retired.until(side, id) < Some(measurement.time.at)) {
+                visit(number, measurement)?;
+            }
         }
         Ok(())
     }
 
-    pub(super) fn attributes(&self, after: i64, last: i64) -> Result<Vec<Attribute>> {
+    pub fn attributes(&self, after: i64, last: i64) -> Result<Vec<Attribute>> {
         self.ask(|db| {
             let mut query = db.prepare_cached(
                 "SELECT after, side = 'user', id, name, value FROM attributes
@@ -180,13 +190,7 @@ impl Store {
             )?;
             let rows = query.query_map([after, last], |row| {
                 let (after, of_user, id, name, value) = row.try_into()?;
-                Ok(Attribute {
-                    after,
-                    side: if of_user { Side::User } else { Side::Service },
-                    id,
-                    name,
-                    value,
-                })
+                Ok(Attribute { after, side: side(of_user), id, name, value })
             });
             rows?.collect()
         })
@@ -195,9 +199,14 @@ impl Store {
 
 pub(super) fn end(db: &Connection) -> rusqlite::Result<Position> {
     let mut query = db.prepare_cached(
-        "SELECT ifnull((SELECT max(number) FROM measurements), 0), ifnull((SELECT max(number) FROM attributes), 0)",
+        "SELECT ifnull((SELECT max(number) FROM measurements), 0),
+                max(ifnull((SELECT max(number) FROM attributes), 0), ifnull((SELECT max(number) FROM edits), 0))",
     )?;
     query.query_row([], position)
+}
+
+pub(super) fn side(of_user: bool) -> Side {
+    if of_user { Side::User } else { Side::Service }
 }
 
 pub(super) fn position(row: &rusqlite::Row) -> rusqlite::Result<Position> {

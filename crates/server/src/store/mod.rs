@@ -1,8 +1,12 @@
-//! The store: an append-only SQLite log of acknowledged measurements and attributes.
+//! The store: an SQLite log of acknowledged measurements and attributes.
 
+mod edits;
+mod expiry;
 mod export;
+mod intact;
 mod log;
 mod models;
+mod own_model;
 mod position;
 mod replay;
 mod snapshot;
@@ -15,9 +19,11 @@ use qoscast::core::open_private;
 use qoscast::{Error, Result};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+pub use edits::{Change, Edit, Retired};
 pub use export::export;
-use log::{Attribute, add_step, end, position};
-pub use log::{Measurement, Position};
+use intact::Files;
+pub use log::{Attribute, Measurement, Position};
+use log::{add_step, end, position, side};
 pub use snapshot::{converted, save_converted};
 
 const FORMAT_VERSION: i32 = 2;
@@ -32,6 +38,8 @@ pub struct Store {
     path: PathBuf,
     /// Whether the next batch may join the last step.
     step_open: bool,
+    /// As this connection last saw them; `None` once they are lost.
+    files: Option<Files>,
 }
 
 /// Keeps other servers off a store until it is dropped or the process dies.
@@ -82,7 +90,7 @@ impl Store {
             return Err(foreign(path));
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(absolute, flags).map_err(failed(path))?;
+        let connection = Connection::open_with_flags(&absolute, flags).map_err(failed(path))?;
         connection.busy_timeout(Duration::from_secs(10)).map_err(failed(path))?;
         let marks = connection.query_row(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
@@ -107,7 +115,8 @@ impl Store {
         };
         let durable = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8000000";
         connection.execute_batch(durable).map_err(failed(path))?;
-        Ok((Self { connection, path: path.to_owned(), step_open: false }, version))
+        let files = Some(Files::of(absolute));
+        Ok((Self { connection, path: path.to_owned(), step_open: false, files }, version))
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -134,17 +143,23 @@ impl Store {
         Ok(store)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn ask<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         query(&self.connection).map_err(failed(&self.path))
     }
 
     /// All of `change` is on disk when this succeeds, and none of it when it fails.
     fn write<T>(&mut self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.check_intact()?;
         let begun = self.connection.transaction_with_behavior(TransactionBehavior::Immediate);
         let done = begun.and_then(|transaction| {
             let result = change(&transaction)?;
             transaction.commit().map(|()| result)
         });
+        self.check_intact()?;
         done.map_err(failed(&self.path))
     }
 }

@@ -7,9 +7,16 @@ use rusqlite::{OptionalExtension, params};
 use super::{Position, Store, add_step, end};
 
 /// What the stored values are, as the latest model had it.
-pub(super) struct Quantity {
+pub struct Quantity {
     pub names: ColumnNames,
     pub unit: Option<String>,
+}
+
+/// For a store that no model has been served from.
+impl Default for Quantity {
+    fn default() -> Self {
+        Self { names: ColumnNames { time: Some("time".into()), ..ColumnNames::default() }, unit: None }
+    }
 }
 
 impl Store {
@@ -46,9 +53,17 @@ impl Store {
         })
     }
 
-    pub(super) fn quantity(&self) -> Result<Option<Quantity>> {
-        let sql = "SELECT user_column, service_column, time_column, name, unit FROM models, metrics
-                   WHERE metrics.number = 1 ORDER BY models.number DESC LIMIT 1";
+    /// Says what the values are, before any model does.
+    pub fn name_values(&mut self, name: &str, unit: Option<&str>) -> Result<()> {
+        self.write(|db| {
+            db.execute("INSERT OR IGNORE INTO metrics VALUES (1, ?, ?)", params![name, unit]).map(drop)
+        })
+    }
+
+    pub fn quantity(&self) -> Result<Option<Quantity>> {
+        let sql = "SELECT ifnull(user_column, 'user'), ifnull(service_column, 'service'),
+                          iif(digest IS NULL, 'time', time_column), name, unit
+                   FROM metrics LEFT JOIN models WHERE metrics.number = 1 ORDER BY models.number DESC LIMIT 1";
         let found = self.ask(|db| db.query_row(sql, [], |row| row.try_into()).optional())?;
         Ok(found.map(|(user, service, time, value, unit)| Quantity {
             names: ColumnNames { user, service, time, value },

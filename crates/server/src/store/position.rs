@@ -13,6 +13,11 @@ impl Store {
         self.ask(|db| db.prepare_cached("SELECT identity FROM store")?.query_row([], |row| row.get(0)))
     }
 
+    /// A position as a model file records it.
+    pub fn log_position(&self, position: Position) -> Result<LogPosition> {
+        Ok(LogPosition { store: self.identity()?, rows: position.rows as u64 })
+    }
+
     /// The position that the model's file records, or that of the file of format 1 that it comes from.
     pub fn position_of(&self, model: &Model) -> Result<Option<u64>> {
         let mut rows = LogPosition::of(&self.identity()?, model.positions());
@@ -49,12 +54,14 @@ impl Store {
         {
             return Ok(Some(format!("it holds {ours:?}, not {theirs:?}")));
         }
-        self.measurements(0, rows.min(ROWS_COMPARED), |_, row| {
+        let mut compared = 0;
+        self.measurements(rows - ROWS_COMPARED, rows, |_, row| {
+            compared += 1;
             let ends = [model.find(Side::User, &row.user), model.find(Side::Service, &row.service)];
             strangers += i64::from(ends == [Query::UNKNOWN; 2]);
             Ok(())
         })?;
-        Ok((2 * strangers > rows.min(ROWS_COMPARED)).then(|| "the model knows few of its ids".into()))
+        Ok((2 * strangers > compared).then(|| "the model knows few of its ids".into()))
     }
 
     /// How many stored measurements `model` contains: `stated`, or else as its file records.

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use qoscast::core::{LogPosition, TimeKind, Timeline};
+use qoscast::core::{TimeKind, Timeline};
 use qoscast::{Dataset, Entities, Model, Observation, Result, Run, Side};
 
 use super::{Attribute, Measurement, Position, Store, position};
@@ -32,7 +32,11 @@ impl Pending<'_> {
         }
         let entities = &mut self.entities[side];
         let entity = entities.ids.intern(&attribute.id);
-        let column = entities.column_mut(names::in_model(&self.model, attribute.side, &attribute.name));
+        let column = entities.column_mut(names::among(
+            self.model.entities(attribute.side),
+            attribute.side,
+            &attribute.name,
+        ));
         if column.code(entity).is_none() {
             column.set(entity, &attribute.value);
         }
@@ -45,7 +49,7 @@ impl Pending<'_> {
     }
 
     fn measure(&mut self, row: &Measurement) -> Result<()> {
-        if self.file.is_some_and(|file| row.time.kind == TimeKind::Instant && row.copies_in(file) > 0) {
+        if self.file.is_some_and(|file| row.is_in(file)) {
             return Ok(());
         }
         let [user, service] = [(Side::User, &row.user), (Side::Service, &row.service)].map(|(side, id)| {
@@ -112,6 +116,6 @@ impl Store {
         })?;
         attributes.try_for_each(|attribute| pending.describe(&attribute))?;
         pending.apply()?;
-        Ok(pending.model.at_position(LogPosition { store: self.identity()?, rows: end.rows as u64 }))
+        Ok(pending.model.at_position(self.log_position(end)?))
     }
 }

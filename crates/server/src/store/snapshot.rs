@@ -7,8 +7,12 @@ use qoscast::{Error, Model, Result};
 
 use super::{Position, Store};
 
-fn beside(store: &Path, extension: &str) -> Result<PathBuf> {
+pub(super) fn beside(store: &Path, extension: &str) -> Result<PathBuf> {
     Ok(store.canonicalize().map_err(Error::io("read", store))?.with_added_extension(extension))
+}
+
+pub(super) fn remove_if_there(path: &Path) -> Result<()> {
+    if path.exists() { std::fs::remove_file(path).map_err(Error::io("remove", path)) } else { Ok(()) }
 }
 
 /// A copy that this version wrote. An older one is not worth converting.
@@ -37,8 +41,7 @@ impl Store {
     }
 
     pub(super) fn discard_snapshot(&self) -> Result<()> {
-        let path = self.snapshot_path()?;
-        if path.exists() { std::fs::remove_file(&path).map_err(Error::io("remove", &path)) } else { Ok(()) }
+        remove_if_there(&self.snapshot_path()?)
     }
 
     /// The snapshot and its place in the log, if it comes from `file`, which is the latest model.

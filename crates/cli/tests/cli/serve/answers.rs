@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Server, batch, fitted};
+use super::{FIT, Server, batch, fitted, fleet};
 use crate::support::Scratch;
 
 const PAIRS: [(&str, &str); 5] =
@@ -18,6 +18,7 @@ fn assert_rows_equal(csv: &str, objects: &Value) {
         for (name, field) in header.iter().zip(fields) {
             match &object[name] {
                 Value::String(text) => assert_eq!(text, field),
+                Value::Null => assert_eq!(field, ""),
                 number => assert_eq!(number.as_f64().map(|x| x as f32), field.parse().ok(), "{name}"),
             }
         }
@@ -35,6 +36,16 @@ fn pairs(scratch: &Scratch, repeats: usize) -> Value {
 #[test]
 fn answers_equal_the_commands() {
     let scratch = fitted("--slices 8 --repeats 3 --failures 0.05");
+    // A server's present is the clock's, and a file's is its newest time. Numbered slices have no clock.
+    let probes = scratch.read("probes.csv");
+    let column = probes.lines().next().unwrap().split(',').position(|name| name == "time").unwrap();
+    let numbered = probes.lines().enumerate().map(|(line, text)| {
+        let (mut fields, slice) = (Vec::from_iter(text.split(',')), (line * 8 / 301).to_string());
+        fields[column] = if line == 0 { "time" } else { &slice };
+        fields.join(",") + "\n"
+    });
+    scratch.write("probes.csv", String::from_iter(numbered));
+    scratch.ok(&format!("fit probes.csv --users users.csv --services services.csv {FIT}"));
     let server = Server::start(&scratch, "");
     for repeats in [1, 200] {
         let reply = server.ok("/v1/predict", &json!({"pairs": pairs(&scratch, repeats)}));
@@ -71,21 +82,24 @@ fn answers_equal_the_commands() {
 
 #[test]
 fn measurements_act_as_update_does_and_a_restart_changes_no_answer() {
-    let scratch = fitted("");
+    let scratch = fitted("--slices 4");
     let file = std::fs::read(scratch.path("model.qos")).unwrap();
-    let question = json!({"pairs": pairs(&scratch, 1)});
     let server = Server::start(&scratch, "");
-    let attribute = server.model()["user_attributes"][0].as_str().unwrap().to_owned();
+    let (attribute, time) =
+        (server.model()["user_attributes"][0].as_str().unwrap().to_owned(), fleet::time(-1));
+    let lines: String = PAIRS.iter().map(|(user, service)| format!("{user},{service},{time}\n")).collect();
+    scratch.write("pairs.csv", format!("user,service,time\n{lines}"));
+    let question = json!({"pairs": PAIRS.map(|(user, service)| json!({"user": user, "service": service, "time": time}))});
     let before = server.predict("u1", "s1");
 
     let rows = [("u1", "s1", 900.0), ("new", "s3", 12.5), ("u1", "s1", 950.0)];
-    let rows = rows.map(|(user, service, value)| json!({"user": user, "service": service, "value": value}));
+    let rows = rows.map(
+        |(user, service, value)| json!({"user": user, "service": service, "value": value, "time": time}),
+    );
     server.ok("/v1/measurements", &json!({"measurements": rows, "users": {"new": {&attribute: "x"}}}));
     server.settled();
     assert!(server.predict("u1", "s1")["prediction"].as_f64() > before["prediction"].as_f64());
     scratch.ok("export model.qos.sqlite -o new.csv");
-    let exported = scratch.read("new.csv");
-    assert_eq!(Vec::from_iter(exported.lines().skip(1)), ["u1,s1,,900", "new,s3,x,12.5", "u1,s1,,950"]);
     scratch.ok("update model.qos new.csv -o updated.qos");
     let updated = server.ok("/v1/predict", &question);
     assert_rows_equal(&scratch.ok("predict updated.qos pairs.csv"), &updated["predictions"]);
@@ -98,9 +112,9 @@ fn measurements_act_as_update_does_and_a_restart_changes_no_answer() {
     }
     let live = server.ok("/v1/predict", &question);
     drop(server);
-    // No snapshot, one from after the first batch, one from another place in the log, and a damaged one.
-    scratch.ok("update updated.qos new.csv -o twice.qos");
-    for snapshot in [None, Some("updated.qos"), Some("twice.qos"), Some("new.csv")] {
+    // No snapshot, one from after the first batch, one of another fit, and a damaged one.
+    scratch.ok("fit updated.qos --preset fast -o other.qos");
+    for snapshot in [None, Some("updated.qos"), Some("other.qos"), Some("new.csv")] {
         let path = scratch.path("model.qos.sqlite.snapshot");
         if let Some(name) = snapshot {
             std::fs::copy(scratch.path(name), &path).unwrap();

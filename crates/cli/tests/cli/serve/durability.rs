@@ -1,6 +1,7 @@
 //! Nothing that was acknowledged is lost, or counted twice.
 
 use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -51,7 +52,7 @@ fn a_full_disk_acknowledges_nothing_and_keeps_answering() {
     const SIZE: u64 = 2000;
     let scratch = fitted("");
     let limited = || {
-        let script = "ulimit -f 600 && exec \"$0\" serve model.qos --listen 127.0.0.1:0";
+        let script = "ulimit -f 800 && exec \"$0\" serve model.qos --no-refit --listen 127.0.0.1:0";
         let arguments = ["-c", script, env!("CARGO_BIN_EXE_qoscast")];
         Server::spawn(Command::new("sh").args(arguments).current_dir(scratch.path("")))
     };
@@ -112,6 +113,35 @@ fn a_store_has_one_server_and_a_known_format() {
     let mut store = std::fs::read(scratch.path("model.qos.sqlite")).unwrap();
     store[63] += 1;
     scratch.write("model.qos.sqlite", store);
-    scratch.fails(serve, 1, &["format version 2", "upgrade"]);
-    scratch.fails("export model.qos.sqlite", 1, &["format version 2", "upgrade"]);
+    scratch.fails(serve, 1, &["format version 3", "upgrade"]);
+    scratch.fails("export model.qos.sqlite", 1, &["format version 3", "upgrade"]);
+}
+
+#[test]
+fn a_store_that_is_deleted_or_truncated_acknowledges_nothing_more() {
+    let scratch = fitted("");
+    let delete = |path| std::fs::remove_file(path).unwrap();
+    let truncate = |path| drop(std::fs::File::create(path).unwrap());
+    let replace = |path: PathBuf| {
+        std::fs::copy(&path, path.with_extension("copy")).unwrap();
+        std::fs::rename(path.with_extension("copy"), path).unwrap();
+    };
+    type Harm = fn(PathBuf);
+    let harms: [(&str, Harm); 5] =
+        [("", delete), ("", truncate), ("", replace), ("-wal", delete), ("-wal", truncate)];
+    for (number, (suffix, harm)) in harms.into_iter().enumerate() {
+        let server = Server::start(&scratch, &format!("--store store{number}"));
+        assert_eq!(server.add("first", &batch(0, 3)).unwrap().0, 200);
+        server.settled();
+        harm(scratch.path(&format!("store{number}{suffix}")));
+        for (key, batch) in [("second", batch(1, 3)), ("first", batch(0, 3))] {
+            let (status, reply) = server.add(key, &batch).unwrap();
+            assert!(
+                status == 507 && reply["error"].as_str().unwrap().contains("restart"),
+                "{number}: {reply}"
+            );
+        }
+        assert_eq!(server.send("/healthz", &[], None).unwrap().0, 503);
+        assert_eq!(server.predict("u1", "s1")["basis"], "measured");
+    }
 }

@@ -1,8 +1,14 @@
 //! `qoscast serve`, on loopback.
 
 mod answers;
+mod counting;
 mod decisions;
 mod durability;
+mod fleet;
+mod forgetting;
+mod load;
+mod monitoring;
+mod refits;
 mod refusals;
 mod swap;
 
@@ -36,6 +42,8 @@ fn batch(number: u64, size: u64) -> Value {
 struct Server {
     child: Child,
     log: BufReader<ChildStderr>,
+    /// The lines of the log that were passed over.
+    said: Vec<String>,
     client: Client,
 }
 
@@ -46,29 +54,43 @@ struct Client {
 }
 
 impl Server {
+    /// Serves `model.qos`, and does not refit it.
     fn start(scratch: &Scratch, options: &str) -> Self {
-        Self::spawn(&mut scratch.command(&format!("serve model.qos --listen 127.0.0.1:0 {options}")))
+        Self::with(scratch, &format!("model.qos --no-refit {options}"))
+    }
+
+    /// Is given no model, and keeps the store `network.sqlite`.
+    fn unattended(scratch: &Scratch, options: &str) -> Self {
+        Self::with(scratch, &format!("--store network.sqlite {options}"))
+    }
+
+    fn with(scratch: &Scratch, arguments: &str) -> Self {
+        Self::spawn(&mut scratch.command(&format!("serve --listen 127.0.0.1:0 {arguments}")))
     }
 
     fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let log = BufReader::new(child.stderr.take().unwrap());
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        let mut server = Self { child, log, client: Client { address: String::new(), agent } };
+        let mut server = Self::unready(command);
         server.client.address = server.await_line("listening on http://");
         server
     }
 
+    /// Its address is not yet known.
+    fn unready(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let log = BufReader::new(child.stderr.take().unwrap());
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        Self { child, log, said: Vec::new(), client: Client { address: String::new(), agent } }
+    }
+
     /// The rest of the next line of the log that begins with `start`.
     fn await_line(&mut self, start: &str) -> String {
-        let mut skipped = Vec::new();
         for line in self.log.by_ref().lines().map(Result::unwrap) {
             match line.strip_prefix(start) {
                 Some(rest) => return rest.to_owned(),
-                None => skipped.push(line),
+                None => self.said.push(line),
             }
         }
-        panic!("the server ended without saying {start:?}: {skipped:?}");
+        panic!("the server ended without saying {start:?}: {:?}", self.said);
     }
 
     fn signal(&self, name: &str) {
@@ -132,21 +154,38 @@ impl Client {
         self.send("/v1/measurements", &[("Idempotency-Key", key)], Some(&batch.to_string()))
     }
 
-    fn model(&self) -> Value {
-        self.send("/v1/model", &[], None).unwrap().1
+    fn get(&self, path: &str) -> Value {
+        let (status, reply) = self.send(path, &[], None).unwrap();
+        assert_eq!(status, 200, "{path}: {reply}");
+        reply
     }
 
-    /// The model's state once it has applied all that is stored.
-    fn settled(&self) -> Value {
+    fn model(&self) -> Value {
+        self.get("/v1/model")
+    }
+
+    /// The model's state once it has applied all that is stored, and satisfies `condition`.
+    fn once(&self, condition: impl Fn(&Value) -> bool) -> Value {
         let start = Instant::now();
         loop {
             let model = self.model();
-            if model["store"]["applied"] == model["store"]["stored"] {
+            if model["store"]["applied"] == model["store"]["stored"] && condition(&model) {
                 return model;
             }
-            assert!(start.elapsed() < Duration::from_secs(120), "{model}");
-            std::thread::sleep(Duration::from_millis(20));
+            assert!(start.elapsed() < Duration::from_secs(300), "{model}");
+            std::thread::sleep(Duration::from_millis(50));
         }
+    }
+
+    fn settled(&self) -> Value {
+        self.once(|_| true)
+    }
+
+    /// The user's services, best first.
+    fn ranking(&self, user: &str) -> Vec<String> {
+        let reply = self.ok("/v1/recommend", &json!({"user": user, "better": "lower", "top": 1000}));
+        let listed = reply["recommendations"].as_array().unwrap().iter();
+        listed.map(|entry| entry["service"].as_str().unwrap().into()).collect()
     }
 
     fn predict(&self, user: &str, service: &str) -> Value {

@@ -143,3 +143,33 @@ fn a_token_guards_all_data() {
         assert_eq!(["/", "/healthz"].map(|path| status(path, "")), [200, 200]);
     }
 }
+
+#[test]
+fn a_read_only_token_changes_nothing() {
+    const READ_TOKEN: &str = "a-token-that-only-reads";
+    let scratch = Scratch::new();
+    scratch.write("read", READ_TOKEN);
+    scratch.fails("serve --store s --listen 0 --read-token-file read", 2, &["another token"]);
+    scratch.fails(
+        "serve --store s --listen 0 --read-token-file read --token-file read",
+        2,
+        &["another token"],
+    );
+    let variables =
+        [("TOKEN", TOKEN), ("READ_TOKEN", READ_TOKEN), ("STORE", "s"), ("LISTEN", "0"), ("READ_ONLY", "no")];
+    let server = Server::spawn(
+        scratch.command("serve").envs(variables.map(|(name, value)| (format!("QOSCAST_{name}"), value))),
+    );
+    let status = |path, token, body| {
+        server.send(path, &[("Authorization", &format!("Bearer {token}"))], body).unwrap().0
+    };
+    let batch = batch(0, 1).to_string();
+    for path in ["/v1/measurements", "/v1/retire", "/v1/attributes", "/v1/model/reload"] {
+        assert_eq!(status(path, READ_TOKEN, Some(batch.as_str())), 403, "{path}");
+    }
+    assert_eq!(status("/v1/measurements", TOKEN, Some(batch.as_str())), 200);
+    assert_eq!(
+        ["/v1/model", "/v1/incidents", "/metrics"].map(|path| status(path, READ_TOKEN, None)),
+        [200; 3]
+    );
+}

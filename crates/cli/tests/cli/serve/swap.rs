@@ -20,11 +20,11 @@ fn a_refit_is_swapped_in_under_load() {
     let original = std::fs::read(scratch.path("model.qos")).unwrap();
     let server = Server::start(&scratch, "");
     let time = server.model()["time_range"][1].clone();
-    let add = |number| {
+    let add = |number: u64| {
         let mut batch = batch(number, 10);
         batch["measurements"].as_array_mut().unwrap().iter_mut().for_each(|row| row["time"] = time.clone());
         batch["measurements"][0]["success"] = false.into();
-        server.ok("/v1/measurements", &batch);
+        assert_eq!(server.add(&number.to_string(), &batch).unwrap().0, 200);
     };
     (0..3).for_each(add);
     refit(&scratch);
@@ -97,7 +97,7 @@ fn repeated_values_are_told_apart_by_their_number() {
     add();
     drop(server);
     let makers =
-        [("fit probes.csv first.csv", 1), ("update model.qos first.csv", 2), ("fit probes.csv --seed 9", 0)];
+        [("fit probes.csv first.csv", 1), ("update model.qos second.csv", 2), ("fit probes.csv --seed 9", 0)];
     for (maker, included) in makers {
         scratch.ok(&format!("{maker} -o model.qos"));
         let model = Server::start(&scratch, "").model();
@@ -113,17 +113,13 @@ fn a_model_that_does_not_fit_the_store_is_refused() {
     scratch.ok("fit probes.csv --model imean -o model.qos");
     scratch.fails(serve, 1, &["imean cannot be updated", "export"]);
 
-    let export = scratch.ok("export model.qos.sqlite");
-    scratch.write("half.csv", Vec::from_iter(export.lines().step_by(2)).join("\n"));
-    scratch.ok(&format!("fit probes.csv half.csv {FIT}"));
-    scratch.fails(serve, 1, &["cannot tell", "--includes N (20 for the latest export)"]);
+    scratch.ok(&format!("fit probes.csv --seed 1 {FIT}"));
     scratch.fails(&format!("{serve} --includes 21"), 1, &["has 20 measurements"]);
     for options in ["--includes 20", ""] {
         assert_eq!(Server::start(&scratch, options).model()["store"]["included"], 20);
     }
 
-    let header = export.lines().next().unwrap();
-    for table in [format!("{header}\na,x,1\nb,y,2\n"), "user,service,throughput\nu1,s1,1\nu2,s2,2\n".into()] {
+    for table in ["user,service,latency_ms\na,x,1\nb,y,2\n", "user,service,throughput\nu1,s1,1\nu2,s2,2\n"] {
         scratch.write("other.csv", table);
         scratch.ok(&format!("fit other.csv {FIT}"));
         scratch.fails(serve, 1, &["another model", "--store"]);

@@ -1,0 +1,121 @@
+//! Fitting a model's successor without making its running incidents the usual state.
+
+use foldhash::HashMap;
+use qoscast_core::{Dataset, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline};
+use qoscast_live::{Direction, Incident, Party};
+
+use super::{Model, measured};
+use crate::ModelSpec;
+
+/// With fewer probes from before it began, an incident is only a first impression that was wrong.
+const PROBES_BEFORE: usize = 3;
+/// A change that has lasted so long is the usual state: in milliseconds, and in numbered slices.
+const LONGEST_INCIDENT: (i64, i64) = (24 * 3_600_000, 1000);
+/// As a logarithm. Whether a smaller shift stands out depends on how the noise was estimated.
+const CLEAR_SHIFT: f32 = 0.2;
+
+/// A running incident, with the pairs that were measured in it.
+struct Running {
+    incident: Incident,
+    pairs: Vec<[u32; 2]>,
+}
+
+impl Model {
+    /// The measurements that the model holds, with their ids and attributes.
+    pub fn dataset(&self) -> Dataset {
+        super::file::dataset(&self.manifest, &self.entities, &self.history)
+    }
+
+    /// The times of the oldest measurement and the newest, strays aside.
+    pub fn time_span(&self) -> Option<[i64; 2]> {
+        self.time_kind().map(|_| [self.live.clock().first(), self.live.clock().newest()])
+    }
+
+    fn members(&self, side: Side, party: Party) -> Vec<u32> {
+        let all = 0..self.entities(side).len() as u32;
+        match party {
+            Party::All => all.collect(),
+            Party::Id(entity) => vec![entity],
+            Party::Group { table, key } => {
+                let table = &self.features[side as usize].tables[table as usize];
+                all.filter(|&entity| table.key(entity) == Some(key)).collect()
+            }
+        }
+    }
+
+    fn running_incidents(&self) -> impl Iterator<Item = Running> {
+        let incidents = self.live.incidents(self.live.clock().newest());
+        incidents.into_iter().filter(|incident| incident.until.is_none()).map(|incident| {
+            let [users, services] =
+                Side::BOTH.map(|side| self.members(side, incident.scope.0[side as usize]));
+            let all = users.iter().flat_map(|&user| services.iter().map(move |&service| [user, service]));
+            let is_affected = |&[user, service]: &[u32; 2]| {
+                self.history.of_pair(user, service).last().is_some_and(|last| last.time >= incident.since)
+            };
+            Running { pairs: all.filter(is_affected).collect(), incident }
+        })
+    }
+
+    /// The running incidents that a successor has to keep.
+    fn incidents_to_keep(&self) -> impl Iterator<Item = Running> {
+        let longest = match self.time_kind() {
+            Some(TimeKind::Instant) => LONGEST_INCIDENT.0,
+            _ => LONGEST_INCIDENT.1,
+        };
+        self.running_incidents().filter(move |Running { incident, pairs }| {
+            let before = |&[user, service]: &[u32; 2]| match self.history.of_pair(user, service) {
+                full if full.len() >= self.history.window() => PROBES_BEFORE,
+                samples => samples.partition_point(|sample| sample.time < incident.since),
+            };
+            self.live.clock().newest() - incident.since < longest
+                && pairs.iter().map(before).sum::<usize>() >= PROBES_BEFORE
+        })
+    }
+
+    /// A model of `data`, which stands for `measurements` in all. What was measured in one of this
+    /// model's running incidents is left out of the fit and given as an update, so it stays unusual.
+    pub fn refit(&self, mut data: Dataset, measurements: u64, spec: &ModelSpec, run: &Run) -> Result<Self> {
+        let mut began = HashMap::<[u32; 2], i64>::default();
+        for Running { incident, pairs } in self.incidents_to_keep() {
+            for pair in pairs {
+                let since = began.entry(pair).or_insert(incident.since);
+                *since = incident.since.min(*since);
+            }
+        }
+        let renumber = self.renumbering(&data)?;
+        let in_incident = |row: &mut Observation| {
+            let own = renumber(row);
+            began.get(&[own.user, own.service]).is_some_and(|&since| row.time >= since)
+        };
+        let unusual = Vec::from_iter(data.rows.extract_if(.., in_incident));
+        if let Some(timeline) = data.timeline {
+            data.timeline = Some(Timeline::of(&TimeRuns::new(timeline.kind, &data.rows), &data.rows, None)?);
+        }
+        let mut next = Self::fit(&data, spec, run)?;
+        if let Some(kind) = self.time_kind().filter(|_| !unusual.is_empty()) {
+            let timeline = Some(Timeline { kind, ..Timeline::numbered(1) });
+            next = next.extend(&Dataset { timeline, ..data.with_rows(unusual) }, run)?.0;
+        }
+        next.manifest.fitted_entities =
+            Side::BOTH.map(|side| measured(&next.history, side, next.entities(side)));
+        (next.manifest.fitted_rows, next.manifest.updated_rows) = (measurements, 0);
+        Ok(next)
+    }
+
+    /// Whether a running incident is none to `successor`, which has had the same measurements.
+    pub fn has_incident_that_ends_in(&self, successor: &Self) -> bool {
+        let mut off = std::collections::BTreeSet::new();
+        for Running { incident, pairs } in successor.running_incidents() {
+            let own = |side: Side, entity| self.find(side, successor.entities(side).ids.name(entity));
+            let own = |[user, service]: [u32; 2]| [own(Side::User, user), own(Side::Service, service)];
+            off.extend(pairs.into_iter().map(|pair| (own(pair), incident.direction)));
+        }
+        self.incidents_to_keep().any(|Running { incident, pairs }| {
+            let is_clear = incident.direction == Direction::Failing
+                || incident.factors.last().is_some_and(|(_, factor)| factor.ln().abs() >= CLEAR_SHIFT);
+            // The successor may put it down to another scope.
+            let still_off = pairs.iter().filter(|&&pair| off.contains(&(pair, incident.direction))).count();
+            is_clear && 2 * still_off < pairs.len().min(incident.witnesses as usize)
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! The server's log, which goes through `tracing`.
+
+use qoscast::core::{Meter, Observer, printable};
+
+pub fn info(message: impl AsRef<str>) {
+    tracing::info!("{}", printable(message.as_ref()));
+}
+
+pub fn warn(message: impl AsRef<str>) {
+    tracing::warn!("{}", printable(message.as_ref()));
+}
+
+/// Progress that nobody is shown.
+pub struct Unwatched;
+
+impl Meter for Unwatched {
+    fn advance(&self, _: u64) {}
+}
+
+/// Logs the library's notices.
+pub struct Notices;
+
+impl Observer for Notices {
+    fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
+        Box::new(Unwatched)
+    }
+
+    fn notice(&self, message: &str) {
+        info(message);
+    }
+}
