@@ -26,8 +26,8 @@ const RATE_PRIOR: f32 = 20.0;
 
 /// Shifts are common once so many probes, and this share of all, continue a run of off ones.
 const COMMON_SHIFTS: (f64, f64) = (300.0, 0.002);
-/// No shift under 2% is a change, however steady the pair.
-const LEAST_NOISE: f32 = 0.02 / OFF;
+/// No shift under 1.2% is a change, however steady the pair.
+const LEAST_NOISE: f32 = 0.012 / OFF;
 
 /// The logarithm in which values are compared. The offset gives zero one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::log::Probe;
 /// The shares of a scope's probes that a cause may put off. The last is only for failures, since
 /// a few slow probes are no change of level.
 pub(super) const SHARES: [f32; 3] = [0.95, 0.5, 0.15];
+const LEAST_WEIGHT: f32 = 0.2;
 
 pub(super) struct Evidence {
     pub time: i64,
@@ -23,11 +24,19 @@ pub(super) struct Evidence {
     pub off: [f32; 3],
     /// Per direction and share, the log-likelihood ratio for a cause.
     pub gains: [[f32; SHARES.len()]; 3],
+    /// Per direction, how many of the pair's probes just before it were off.
+    pub run: [u8; 3],
 }
 
 /// The log-likelihood ratio of a shift by [`OFF`] deviations, for a probe `deviations` away.
 pub(super) fn shift_evidence(deviations: f32) -> f32 {
     OFF * deviations - 0.5 * OFF * OFF
+}
+
+/// The share of its evidence that counts for a shift of this size. Real probes are not independent:
+/// queues put a few in a row slightly off, so a small shift has to last longer.
+pub(super) fn weight_of_shift(shift: f32) -> f32 {
+    (LEAST_WEIGHT + shift.abs() / 2_f32.ln()).min(1.0)
 }
 
 impl Evidence {
@@ -44,14 +53,26 @@ impl Evidence {
         });
         let gains = Direction::ALL.map(|direction| {
             let (off, rate) = (off[direction as usize], baseline.rates[direction as usize]);
+            let weight = if direction == Direction::Failing { 1.0 } else { weight_of_shift(residual) };
+            let weighed = |gain: f32| gain.min(weight * gain);
             let likelihood = |share: f32| share * off + (1.0 - share) * (1.0 - off);
             SHARES.map(|share| match share < 0.5 && direction != Direction::Failing {
                 true => -1.0,
-                false => (likelihood(share) / likelihood(rate.min(share))).ln(),
+                false => weighed((likelihood(share) / likelihood(rate.min(share))).ln()),
             })
         });
         let (ends, level, noise) = ([row.user, row.service], baseline.level, baseline.noise);
-        Self { time: row.time, ends, residual, level, noise, inferred: own.is_none(), off, gains }
+        Self {
+            time: row.time,
+            ends,
+            residual,
+            level,
+            noise,
+            inferred: own.is_none(),
+            off,
+            gains,
+            run: [0; 3],
+        }
     }
 
     pub fn is_off(&self, direction: Direction) -> bool {

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use foldhash::HashMap;
 use qoscast_core::{Side, World};
 use rayon::prelude::*;
 
@@ -14,7 +15,7 @@ use super::{Cause, Direction};
 use crate::Clock;
 use crate::baseline::Baselines;
 use crate::log::{Found, Probe};
-use crate::scope::{self, Scope, Support};
+use crate::scope::{self, Party, Scope, Support};
 
 const FEWEST_OFF: u32 = 3;
 /// A group is blamed only if most of its members are off, or so many.
@@ -53,10 +54,11 @@ pub(crate) fn search(
 ) -> Found {
     let probes = blocks[0].par_iter().chain(blocks[1]);
     let probes = probes.filter(|probe| (clock.first()..=clock.newest()).contains(&{ probe.row.time }));
-    let probes: Vec<Evidence> = probes.map(|probe| Evidence::of(probe, world, baselines)).collect();
+    let mut probes: Vec<Evidence> = probes.map(|probe| Evidence::of(probe, world, baselines)).collect();
     let Some(start) = probes.first().map(|probe| probe.time) else {
         return Found { closed: Vec::new(), open: earlier.to_vec() };
     };
+    count_runs(&mut probes, earlier.iter().filter(|cause| cause.since < start && cause.spans(start)));
     let mut search = Search { world, explained: vec![[false; 3]; probes.len()], probes };
 
     // What began within these probes is found again, with hindsight.
@@ -86,6 +88,21 @@ pub(crate) fn search(
     found
 }
 
+/// Fills in each probe's `run`. Pairs that have a `running` cause of their own are in one already.
+fn count_runs<'a>(probes: &mut [Evidence], running: impl Iterator<Item = &'a Cause>) {
+    let mut runs = HashMap::<[u32; 2], [u8; 3]>::default();
+    for cause in running {
+        if let [Party::Id(user), Party::Id(service)] = cause.scope.0 {
+            runs.entry([user, service]).or_default()[cause.direction as usize] = u8::MAX;
+        }
+    }
+    for probe in probes {
+        let run = runs.entry(probe.ends).or_default();
+        probe.run = *run;
+        *run = Direction::ALL.map(|one| run[one as usize].saturating_add(1) * u8::from(probe.is_off(one)));
+    }
+}
+
 impl Search<'_> {
     fn off_probes(&self) -> Vec<u32> {
         let is_off = |&at: &u32| {
@@ -106,8 +123,12 @@ impl Search<'_> {
 
     fn support(scope: Scope, direction: Direction, probes: &[&Evidence], episode: &Episode) -> Support {
         let explained = probes[episode.places.clone()].iter().zip(&episode.shares);
+        // A pair that was off before the episode is no witness of it.
+        let mut was_off = HashMap::default();
         let gain = |(probe, &share): (&&Evidence, &u8)| {
-            (probe.ends, probe.gains[direction as usize][share as usize])
+            let was_off =
+                *was_off.entry(probe.ends).or_insert(scope.ids() < 2 && probe.run[direction as usize] >= 2);
+            (probe.ends, if was_off { 0.0 } else { probe.gains[direction as usize][share as usize] })
         };
         scope.support(explained.map(gain).collect())
     }

@@ -3,7 +3,7 @@
 use qoscast_core::stats::median;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::{Evidence, shift_evidence};
+use super::evidence::{Evidence, shift_evidence, weight_of_shift};
 use crate::scope::PAIR_PRICE;
 
 /// One probe speaks at most so much for a new level, and against one.
@@ -76,9 +76,11 @@ pub(super) fn extend(steps: &mut Vec<Step>, shape: Shape, off: &[&Evidence]) -> 
     let mut step = steps.pop().unwrap_or(Step { since: first.time, shift: level(&off[..off.len().min(3)]) });
     let (mut start, mut sums) = (0, [(0.0_f32, 0); 2]);
     for (index, probe) in off.iter().enumerate() {
-        let deviations = (shape.at_pivot(probe) - step.shift) / probe.noise.max(scatter);
+        let miss = shape.at_pivot(probe) - step.shift;
+        let (deviations, most) =
+            (miss / probe.noise.max(scatter), EVIDENCE_PER_PROBE[1] * weight_of_shift(miss));
         for (sign, (sum, from)) in [1.0, -1.0].into_iter().zip(&mut sums) {
-            *sum += shift_evidence(sign * deviations).clamp(EVIDENCE_PER_PROBE[0], EVIDENCE_PER_PROBE[1]);
+            *sum += shift_evidence(sign * deviations).clamp(EVIDENCE_PER_PROBE[0], most);
             if *sum <= 0.0 {
                 (*sum, *from) = (0.0, index + 1);
             }

@@ -39,6 +39,17 @@ fn one_witness_condemns_only_its_own_path() {
 }
 
 #[test]
+fn pairs_with_old_troubles_of_their_own_are_no_witnesses_against_a_service() {
+    let mut rows = Vec::from_iter(
+        (0..4).flat_map(|user| burst(move |u, s| (u, s) == (user, 3), NOW + 30 * i64::from(user), 150, 4.0)),
+    );
+    rows.extend(burst(|u, s| u >= 4 && s == 3, NOW, 140, 1.0));
+    // In the last rounds only the troubled pairs are probed.
+    rows.retain(|row| row.time < probe(0, 0, NOW + 145, 1.0).time);
+    assert_eq!(blamed(&updated(&FITTED, rows)), [0, 1, 2, 3].map(|user| format!("pair u{user} s3 worse")));
+}
+
+#[test]
 fn a_slow_service_reaches_users_who_did_not_probe_it_until_it_recovers() {
     let witnesses = |u, s| u < 4 && s == 3;
     let slow = updated(&FITTED, burst(witnesses, NOW, 3, 6.0));
