@@ -17,11 +17,11 @@ def qoscast(tmp_path):
 
 @pytest.fixture
 def serve(tmp_path):
-    """Serves the folder's model.qos on loopback until the test ends, and gives the URL."""
+    """Serves the folder's model.qos, or another source, on loopback until the test ends, and gives the URL."""
     with ExitStack() as stack:
 
-        def start(**environment):
-            command = [BINARY, "serve", "model.qos", "--listen", "127.0.0.1:0"]
+        def start(*source, **environment):
+            command = [BINARY, "serve", *(source or ["model.qos"]), "--listen", "127.0.0.1:0"]
             server = subprocess.Popen(
                 command, cwd=tmp_path, env=os.environ | environment, stderr=subprocess.PIPE, text=True
             )

@@ -2,14 +2,16 @@
 
 import { current, go } from "./address.js";
 import { count, duration, sentence } from "./format.js";
-import { pageOf } from "./metrics.js";
+import { pageOf, size } from "./model.js";
 import { show } from "./screen.js";
 import { ask, beginDrawing, oldestAnswer, REFRESH_MS, refresh } from "./server.js";
 import { html } from "./vendor/lit-html.js";
 import { directionChoice, link, select } from "./views/controls.js";
+import { firstSteps } from "./views/first-steps.js";
 import { history, incidents, lastingCount } from "./views/incidents.js";
 import { map } from "./views/map.js";
 import { pair } from "./views/pair.js";
+import { place } from "./views/place.js";
 import { plan } from "./views/plan.js";
 import { ranking } from "./views/ranking.js";
 import { signInForm } from "./views/sign-in.js";
@@ -18,6 +20,7 @@ import { signInForm } from "./views/sign-in.js";
 const TABS = [
   { title: "What is wrong", parts: [incidents, map, pair, history] },
   { name: "ranking", title: "Where to go", parts: [ranking, pair] },
+  { name: "place", title: "Where to place", parts: [place, pair] },
   { name: "plan", title: "What to measure", parts: [plan, pair] },
 ];
 
@@ -43,8 +46,8 @@ function metricChoice(page) {
 /** @param {Model} model */
 function summary(model) {
   return [
-    count(model.users + model.unmeasured_users, "user"),
-    count(model.services + model.unmeasured_services, "service"),
+    count(size(model, "user"), "user"),
+    count(size(model, "service"), "service"),
     count(model.measurements, "measurement"),
     `model ${model.model}`,
   ].join(" · ");
@@ -70,6 +73,7 @@ function whole() {
   const trouble =
     error && `${sentence(error.message)} ${model ? "These are its last answers. " : ""}Trying again.`;
   if (!model) return frame({ notice: trouble });
+  if (model.file_digest === null) return frame({ notice: trouble, main: firstSteps() });
 
   const page = pageOf(current(), model);
   const open = TABS.find(({ name }) => name === page.state.view) ?? TABS[0];

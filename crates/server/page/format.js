@@ -48,7 +48,7 @@ export function between(from, to) {
 
 /** @param {string} time @param {Model} model */
 export const ago = (time, { present }) =>
-  present && isDate(time) ? `${between(time, present)} ago` : moment(time);
+  present && isDate(time) ? `${between(time, present)} ago` : `at ${moment(time)}`;
 
 /**
  * Labels that are short where they can be, and always differ where the names do.

@@ -23,12 +23,14 @@ interface Model {
   service_attributes: string[];
   measurements: number;
   present: string | null;
+  last_measured: string | null;
   columns: { value: string };
   unit: string | null;
   better: Better | null;
   can_update: boolean;
   refit_due: string | null;
-  file_digest: string;
+  /** Null while the server has no model, and then alone among these fields. */
+  file_digest: string | null;
 }
 
 /** What every view is drawn from. */
@@ -113,6 +115,16 @@ interface Probe {
   reason?: string;
 }
 
+interface Site {
+  service: string;
+  kept: boolean;
+  gain: number;
+  covered: number;
+  covered_if_lost: number;
+  share: number;
+  basis: Basis;
+}
+
 interface Replies {
   model: Model;
   ids: { users: string[]; services: string[] };
@@ -127,6 +139,14 @@ interface Replies {
     periods: (Interval & { time: string })[][];
   };
   recommend: { recommendations: Recommendation[]; notices: string[] };
+  place: {
+    covered: number;
+    quantile?: number | null;
+    sites: Site[];
+    next: { service: string; gain: number } | null;
+    users: { user: string; service: string; prediction: number; chance: number; basis: Basis }[];
+    notices: string[];
+  };
   plan: { probes: Probe[]; notices: string[] };
 }
 

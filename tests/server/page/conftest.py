@@ -105,3 +105,8 @@ def network(site):
 def still(network):
     """The same network under a model that is quick to fit, and takes no measurements."""
     return network(options="--model umean")
+
+
+@pytest.fixture
+def empty(serve, page):
+    return Site(serve("--store", "network.sqlite"), page)

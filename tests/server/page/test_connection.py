@@ -1,7 +1,10 @@
 """The token, outages, and a server with nothing to show yet."""
 
 import re
+import shutil
+import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 TOKEN = "a-token-for-this-test"
@@ -60,3 +63,12 @@ def test_ids_stay_text(site, page):
         expect(page.locator(part)).to_contain_text(service)
         expect(page.locator("#pair h2")).to_have_text(f"{user} → {service}")
         expect(page.locator("main img, main u, main :not(.track) > b")).to_have_count(0)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_an_empty_server_fills_by_its_first_steps(empty, page):
+    empty.open()
+    expect(page.locator("#first-steps")).to_contain_text(f"qoscast probe --server {empty.url} --user")
+    subprocess.run(page.locator("#first-steps pre").last.inner_text(), shell=True, check=True)
+    expect(page.locator(".grid th[scope]")).to_have_text(["eu", "fra"])
+    expect(page.locator("#incidents")).to_contain_text(re.compile(r"Newest measurement: \d+ s ago"))

@@ -115,3 +115,23 @@ def test_the_plan_is_the_file_that_the_command_writes(site, qoscast, page, tmp_p
 
     served.enter("Probes", "many")
     expect(page.locator("#plan .error")).to_contain_text("whole number")
+
+
+def test_a_placement_is_that_of_place(site, page):
+    rows = [(f"u{u}", f"s{s}", 10 + 20 * abs(u // 2 - s)) for u in range(12) for s in range(6)]
+    served = site("user,service,rtt_ms", rows, "--preset fast")
+    served.open({"view": "place"})
+    expect(page.locator("#covered")).to_contain_text(re.compile(r"get [\d.]+ ms or better"))
+    served.enter("Sites", "2")
+    served.enter("SLO", "40ms")
+    served.enter("Keep", "S0")
+    page.locator("#place .error").get_by_role("link", name="s0").click()
+    placed = served.ask("place", count=2, slo=40, keep=["s0"])
+    expect(page.locator("#sites .name")).to_have_text(["s0 kept", placed["services"][1]])
+    expect(page.locator("#covered strong")).to_have_text(f"{placed['covered']:.1%}")
+
+    worst = min(placed["users"], key=lambda one: one["chance"])
+    page.locator("#place .pair").first.click()
+    expect(page.locator("#pair h2")).to_have_text(f"{worst['user']} → {worst['service']}")
+    page.get_by_role("link", name="s0 ×").click()
+    expect(page.locator("#sites .name")).to_have_text(served.ask("place", count=2, slo=40)["services"])

@@ -65,6 +65,8 @@ def test_an_incident_that_ended_is_in_the_history(network, page):
 
 def test_each_dot_is_at_its_value_and_time(network, page):
     site = network(minutes_ago=5 * 24 * 60)
+    site.open()
+    expect(page.locator("#incidents .warning")).to_have_text("Newest measurement: 5 days ago")
     now = int(time.time())
     site.post(
         [
@@ -73,6 +75,7 @@ def test_each_dot_is_at_its_value_and_time(network, page):
         ]
     )
     site.open({"user": "u0", "service": "s0"})
+    site.refresh()
     expect(page.locator("#course .sample")).to_have_count(23)
     places = "dots => dots.map(dot => [dot.cx.baseVal.value, dot.cy.baseVal.value])"
     across, down = zip(*page.locator("#course .sample").evaluate_all(places), strict=True)

@@ -147,6 +147,8 @@ def test_a_large_matrix_opens_down_to_a_pair_by_keyboard(qoscast, serve, page):
     page.keyboard.press("Enter")
     expect(page.locator("#pair h2")).to_have_text(f"{user} → {service}")
     expect(page.locator("#chance polyline")).to_be_attached()
+    page.get_by_role("link", name="Where to place").press("Enter")
+    expect(page.locator("#place")).to_contain_text("25,000,000 pairs, which takes a while")
     assert all(address.startswith(url) for address in fetched)
 
 
@@ -157,7 +159,12 @@ def test_a_phone_fits_and_scrolls(site, page):
         "user,service,rtt_ms",
         [(f"{a}/u", b, 1 + i) for a in names for i, b in enumerate(names[:30]) if a != b],
     )
-    for view, part in [("plan", "#plan td"), ("ranking", "#ranking td"), ("", ".grid td")]:
+    for view, part in [
+        ("plan", "#plan td"),
+        ("ranking", "#ranking td"),
+        ("place", "#place td"),
+        ("", ".grid td"),
+    ]:
         served.open({"view": view, "user": f"{names[0]}/u", "service": names[1], "slo.rtt_ms": 5})
         expect(page.locator(part).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, view

@@ -2,7 +2,7 @@
 
 import { addressWith, go } from "../address.js";
 import { sentence } from "../format.js";
-import { chooseDirection, sloField } from "../metrics.js";
+import { chooseDirection, sloField } from "../model.js";
 import { html, nothing } from "../vendor/lit-html.js";
 
 /** The page's names for the fields that the server may refuse. @type {Record<string, string>} */

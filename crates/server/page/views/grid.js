@@ -9,6 +9,8 @@ import { pointing } from "./pointing.js";
 const RAMP = ["#f7fbd6", "#bae4b9", "#68c3be", "#2c94be", "#2558a2", "#102460"];
 /** A block has room for its figure beside so many others. */
 const MOST_FIGURES = 16;
+/** With this share of the pairs measured, dots would only hide the colours. */
+const NEARLY_ALL = 0.95;
 const LETTER_PX = 7;
 /** Failure rates from which a block shows some red, and nothing else. */
 const [SOME_FAIL, MOST_FAIL] = [0.05, 0.5];
@@ -70,7 +72,8 @@ export function grid({ users, services, blocks }, metric, open) {
   // A few strays would leave the rest in one colour.
   const values = scale([0.01, 0.5, 0.99].map((level) => sorted[Math.floor(level * sorted.length)] ?? 0));
   const hasFigures = (users.grouped && services.grouped) || services.bins.length <= MOST_FIGURES;
-  const hasDots = !hasFigures && present.some((block) => block.measured < 0.999);
+  const hasDots =
+    !hasFigures && present.reduce((sum, block) => sum + block.measured, 0) < NEARLY_ALL * present.length;
   const higherIsBetter = metric.better === "higher";
 
   /** @param {Block | null} block @param {boolean} picked */

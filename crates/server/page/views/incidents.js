@@ -7,6 +7,7 @@ import { answered, link, notices } from "./controls.js";
 import { zoomFields } from "./map.js";
 
 const LISTED = 8;
+const OLD_MS = 15 * 60_000;
 const KINDS = ["failing", "worse", "better"];
 
 /** @param {Page} page */
@@ -75,12 +76,24 @@ function lastingList({ state, model }, reply) {
     ${notices(reply.notices)}`;
 }
 
+/** A quiet list means little once the probes have stopped. @param {Model} model */
+function newest(model) {
+  const { last_measured: last, present } = model;
+  if (!last || !present) return "";
+  const isOld = timeValue(present) - timeValue(last) > OLD_MS;
+  return html`<span class=${isOld ? "warning" : "note"}>Newest measurement: ${ago(last, model)}</span>`;
+}
+
 /** @param {Page} page */
 export function incidents(page) {
   const body = page.model.can_update
     ? answered(allIncidents(page), (reply) => lastingList(page, reply))
     : html`<p class="note">${page.model.model} does not follow a network, so it knows no incidents. The default model does.</p>`;
-  return html`<section id="incidents" class="card wide"><h2>Incidents</h2>${body}</section>`;
+  return html`
+    <section id="incidents" class="card wide">
+      <div class="fields"><h2>Incidents</h2>${newest(page.model)}</div>
+      ${body}
+    </section>`;
 }
 
 /** Each with a bar for its place in the time that they span together. @param {Incident[]} ended */

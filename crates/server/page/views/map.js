@@ -2,6 +2,7 @@
 
 import { current, go } from "../address.js";
 import { count, withUnit } from "../format.js";
+import { size } from "../model.js";
 import { ask } from "../server.js";
 import { html } from "../vendor/lit-html.js";
 import { answered, revealPair, select } from "./controls.js";
@@ -22,7 +23,7 @@ export const zoomFields = (side, first, last) => ({ [`${side}s.first`]: first, [
 function grouping({ state, model }, side) {
   const [attributes, chosen] = [model[`${side}_attributes`], state[`${side}s.by`]];
   if (chosen !== undefined) return attributes.includes(chosen) ? chosen : "";
-  if (model[`${side}s`] + model[`unmeasured_${side}s`] <= FEW) return "";
+  if (size(model, side) <= FEW) return "";
   return GROUPINGS.flatMap((pattern) => attributes.filter((name) => pattern.test(name))).at(0) ?? "";
 }
 
@@ -49,10 +50,10 @@ function spanning(bins) {
 function narrower({ bins, found }) {
   if (found !== null && bins[found].singled_out) return bins[found];
   const inOrder = bins.filter((bin) => !bin.singled_out);
-  const size = Math.ceil(inOrder.length / 3);
+  const third = Math.ceil(inOrder.length / 3);
   const middle = found === null ? inOrder.length / 2 : inOrder.indexOf(bins[found]) + 0.5;
-  const start = Math.max(0, Math.min(inOrder.length - size, Math.round(middle - size / 2)));
-  return spanning(inOrder.slice(start, start + size));
+  const start = Math.max(0, Math.min(inOrder.length - third, Math.round(middle - third / 2)));
+  return spanning(inOrder.slice(start, start + third));
 }
 
 /**

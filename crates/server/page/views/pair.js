@@ -1,7 +1,7 @@
 // All that is known of the picked pair.
 
 import { ago, amount, count, number, percent } from "../format.js";
-import { sloField } from "../metrics.js";
+import { sloField } from "../model.js";
 import { ask } from "../server.js";
 import { html } from "../vendor/lit-html.js";
 import { chanceChart, timeChart } from "./charts.js";

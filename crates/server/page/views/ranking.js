@@ -1,7 +1,7 @@
 // Where a user should go.
 
 import { ago, number, percent, withUnit } from "../format.js";
-import { slos } from "../metrics.js";
+import { slos } from "../model.js";
 import { scale } from "../scale.js";
 import { ask } from "../server.js";
 import { html } from "../vendor/lit-html.js";

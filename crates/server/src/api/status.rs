@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::Response;
-use qoscast::Description;
+use qoscast::{Description, Model};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -32,6 +32,8 @@ struct ModelState {
     description: Option<Description>,
     /// Changes with each swap and refit; null while there is no model.
     file_digest: Option<String>,
+    /// The time of the newest measurement, strays aside.
+    last_measured: Option<String>,
     /// Whether the server has fitted the model itself.
     fitted_by_server: bool,
     accepts_measurements: bool,
@@ -42,7 +44,8 @@ struct ModelState {
 fn state(live: &Live) -> Json<ModelState> {
     // In this order, a refit that is counted is also served.
     let (refits, served) = (lock(&live.refits).clone(), live.served_if_any());
-    let description = served.as_ref().map(|served| served.model.describe());
+    let model = served.as_ref().map(|served| &served.model);
+    let description = model.map(Model::describe);
     let base = served.as_ref().map(|served| &served.base);
     let applied = served.as_ref().map_or(0, |served| served.applied.rows);
     Json(ModelState {
@@ -50,6 +53,9 @@ fn state(live: &Live) -> Json<ModelState> {
             && live.options.store.is_some(),
         description,
         file_digest: base.map(|base| base.digest.clone()),
+        last_measured: model
+            .and_then(|model| model.moment(model.time_span()?[1]))
+            .map(|time| time.to_string()),
         fitted_by_server: base.is_some_and(|base| base.is_fitted_by_server()),
         store: StoreState {
             stored: live.stored().max(applied),

@@ -1,4 +1,5 @@
-// What the reader chose for each metric. A choice goes by the metric's name, so it never outlives it.
+// The model, with what the reader chose for each metric. A choice goes by the metric's name, so it
+// never outlives it.
 
 import { go } from "./address.js";
 
@@ -33,3 +34,6 @@ export function pageOf(state, model) {
 
 /** The SLO that the reader gave. @param {Page} page */
 export const slos = ({ state, metric }) => state[sloField(metric)];
+
+/** How many users, or services, the model knows. @param {Model} model @param {Side} side */
+export const size = (model, side) => model[`${side}s`] + model[`unmeasured_${side}s`];
