@@ -17,7 +17,7 @@ def qoscast(tmp_path):
 
 @pytest.fixture
 def serve(tmp_path):
-    """Serves the folder's model.qos, or another source, on loopback until the test ends, and gives the URL."""
+    """Serves a source, by default model.qos, on loopback until the test ends, and gives the URL."""
     with ExitStack() as stack:
 
         def start(*source, **environment):
