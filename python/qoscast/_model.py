@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from . import _native
 from ._calls import Better, Progress, calling, encode
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: Fewer pairs than this are not worth a second thread.
 FEW_PAIRS = 512
+#: One limit, or one for each of several metrics: `{"rtt_ms": 80}` or `["rtt_ms=80"]`.
+Slo: TypeAlias = float | str | Mapping[str, float | str] | list[str]
 
 
 def _restore(saved: bytes, origin: Origin | None = None) -> "Model":
@@ -31,7 +33,11 @@ def _service_ids(name: str, ids: Iterable[Id] | None) -> list[str] | None:
     return None if ids is None else [text(service) for service in ids]
 
 
-def _slos(slo: float | str | None) -> list[str]:
+def _slos(slo: Slo | None) -> list[str]:
+    if isinstance(slo, Mapping):
+        return [f"{metric}={text(limit)}" for metric, limit in slo.items()]
+    if isinstance(slo, list):
+        return [text(one) for one in slo]
     return [] if slo is None else [text(slo)]
 
 
@@ -52,6 +58,9 @@ class Model:
         """The settings, sizes and columns, as `qoscast inspect MODEL --json` gives them."""
         description: dict[str, Any] = json.loads(self._native.describe())
         return description
+
+    def _for(self, metric: str | None) -> _native.Model:
+        return self._native if metric is None else self._native.metric(metric)
 
     def save(self, path: Path) -> None:
         """Writes the file that the command reads too. It appears whole or not at all.
@@ -76,6 +85,7 @@ class Model:
         self,
         pairs: Source,
         *,
+        metric: str | None = None,
         quantiles: Iterable[float] = (0.1, 0.9),
         cluster: "Cluster | None" = None,
         threads: int | None = None,
@@ -87,6 +97,7 @@ class Model:
         A pandas or Polars table gives one of its own kind, with the same index and types of id, and
         anything else a `pyarrow.Table`.
         `users` and `services` describe newcomers. With a `cluster`, the pairs are scored there.
+        `metric` chooses among the model's, here and in the other questions; the default is the first.
         """
         import pyarrow as pa
 
@@ -94,11 +105,11 @@ class Model:
         if cluster is not None:
             if not isinstance(table, pa.Table):
                 raise UsageError("a cluster scores a table in memory; read the file first")
-            return like(pairs, cluster._predict(self, table, levels, options, progress))
+            return like(pairs, cluster._predict(self, table, levels, {**options, "metric": metric}, progress))
         if isinstance(table, pa.Table) and len(table) < FEW_PAIRS:
             threads = 1
         with calling(0, threads, progress) as call:
-            names, answers = self._native.predict(native_input(table, options), levels, call)
+            names, answers = self._for(metric).predict(native_input(table, options), levels, call)
         if not isinstance(table, pa.Table):
             return answers
         places = column_places(table)
@@ -115,11 +126,12 @@ class Model:
         service: Id,
         time: datetime | str | int | None = None,
         *,
+        metric: str | None = None,
         quantiles: Iterable[float] = (0.1, 0.9),
     ) -> dict[str, Any]:
         """The fields of `predict` for one pair, without the cost of a table."""
         moment = None if time is None else text(time)
-        return self._native.predict_one(text(user), text(service), moment, list(quantiles))
+        return self._for(metric).predict_one(text(user), text(service), moment, list(quantiles))
 
     def recommend(
         self,
@@ -128,7 +140,8 @@ class Model:
         group_by: str | None = None,
         top: int = 10,
         candidates: Iterable[Id] | None = None,
-        slo: float | str | None = None,
+        slo: Slo | None = None,
+        metric: str | None = None,
         quantile: float | None = None,
         better: Better | None = None,
         include_self: bool = False,
@@ -149,13 +162,13 @@ class Model:
             group_by=group_by,
             top=top,
             candidates=_service_ids("candidates", candidates),
-            slo=None if slo is None else text(slo),
+            slo=_slos(slo),
             quantile=quantile,
             better=better,
             include_self=include_self,
         )
         with calling(0, threads, progress) as call:
-            table = self._native.recommend(
+            table = self._for(metric).recommend(
                 native_input(None, {"users": users, "services": services}), ranking, call
             )
         return self._with_own_ids(table, ("user", "service"))
@@ -164,7 +177,8 @@ class Model:
         self,
         count: int,
         *,
-        slo: float | str | None = None,
+        slo: Slo | None = None,
+        metric: str | None = None,
         quantile: float | None = None,
         candidates: Iterable[Id] | None = None,
         keep: Iterable[Id] = (),
@@ -192,7 +206,7 @@ class Model:
         )
         with calling(0, threads, progress) as call:
             attributes = native_input(None, {"users": users, "services": services})
-            summary, assigned = self._native.place(attributes, request, call)
+            summary, assigned = self._for(metric).place(attributes, request, call)
         placement: dict[str, Any] = json.loads(summary)
         self._restore_services([*placement["sites"], *filter(None, [placement["next"]])])
         placement["services"] = [site["service"] for site in placement["sites"]]
@@ -214,7 +228,8 @@ class Model:
         *,
         group: str | None = None,
         format: Literal["haproxy", "nginx", "envoy", "json"] = "json",
-        slo: float | str | None = None,
+        slo: Slo | None = None,
+        metric: str | None = None,
         quantile: float | None = None,
         candidates: Iterable[Id] | None = None,
         previous: str | Mapping[str, Any] | None = None,
@@ -247,18 +262,20 @@ class Model:
             better=better,
         )
         with calling(0, threads, False) as call:
-            answer = self._native.route(
+            answer = self._for(metric).route(
                 native_input(None, {"users": users, "services": services}), request, call
             )
         return json.loads(answer) if format == "json" else answer
 
-    def incidents(self, *, all: bool = False, better: Better | None = None) -> list[dict[str, Any]]:
+    def incidents(
+        self, *, all: bool = False, metric: str | None = None, better: Better | None = None
+    ) -> list[dict[str, Any]]:
         """What is off and whose fault it is: the list of `qoscast incidents --json`.
 
-        Without `all`, only those that last.
+        Without `all`, only those that last; without `metric`, those of every metric.
         """
         with calling(0, None, None) as call:
-            text = self._native.incidents(encode(all=all, better=better), call)
+            text = self._native.incidents(encode(all=all, metric=metric, better=better), call)
         incidents: list[dict[str, Any]] = json.loads(text)
         return incidents
 
@@ -267,6 +284,7 @@ class Model:
         budget: int,
         *,
         candidates: Source = None,
+        metric: str | None = None,
         per_user: int | None = None,
         recent: int | None = None,
         better: Better | None = None,
@@ -283,7 +301,7 @@ class Model:
         """
         limits = encode(budget=budget, per_user=per_user, recent=recent, better=better)
         with calling(seed, threads, progress) as call:
-            table = self._native.plan(native_input(candidates, options), limits, call)
+            table = self._for(metric).plan(native_input(candidates, options), limits, call)
         return self._with_own_ids(table, self._native.id_columns())
 
     def update(

@@ -30,7 +30,7 @@ class DataOptions(TypedDict, total=False):
     user_column: str
     service_column: str
     time_column: str
-    value_column: str
+    value_column: str | list[str]
     success_column: str
     failure_column: str
     ignore_column: str | list[str]
@@ -141,6 +141,8 @@ def given(source: Source, matrix: bool = False) -> "list[str] | pa.Table | None"
 
 def native_input(rows: Source, options: Mapping[str, Any]) -> _native.Input:
     rest = {key: value for key, value in options.items() if value is not None}
+    if isinstance(rest.get("value_column"), list | tuple):
+        rest["value_column"] = ",".join(rest["value_column"])
     users, services = given(rest.pop("users", None)), given(rest.pop("services", None))
     return _native.Input(given(rows, rest.get("layout") == "matrix"), users, services, encode(**rest))
 

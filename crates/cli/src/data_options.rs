@@ -38,8 +38,8 @@ pub struct DataOptions {
     /// The column that holds the time, or none
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
-    /// The column that holds the measured value, or the metric to read
-    #[arg(long, value_name = "NAME")]
+    /// The column that holds the measured value, or the metric to read; A,B reads several
+    #[arg(long, value_name = "NAMES")]
     value_column: Option<String>,
     /// The column or Prometheus series that is true where a probe succeeded, or none; NAME=A,B lists the successes
     #[arg(long, value_name = "NAME")]
@@ -129,10 +129,10 @@ impl DataOptions {
         self.users.iter().chain(&self.services).map(PathBuf::as_path)
     }
 
-    /// Reads DATA, and says in one line how it was understood.
-    pub fn read(&self, sources: &[String], like: Option<Conventions>, run: &Run) -> Result<Dataset> {
-        let (data, report) = qoscast::read_data(sources, &self.read_options(like), run)?;
-        report.iter().for_each(|report| run.notice(report.one_line()));
+    /// Reads each metric of DATA, and says in one line how it was understood.
+    pub fn read(&self, sources: &[String], known: &[Conventions], run: &Run) -> Result<Vec<Dataset>> {
+        let (data, reports) = qoscast::read_data(sources, &self.read_options(None), known, run)?;
+        reports.iter().for_each(|report| run.notice(report.one_line()));
         Ok(data)
     }
 

@@ -142,6 +142,30 @@ impl Dataset {
         }
     }
 
+    /// The same measurements, with the ids and attributes of all of `sets`, numbered alike. The
+    /// set with the fewest rows, whose fit depends most on chance, keeps its numbers.
+    pub fn aligned(sets: &[Self]) -> Vec<Self> {
+        let rarest = sets.iter().min_by_key(|data| data.rows.len());
+        let mut all =
+            Side::BOTH.map(|side| rarest.map(|data| data.entities(side).clone()).unwrap_or_default());
+        let places = |data: &Self| Side::BOTH.map(|side| all[side as usize].merge(data.entities(side)));
+        let places = Vec::from_iter(sets.iter().map(places));
+        let [users, services] = all.map(Arc::new);
+        let renumbered = |(data, places): (&Self, [Vec<u32>; 2])| {
+            let renumber = |row: &Observation| Observation {
+                user: places[0][row.user as usize],
+                service: places[1][row.service as usize],
+                ..*row
+            };
+            Self {
+                users: users.clone(),
+                services: services.clone(),
+                ..data.with_rows(data.rows.iter().map(renumber).collect())
+            }
+        };
+        sets.iter().zip(places).map(renumbered).collect()
+    }
+
     /// The rows that have a value.
     pub fn successes(&self) -> impl Iterator<Item = &Observation> {
         self.rows.iter().filter(|row| !row.failed())

@@ -31,10 +31,10 @@ mod wsdream;
 pub use attributes::{
     read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids, read_listed,
 };
-pub use cell::{clean_id, parse_length, parse_moment, parse_value};
+pub use cell::{clean_id, parse_length, parse_moment, parse_value, unit_in_name};
 pub use fetch::PublicData;
 pub use http::agent_without_redirects;
-pub use measure::{read_dataset, read_dataset_from_arrow, slice_length};
+pub use measure::{find_metric, read_dataset, read_metrics, read_metrics_from_arrow, slice_length};
 pub use names::side_prefix;
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero};
 pub use pairs::{PairBatch, PairReader};

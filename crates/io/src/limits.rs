@@ -6,6 +6,8 @@ pub const LINE_BYTES: usize = 16 << 20;
 pub const COLUMNS: usize = 1000;
 /// The columns of a matrix.
 pub const MATRIX_COLUMNS: usize = 1_000_000;
+/// The metrics of one model.
+pub const METRICS: usize = 16;
 /// One id, or one attribute's text.
 pub const ID_BYTES: usize = 4096;
 /// The users, and the services.

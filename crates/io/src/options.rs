@@ -15,6 +15,7 @@ pub struct ReadOptions {
     pub service_column: Option<String>,
     /// `none` reads the data without its times.
     pub time_column: Option<String>,
+    /// The column or the metric of the values. `a,b` names several, for [`crate::read_metrics`].
     pub value_column: Option<String>,
     /// The column or series that says whether a probe succeeded; `none` for no such thing.
     /// `status=a,b` lists a column's successes.
@@ -70,6 +71,17 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
 }
 
 impl ReadOptions {
+    /// The distinct names in [`Self::value_column`].
+    pub fn metrics(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = Vec::new();
+        for name in self.value_column.iter().flat_map(|list| list.split(',')).map(str::trim) {
+            if !name.is_empty() && !names.iter().any(|known| qoscast_core::names::same(known, name)) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
     pub(crate) fn ignores(&self, column: &str) -> bool {
         self.ignore_column.iter().any(|name| qoscast_core::names::same(name, column))
     }

@@ -46,6 +46,7 @@ pub(crate) struct Quantity {
     pub family: Option<Family>,
     statistic: Option<String>,
     phase: Option<&'static str>,
+    protocol: Option<&'static str>,
 }
 
 fn plainest(words: &[String], spellings: &[&[&'static str]]) -> Option<&'static str> {
@@ -77,7 +78,8 @@ impl Quantity {
         let statistic = plainest(&words, &STATISTICS)
             .map(str::to_owned)
             .or_else(|| words.iter().find(is_percentile).cloned());
-        Self { family, statistic, phase: plainest(&words, &PHASES) }
+        let protocol = PROTOCOLS.into_iter().find(|protocol| has(&[protocol]));
+        Self { family, statistic, phase: plainest(&words, &PHASES), protocol }
     }
 
     /// Whether the name is that of a measure or a statistic, and so no id's or attribute's.
@@ -100,6 +102,7 @@ impl Quantity {
         // A plain throughput may be in either direction, but a plain latency is of the whole request.
         let may_lack_phase = self.family == Some(Family::Throughput) && self.phase.zip(other.phase).is_none();
         self.family.zip(other.family).is_some_and(|(a, b)| a != b)
+            || self.protocol.zip(other.protocol).is_some_and(|(a, b)| a != b)
             || self.phase != other.phase && !may_lack_phase
             || unusual(self) != unusual(other)
     }

@@ -123,7 +123,7 @@ impl Experiment {
             };
             let mut options = Options { folder, data_folders, ..Options::default() };
             for (name, input) in tables {
-                options.tables.insert(name, Arc::new(input.dataset(None, run)?));
+                options.tables.insert(name, Arc::new(input.dataset(run)?));
             }
             for (name, revision) in outside {
                 options.outside.push(Arc::new(Callback {

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use qoscast::core::split::Denominator;
 use qoscast::evaluate::Holdout;
-use qoscast::io::{clean_id, parse_moment, parse_value};
-use qoscast::recommend::{Audience, Criterion};
+use qoscast::io::{clean_id, parse_moment};
+use qoscast::recommend::Audience;
 use qoscast::registry::{Entry, MODELS};
 use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, Side, plan, recommend};
 use serde::Deserialize;
@@ -35,7 +35,7 @@ struct Ranking {
     group_by: Option<String>,
     top: usize,
     candidates: Option<Vec<String>>,
-    slo: Option<String>,
+    slo: Vec<String>,
     quantile: Option<f32>,
     better: Option<Better>,
     include_self: bool,
@@ -51,18 +51,14 @@ impl Ranking {
             (_, Some(attribute)) => vec![Audience::GroupBy(attribute)],
             _ => vec![Audience::AllUsers],
         };
-        let criterion = match (self.slo, self.quantile) {
-            (Some(_), Some(_)) => return Err(both("slo", "quantile")),
-            (Some(slo), _) => Criterion::Slo(parse_value(&slo, model.conventions().unit.as_deref())?),
-            (_, level) => Criterion::Quantile(level.unwrap_or(0.5)),
-        };
+        let criterion = model.criterion_of(&self.slo, self.quantile)?;
         let candidates = self.candidates.map(|ids| ids.iter().map(|id| clean_id(id).into()).collect());
         let (top, better, include_self) = (self.top, self.better, self.include_self);
         let request = |audience| recommend::Request {
             audience,
             top,
             candidates: Option::clone(&candidates),
-            criterion,
+            criterion: criterion.clone(),
             better,
             include_self,
         };
@@ -86,7 +82,7 @@ impl Model {
     #[staticmethod]
     fn fit(py: Python, data: Input, choice: &str, call: &Call) -> PyResult<Self> {
         let spec = specs(choice)?.remove(0);
-        call.run(py, move |run| qoscast::Model::fit(&data.dataset(None, run)?, &spec, run).map(Self))
+        call.run(py, move |run| qoscast::Model::fit_metrics(&data.metrics(&[], run)?, &spec, run).map(Self))
     }
 
     #[staticmethod]
@@ -101,6 +97,10 @@ impl Model {
 
     fn save(&self, py: Python, path: PathBuf, sources: Vec<PathBuf>) -> PyResult<()> {
         py.detach(|| self.0.save_from(&path, &sources)).map_err(raise)
+    }
+
+    fn metric(&self, name: &str) -> PyResult<Self> {
+        self.0.metric(name).map(Self).map_err(raise)
     }
 
     /// What the fitted data called its users' and its services' column.
@@ -178,8 +178,8 @@ impl Model {
             for request in &requests {
                 all.extend(model.recommend(request, run)?);
             }
-            let audience = requests.first().map_or(&Audience::AllUsers, |request| &request.audience);
-            Ok(to_batch(model.ranking_table(audience, &all)))
+            let request = requests.first().cloned().unwrap_or(recommend::Request::new(Audience::AllUsers));
+            Ok(to_batch(model.ranking_table(&request, &all)))
         })?;
         to_python(py, vec![batch])
     }
@@ -230,7 +230,8 @@ impl Model {
         let model = self.0.clone();
         call.run(py, move |run| {
             model.check_can_update()?;
-            let (updated, report) = model.update(&data.dataset(Some(model.conventions()), run)?, run)?;
+            let (updated, report) =
+                model.update_metrics(&data.metrics(&model.metric_conventions(), run)?, run)?;
             if let Some(reason) = report.refit_due {
                 run.notice(format!("a refit is due: {reason}; fit again on all the data"));
             }
@@ -261,14 +262,14 @@ pub fn evaluate(
 ) -> PyResult<String> {
     let (models, design): (_, Design) = (specs(choice)?, from_json(design).map_err(raise)?);
     call.run(py, move |run| {
-        let data = data.dataset(None, run)?;
+        let data = data.metrics(&[], run)?;
         let several = || Error::Usage("give only one of test, density, folds, last_slices and replay".into());
         let holdout = match (test, design.density, design.folds, design.last_slices) {
             (None, None, None, None) if design.replay => Holdout::Replay,
             _ if design.replay => return Err(several()),
             (None, None, None, None) => Holdout::Auto,
             (Some(test), None, None, None) => {
-                Holdout::Test(Box::new(test.dataset(Some((&data).into()), run)?))
+                Holdout::Test(test.metrics(&Vec::from_iter(data.iter().map(Into::into)), run)?)
             }
             (None, Some(shares), None, None) => Holdout::Densities(shares, design.density_of),
             (None, None, Some(folds), None) => Holdout::Folds(folds),

@@ -93,7 +93,15 @@ impl Input {
         Ok(model.with_newer_attributes(&users, &services))
     }
 
-    pub fn dataset(&self, like: Option<Conventions>, run: &Run) -> Result<Dataset> {
+    pub fn dataset(&self, run: &Run) -> Result<Dataset> {
+        let [only] = self.metrics(&[], run)?.try_into().map_err(|_| {
+            Error::Usage("this takes one metric at a time; name one with --value-column".into())
+        })?;
+        Ok(only)
+    }
+
+    /// `known` are the metrics of a model, or of the training data.
+    pub fn metrics(&self, known: &[Conventions], run: &Run) -> Result<Vec<Dataset>> {
         let (mut files, mut tables) = ([None, None], [None, None]);
         for (side, source) in self.attributes.iter().enumerate() {
             match source {
@@ -103,28 +111,29 @@ impl Input {
             }
         }
         let [users, services] = files;
-        let options = ReadOptions { like, users, services, ..self.options.clone() };
-        let (data, report) = match &self.rows {
+        let options = ReadOptions { users, services, ..self.options.clone() };
+        let (metrics, reports): (_, Vec<_>) = match &self.rows {
             None => return Err(Error::Usage("give a table or a file of measurements".into())),
             Some(Source::Table(table)) => {
-                let (data, report) = io::read_dataset_from_arrow(table.clone(), tables, &options, run)?;
-                (data, Some(report))
+                io::read_metrics_from_arrow(table.clone(), tables, &options, known, run)?.into_iter().unzip()
             }
             Some(Source::Files(paths)) => {
                 let paths: Vec<String> = paths.iter().map(|path| path.to_string_lossy().into()).collect();
-                let (mut data, report) = qoscast::read_data(&paths, &options, run)?;
-                for (side, entities) in Side::BOTH.into_iter().zip([&mut data.users, &mut data.services]) {
-                    if tables[side as usize].is_some() {
-                        Arc::make_mut(entities).merge(&self.attributes(side, run)?);
+                let (mut metrics, reports) = qoscast::read_data(&paths, &options, known, run)?;
+                for side in Side::BOTH.into_iter().filter(|&side| tables[side as usize].is_some()) {
+                    let listed = self.attributes(side, run)?;
+                    for data in &mut metrics {
+                        Arc::make_mut(if side == Side::User { &mut data.users } else { &mut data.services })
+                            .merge(&listed);
                     }
                 }
-                (data, report)
+                (metrics, reports)
             }
         };
-        if let Some(report) = report.filter(|report| report.skipped > 0 || report.pile_up.is_some()) {
+        for report in reports.iter().filter(|report| report.skipped > 0 || report.pile_up.is_some()) {
             run.notice(report.one_line());
         }
-        Ok(data)
+        Ok(metrics)
     }
 
     pub fn pairs(&self, model: &Model, run: &Run) -> Result<Option<PairReader>> {

@@ -1,17 +1,30 @@
 //! The criterion of a decision, from the options that users give.
 
 use qoscast_core::{Error, Result};
-use qoscast_io::parse_value;
 
 use crate::recommend::Criterion;
+use crate::slo::Slo;
 use crate::{Model, check_levels};
 
 impl Model {
-    pub(crate) fn criterion_of(&self, slo: &[String], quantile: Option<f32>) -> Result<Criterion> {
+    /// Each of `slo` is `VALUE` or `METRIC=VALUE`. With neither argument it is the median.
+    pub fn criterion_of(&self, slo: &[String], quantile: Option<f32>) -> Result<Criterion> {
         match (slo, quantile) {
             ([], level) => check_levels(level.as_slice()).map(|()| Criterion::Quantile(level.unwrap_or(0.5))),
-            ([slo], None) => parse_value(slo, self.conventions().unit.as_deref()).map(Criterion::Slo),
-            _ => Err(Error::Usage("give one --slo or a --quantile".into())),
+            (_, Some(_)) => Err(Error::Usage("give --slo or --quantile, not both".into())),
+            (texts, None) => {
+                let slos = texts.iter().map(|text| self.parse_slo(text)).collect::<Result<Vec<Slo>>>()?;
+                Ok(match &slos[..] {
+                    [Slo { metric, limit }]
+                        if metric
+                            .as_ref()
+                            .is_none_or(|name| self.place_of(name) == Some(self.metric_place())) =>
+                    {
+                        Criterion::Slo(*limit)
+                    }
+                    _ => Criterion::AllOf(slos),
+                })
+            }
         }
     }
 }

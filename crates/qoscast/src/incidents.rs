@@ -7,17 +7,22 @@ use serde::{Deserialize, Serialize};
 use crate::Model;
 use crate::registry::DEFAULT_MODEL;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Request {
     /// Also those that have ended.
     pub all: bool,
+    /// `None` means every metric.
+    pub metric: Option<String>,
     /// `None` takes it from the value column's name, and else takes lower values for better.
     pub better: Option<Better>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Incident {
+    /// Present where the model has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<String>,
     /// `pair`, `user`, `service` or `groups`.
     pub scope: &'static str,
     /// An id, `ATTRIBUTE=VALUE`, or `None` for all.
@@ -72,8 +77,23 @@ impl Model {
         self.moment(time).map(|moment| moment.to_string())
     }
 
-    /// The incidents, oldest first.
+    /// The incidents of each metric, oldest first.
     pub fn incidents(&self, request: &Request, run: &Run) -> Result<Vec<Incident>> {
+        let mut all = Vec::new();
+        for name in request.metric.as_deref().map_or(self.metric_names(), |name| vec![name]) {
+            let model = self.metric(name)?;
+            let named = model
+                .better(None)
+                .ok()
+                .filter(|_| model.metric_place() != self.metric_place() && request.metric.is_none());
+            all.extend(
+                model.own_incidents(&Request { better: named.or(request.better), ..request.clone() }, run)?,
+            );
+        }
+        Ok(all)
+    }
+
+    fn own_incidents(&self, request: &Request, run: &Run) -> Result<Vec<Incident>> {
         if self.check_can_update().is_err() {
             return Err(Error::Unsupported(format!(
                 "{} does not follow a network, so it knows no incidents; fit {DEFAULT_MODEL}, which does",
@@ -96,6 +116,7 @@ impl Model {
             let furthest = factors.clone().max_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()));
             let step = |&(since, factor): &(i64, f32)| Step { since: self.time_text(since), factor };
             Incident {
+                metric: self.has_several_metrics().then(|| self.names().value.clone()),
                 scope: match incident.scope.0 {
                     [Party::Id(_), Party::Id(_)] => "pair",
                     [Party::Id(_), Party::All] => "user",

@@ -25,11 +25,14 @@ pub mod recommend;
 pub mod registry;
 pub mod route;
 mod simulate;
+pub mod slo;
 mod sources;
 mod strangers;
 pub mod table;
 
-pub use model::{Answer, Basis, Description, Model, Predictions, UpdateReport, check_levels};
+pub use model::{
+    Answer, Basis, Description, MetricDescription, Model, Predictions, UpdateReport, check_levels,
+};
 pub use qoscast_core::settings::Preset;
 pub use qoscast_core::{
     Better, Cell, Dataset, Entities, Error, Moment, Observation, Query, Result, Row, Run, Side,

@@ -7,62 +7,115 @@ use qoscast_core::{
     Dataset, Error, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline, describe_duplicates,
     model_file, remove_duplicates,
 };
-use qoscast_io::{Conventions, ReadOptions, ReadReport, read_attributes_like, read_dataset, slice_length};
+use qoscast_io::{Conventions, ReadOptions, ReadReport, find_metric, read_attributes_like, slice_length};
 
 use crate::model::Contents;
 
-/// Like [`read_dataset`], but a source may be a model file. The report is of the other sources.
+/// One metric's measurements from several sources.
+struct Merged {
+    data: Dataset,
+    /// Where the rows of each source begin.
+    starts: Vec<usize>,
+}
+
+/// Like [`qoscast_io::read_metrics`], but a source may be a model file, which brings all its metrics.
+/// Where there are only such, `options` may choose among those. The reports are of the other sources.
 pub fn read_data(
     sources: &[String],
     options: &ReadOptions,
+    known: &[Conventions],
     run: &Run,
-) -> Result<(Dataset, Option<ReadReport>)> {
+) -> Result<(Vec<Dataset>, Vec<ReadReport>)> {
     let (models, files): (Vec<String>, Vec<String>) =
         sources.iter().cloned().partition(|source| model_file::is_model_file(Path::new(source)));
-    let Some((first, others)) = models.split_first() else {
-        return read_dataset(sources, options, run).map(|(data, report)| (data, Some(report)));
+    let Some(first) = models.first() else {
+        return Ok(qoscast_io::read_metrics(sources, options, known, run)?.into_iter().unzip());
     };
     check_only_for_files(options, first)?;
-    let (mut data, mut starts, mut report) = (held_by(first, run)?, vec![0], None);
-    for name in others {
-        append(&mut data, &mut starts, held_by(name, run)?, [first, name])?;
+    let (mut metrics, mut reports) = (Vec::new(), Vec::new());
+    for name in &models {
+        add(&mut metrics, held_by(name, run)?, [first, name])?;
     }
-    let like = Conventions::from(&data);
+    let known = Vec::from_iter(metrics.iter().map(|metric| Conventions::from(&metric.data)));
     if let Some(name) = files.first() {
-        let (more, read) =
-            read_dataset(&files, &ReadOptions { like: Some(like), interval: None, ..options.clone() }, run)?;
-        report = Some(read);
-        append(&mut data, &mut starts, more, [first, name])?;
+        let options = ReadOptions { interval: None, ..options.clone() };
+        let more;
+        (more, reports) = qoscast_io::read_metrics(&files, &options, &known, run)?.into_iter().unzip();
+        add(&mut metrics, more, [first, name])?;
     } else {
-        let lists = [(&options.users, &mut data.users), (&options.services, &mut data.services)];
-        for (side, (path, entities)) in Side::BOTH.into_iter().zip(lists) {
-            if let Some(path) = path {
-                Arc::make_mut(entities).overlay(&read_attributes_like(path, side, &like, run)?);
+        metrics = chosen(metrics, &options.metrics(), first)?;
+        for (side, path) in Side::BOTH.into_iter().zip([&options.users, &options.services]) {
+            let Some(path) = path else { continue };
+            let listed = read_attributes_like(path, side, &known[0], run)?;
+            for Merged { data, .. } in &mut metrics {
+                Arc::make_mut(if side == Side::User { &mut data.users } else { &mut data.services })
+                    .overlay(&listed);
             }
         }
     }
-    data.symmetric |= options.symmetric;
+    let positions = &metrics[0].data.positions;
+    let of_files = positions.iter().filter(|position| position.file().is_some()).count();
+    if 0 < of_files && of_files < positions.len() {
+        run.notice("a model from a file of format 1 does not say which rows of an export it already has, so any that it has count twice");
+    }
     if let Some(limit) = options.max_value {
+        let first = options.metrics().first().and_then(|name| position(&metrics, name, true));
+        let data = &mut metrics[first.unwrap_or(0)].data;
         data.max_value = Some(data.max_value.map_or(limit, |old| old.min(limit)));
         data.rows.iter_mut().filter(|row| row.value >= limit).for_each(|row| row.value = Observation::FAILED);
     }
-    if let Some(timeline) = data.timeline {
-        let removed = if timeline.kind == TimeKind::Instant {
-            remove_duplicates(&mut data.rows, &starts).len()
-        } else {
-            0
-        };
-        if removed > 0 {
-            run.notice(describe_duplicates(removed));
+    Ok((metrics.into_iter().map(|metric| metric.finish(options, run)).collect::<Result<_>>()?, reports))
+}
+
+impl Merged {
+    fn finish(self, options: &ReadOptions, run: &Run) -> Result<Dataset> {
+        let Self { mut data, starts } = self;
+        data.symmetric |= options.symmetric;
+        if let Some(timeline) = data.timeline {
+            let is_dated = timeline.kind == TimeKind::Instant;
+            let removed = if is_dated { remove_duplicates(&mut data.rows, &starts).len() } else { 0 };
+            if removed > 0 {
+                run.notice(describe_duplicates(removed));
+            }
+            let runs = TimeRuns::new(timeline.kind, &data.rows);
+            data.timeline = Some(Timeline::of(&runs, &data.rows, slice_length(options)?)?);
         }
-        let runs = TimeRuns::new(timeline.kind, &data.rows);
-        data.timeline = Some(Timeline::of(&runs, &data.rows, slice_length(options)?)?);
+        Ok(data)
     }
-    let of_files = data.positions.iter().filter(|position| position.file().is_some()).count();
-    if 0 < of_files && of_files < data.positions.len() {
-        run.notice("a model from a file of format 1 does not say which rows of an export it already has, so any that it has count twice");
+}
+
+fn names(metrics: &[Merged]) -> Vec<&str> {
+    metrics.iter().map(|metric| metric.data.names.value.as_str()).collect()
+}
+
+fn position(metrics: &[Merged], name: &str, is_alone: bool) -> Option<usize> {
+    find_metric(name, is_alone, &names(metrics))
+}
+
+/// Appends each of one source's data sets to its metric, or else adds it as a further one.
+fn add(metrics: &mut Vec<Merged>, sets: Vec<Dataset>, sources: [&str; 2]) -> Result<()> {
+    let (earlier, is_alone) = (metrics.len(), sets.len() == 1);
+    for data in sets {
+        match position(&metrics[..earlier], &data.names.value, is_alone).map(|at| &mut metrics[at]) {
+            Some(known) => append(&mut known.data, &mut known.starts, data, sources)?,
+            None => metrics.push(Merged { data, starts: vec![0] }),
+        }
     }
-    Ok((data, report))
+    Ok(())
+}
+
+/// The `wanted` metrics in their order, or all if none is named.
+fn chosen(mut metrics: Vec<Merged>, wanted: &[&str], model: &str) -> Result<Vec<Merged>> {
+    if wanted.is_empty() {
+        return Ok(metrics);
+    }
+    let (held, is_alone) = (names(&metrics).join(", "), metrics.len() == 1);
+    let take = |name: &&str| {
+        let lacks =
+            || Error::Data(format!("{model} has no metric {name:?}; give --value-column any of {held}"));
+        position(&metrics, name, is_alone).map(|at| metrics.remove(at)).ok_or_else(lacks)
+    };
+    wanted.iter().map(take).collect()
 }
 
 /// Refuses a choice of rows that would leave those of a model file as they are.
@@ -75,17 +128,19 @@ fn check_only_for_files(options: &ReadOptions, model: &str) -> Result<()> {
     }
 }
 
-fn held_by(name: &str, run: &Run) -> Result<Dataset> {
-    let contents = Contents::open(Path::new(name))?;
-    let data = contents.dataset();
-    let forgotten =
-        contents.describe_forgotten(data.rows.len()).map(|text| format!("; {text}")).unwrap_or_default();
-    run.notice(format!(
-        "read {} measurements of {} from the model {name}{forgotten}",
-        data.rows.len(),
-        data.names.value
-    ));
-    Ok(data)
+fn held_by(name: &str, run: &Run) -> Result<Vec<Dataset>> {
+    let held = |contents: &Contents| {
+        let data = contents.dataset();
+        let forgotten =
+            contents.describe_forgotten(data.rows.len()).map(|text| format!("; {text}")).unwrap_or_default();
+        run.notice(format!(
+            "read {} measurements of {} from the model {name}{forgotten}",
+            data.rows.len(),
+            data.names.value
+        ));
+        data
+    };
+    Ok(Contents::open(Path::new(name))?.iter().map(held).collect())
 }
 
 fn append(

@@ -64,7 +64,7 @@ pub struct Evaluate {
 impl Evaluate {
     pub fn run(self, run: &Run) -> Result<()> {
         let models = self.settings.specs(&self.model)?;
-        let data = self.data.read(&self.sources, None, run)?;
+        let data = self.data.read(&self.sources, &[], run)?;
         let holdout = self.holdout(&data, run)?;
         let request = Request {
             models,
@@ -77,17 +77,19 @@ impl Evaluate {
         if self.json {
             return print_json(&results);
         }
-        print(&results.chunk_by(|a, b| a.split == b.split).map(report).collect::<Vec<_>>().join("\n"))
+        print(
+            &results
+                .chunk_by(|a, b| (&a.split, &a.metric) == (&b.split, &b.metric))
+                .map(report)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 
-    fn holdout(&self, data: &Dataset, run: &Run) -> Result<Holdout> {
+    fn holdout(&self, data: &[Dataset], run: &Run) -> Result<Holdout> {
         if let Some(test) = &self.test {
-            let like = Conventions::from(data);
-            return Ok(Holdout::Test(Box::new(self.data.read(
-                std::slice::from_ref(test),
-                Some(like),
-                run,
-            )?)));
+            let known = Vec::from_iter(data.iter().map(Conventions::from));
+            return self.data.read(std::slice::from_ref(test), &known, run).map(Holdout::Test);
         }
         let of = match self.density_of {
             DensityOf::All => Denominator::All,
@@ -162,7 +164,8 @@ fn report(results: &[Evaluation]) -> String {
     };
     let (train, test) = (&first.mean["train"], &first.mean["test"]);
     format!(
-        "Protocol: {}.\n{train} training rows, {test} test rows{trials}.\n\n{}",
+        "{}Protocol: {}.\n{train} training rows, {test} test rows{trials}.\n\n{}",
+        first.metric.as_ref().map(|metric| format!("Metric: {metric}.\n")).unwrap_or_default(),
         first.protocol,
         table(&rows)
     )

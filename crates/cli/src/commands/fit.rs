@@ -32,9 +32,9 @@ impl Fit {
     pub fn run(self, run: &Run) -> Result<()> {
         let spec = self.settings.specs(&[self.model])?.remove(0);
         destination::check_model(&self.output)?;
-        let data = self.data.read(&self.sources, None, run)?;
+        let data = self.data.read(&self.sources, &[], run)?;
         let start = Instant::now();
-        let model = Model::fit(&data, &spec, run)?;
+        let model = Model::fit_metrics(&data, &spec, run)?;
         let seconds = start.elapsed().as_secs_f64();
         drop(data);
         let read = self.sources.iter().map(Path::new).chain(self.data.attribute_files());

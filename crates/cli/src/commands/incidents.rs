@@ -17,6 +17,9 @@ pub struct Incidents {
     /// Also list those that have ended
     #[arg(long)]
     all: bool,
+    /// The metric to look at, where the model has several [default: all]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Which values are better, where the value column's name does not say
     #[arg(long, value_enum, ignore_case = true)]
     better: Option<Direction>,
@@ -27,7 +30,7 @@ pub struct Incidents {
 
 impl Incidents {
     pub fn run(self, run: &Run) -> Result<()> {
-        let request = Request { all: self.all, better: self.better.map(Into::into) };
+        let request = Request { all: self.all, metric: self.metric, better: self.better.map(Into::into) };
         let incidents = Model::open(&self.model, run)?.incidents(&request, run)?;
         if self.json {
             return print_json(&incidents);
@@ -36,16 +39,15 @@ impl Incidents {
         }
         let header =
             ["scope", "user", "service", "kind", "factor", "probes hit", "since", "until", "witnesses"];
-        print(&table(&Vec::from_iter(
-            [header.map(String::from).to_vec()].into_iter().chain(incidents.iter().map(row)),
-        )))
+        let header = incidents[0].metric.iter().map(|_| "metric").chain(header).map(String::from).collect();
+        print(&table(&Vec::from_iter([header].into_iter().chain(incidents.iter().map(row)))))
     }
 }
 
 fn row(incident: &Incident) -> Vec<String> {
     let or = |text: &Option<String>, otherwise: &str| text.as_deref().unwrap_or(otherwise).to_owned();
     let flaps = if incident.episodes > 1 { format!(", {} times", incident.episodes) } else { String::new() };
-    vec![
+    let cells = [
         incident.scope.into(),
         or(&incident.user, "all"),
         or(&incident.service, "all"),
@@ -55,5 +57,6 @@ fn row(incident: &Incident) -> Vec<String> {
         or(&incident.since, "-"),
         or(&incident.until, "lasts"),
         incident.witnesses.to_string(),
-    ]
+    ];
+    incident.metric.iter().cloned().chain(cells).collect()
 }

@@ -1,5 +1,5 @@
 use qoscast::core::Better;
-use qoscast::io::{ReadReport, read_dataset};
+use qoscast::io::{ReadReport, read_metrics};
 use qoscast::{Result, Run};
 
 use super::inspect_model;
@@ -15,7 +15,7 @@ pub struct Inspect {
     /// Files or folders of measurements, a Prometheus server's address, or one model file
     #[arg(value_name = "DATA|MODEL", required = true)]
     sources: Vec<String>,
-    /// Write a JSON object
+    /// Write a JSON object, or a list of them for several metrics
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -29,8 +29,12 @@ impl Inspect {
         {
             return inspect_model::show(source.as_ref(), self.json, run);
         }
-        let (_, report) = read_dataset(&self.sources, &self.data.read_options(None), run)?;
-        if self.json { print_json(&report) } else { print(&describe(&report)) }
+        let metrics = read_metrics(&self.sources, &self.data.read_options(None), &[], run)?;
+        match &Vec::from_iter(metrics.into_iter().map(|(_, report)| report))[..] {
+            [report] if self.json => print_json(report),
+            reports if self.json => print_json(&reports),
+            reports => print(&Vec::from_iter(reports.iter().map(describe)).join("\n")),
+        }
     }
 }
 

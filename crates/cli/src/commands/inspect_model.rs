@@ -27,9 +27,12 @@ pub fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            Vec::from_iter(items.iter().map(plain)).join("; ")
+        }
         Value::Array(items) => join(items.iter().map(plain).collect()),
         Value::Object(fields) => {
-            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            let set = fields.iter().filter(|(_, value)| !plain(value).is_empty());
             join(set.map(|(key, value)| format!("{key}={}", plain(value))).collect())
         }
         other => other.to_string(),

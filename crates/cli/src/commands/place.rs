@@ -23,9 +23,12 @@ pub struct Place {
     /// How many sites there are to be, with those of --keep
     #[arg(long, value_name = "K")]
     count: usize,
-    /// Serve the most users with a value at least as good as this, such as 80ms
-    #[arg(long, value_name = "VALUE", group = "goal")]
+    /// Serve the most users with a value at least as good as this, such as 80ms; repeat it for several metrics
+    #[arg(long, value_name = "[NAME=]VALUE", group = "goal")]
     slo: Vec<String>,
+    /// The metric to go by, where the model has several [default: its first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Make this quantile, over all users, the best
     #[arg(long, value_name = "LEVEL", group = "goal")]
     quantile: Option<f32>,
@@ -57,7 +60,10 @@ impl Place {
             let inputs = self.candidates.iter().chain(&self.keep).chain([&self.model]).map(PathBuf::as_path);
             destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
-        let mut model = self.data.load_model_with_newer_attributes(&self.model, run)?;
+        let mut model = self
+            .data
+            .load_model_with_newer_attributes(&self.model, run)?
+            .metric_or_default(self.metric.as_deref())?;
         let request = Request {
             count: self.count,
             slo: self.slo,

@@ -18,6 +18,9 @@ pub struct Plan {
     /// How many probes to plan
     #[arg(long, value_name = "N")]
     budget: usize,
+    /// The metric to plan for, where the model has several [default: its first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// The most probes for any one user
     #[arg(long, value_name = "N")]
     per_user: Option<usize>,
@@ -43,7 +46,7 @@ impl Plan {
             let inputs = self.candidates.iter().map(Path::new).chain([self.model.as_path()]);
             destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
-        let mut model = self.data.load_model(&self.model, run)?;
+        let mut model = self.data.load_model(&self.model, run)?.metric_or_default(self.metric.as_deref())?;
         let mut request = Request {
             budget: self.budget,
             per_user: self.per_user,

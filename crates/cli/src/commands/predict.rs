@@ -15,6 +15,9 @@ pub struct Predict {
     model: PathBuf,
     /// A table with a user and a service in each row, or - for standard input
     pairs: String,
+    /// The metric to predict, where the model has several [default: its first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// The quantiles to add as columns
     #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_values_t = Predictions::DEFAULT_LEVELS)]
     quantiles: Vec<f32>,
@@ -32,7 +35,7 @@ impl Predict {
             let inputs = [&self.model, Path::new(&self.pairs)];
             destination::check_table(output, inputs.into_iter().chain(self.data.attribute_files()))?;
         }
-        let model = self.data.load_model(&self.model, run)?;
+        let model = self.data.load_model(&self.model, run)?.metric_or_default(self.metric.as_deref())?;
         let mut reader =
             PairReader::open(&self.pairs, &self.data.read_options(Some(model.conventions())), run)?;
         let mut header = reader.columns().to_vec();

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::ArgGroup;
-use qoscast::io::{TableWriter, parse_value, read_ids};
+use qoscast::io::{TableWriter, read_ids};
 use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
 use qoscast::{Model, Result, Run, Side};
 
@@ -33,9 +33,12 @@ pub struct Recommend {
     /// Choose only among the services in this file
     #[arg(long, value_name = "FILE")]
     candidates: Option<PathBuf>,
-    /// Rank by the chance of a value at least as good as this, such as 0.2 or 200ms
-    #[arg(long, value_name = "VALUE", conflicts_with = "quantile")]
-    slo: Option<String>,
+    /// Rank by the chance of a value at least as good as this, such as 0.2 or 200ms; repeat it for several metrics
+    #[arg(long, value_name = "[NAME=]VALUE", conflicts_with = "quantile")]
+    slo: Vec<String>,
+    /// The metric to go by, where the model has several [default: its first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Rank by this quantile [default: the median]
     #[arg(long, value_name = "LEVEL")]
     quantile: Option<f32>,
@@ -62,12 +65,12 @@ impl Recommend {
             let inputs = self.candidates.as_deref().into_iter().chain([self.model.as_path()]);
             destination::check_table(file, inputs.chain(self.data.attribute_files()))?;
         }
-        let model = self.data.load_model(&self.model, run)?;
+        let model = self.data.load_model(&self.model, run)?.metric_or_default(self.metric.as_deref())?;
         let request = self.request(&model)?;
         if self.json || file.and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("json")) {
             write_json(&model, &request, TextOutput::create(file)?, run)
         } else if self.output.is_some() {
-            let columns = |part: &[Recommendation]| model.ranking_table(&request.audience, part);
+            let columns = |part: &[Recommendation]| model.ranking_table(&request, part);
             let mut writer = TableWriter::create(file, &columns(&[]).header())?;
             model.recommend_each(&request, run, |part| columns(&part).append_to(&mut writer))?;
             writer.finish()
@@ -94,10 +97,7 @@ impl Recommend {
                 .as_ref()
                 .map(|path| read_ids(path, Side::Service, &like))
                 .transpose()?,
-            criterion: match &self.slo {
-                Some(text) => Criterion::Slo(parse_value(text, like.unit.as_deref())?),
-                None => Criterion::Quantile(self.quantile.unwrap_or(0.5)),
-            },
+            criterion: model.criterion_of(&self.slo, self.quantile)?,
             better: self.better.map(Into::into),
             include_self: self.include_self,
         })
@@ -122,6 +122,7 @@ fn write_json(model: &Model, request: &Request, mut out: TextOutput, run: &Run) 
 fn score_heading(request: &Request, failures: bool) -> Option<String> {
     match request.criterion {
         Criterion::Slo(_) => Some("meets SLO".into()),
+        Criterion::AllOf(_) => Some("meets SLOs".into()),
         Criterion::Quantile(level) if failures => Some(format!("q{level} with failures")),
         Criterion::Quantile(level) => (level != 0.5).then(|| format!("q{level}")),
     }
@@ -132,6 +133,8 @@ fn header(request: &Request, model: &Model) -> Vec<String> {
     let who = if request.audience.is_of_groups() { "group" } else { "user" };
     let mut header = [who, "rank", "service", "prediction", "80% interval"].map(String::from).to_vec();
     header.extend(score_heading(request, failures));
+    header
+        .extend(model.slo_metrics(&request.criterion).into_iter().map(|metric| format!("{metric} (meets)")));
     header.extend(failures.then(|| "failure rate".into()));
     header.push("basis".into());
     header.extend(model.time_kind().into_iter().flat_map(|_| ["note".into(), "last_measured".into()]));
@@ -147,12 +150,13 @@ fn row(request: &Request, one: &Recommendation) -> Vec<String> {
         format!("{} to {}", number(one.low), number(one.high)),
     ];
     if score_heading(request, one.failure_rate.is_some()).is_some() {
-        row.push(match (one.score, request.criterion) {
+        row.push(match (one.score, &request.criterion) {
             (None, _) => "fails".into(),
-            (Some(chance), Criterion::Slo(_)) => percent(chance),
+            (Some(chance), Criterion::Slo(_) | Criterion::AllOf(_)) => percent(chance),
             (Some(value), Criterion::Quantile(_)) => number(value),
         });
     }
+    row.extend(one.slos.iter().map(|slo| format!("{} ({})", number(slo.prediction), percent(slo.chance))));
     row.extend(one.failure_rate.map(percent));
     row.push(one.basis.as_str().into());
     if let Some(last_measured) = &one.last_measured {

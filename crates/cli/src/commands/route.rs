@@ -35,9 +35,12 @@ pub struct Route {
     /// What is to read the answer
     #[arg(long, value_parser = one_of(FORMATS), default_value = "json")]
     format: Format,
-    /// Go by the chance of a value at least as good as this, such as 200ms
-    #[arg(long, value_name = "VALUE", conflicts_with = "quantile")]
+    /// Go by the chance of a value at least as good as this, such as 200ms; repeat it for several metrics
+    #[arg(long, value_name = "[NAME=]VALUE", conflicts_with = "quantile")]
     slo: Vec<String>,
+    /// The metric to go by, where the model has several [default: its first]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// Go by this quantile [default: the median]
     #[arg(long, value_name = "LEVEL")]
     quantile: Option<f32>,
@@ -78,7 +81,10 @@ impl Route {
         }
         let previous = self.previous.as_deref().filter(|&path| path.exists() || Some(path) != file);
         let previous = previous.map(read_previous).transpose()?;
-        let mut model = self.data.load_model_with_newer_attributes(&self.model, run)?;
+        let mut model = self
+            .data
+            .load_model_with_newer_attributes(&self.model, run)?
+            .metric_or_default(self.metric.as_deref())?;
         let request = Request {
             user: self.user,
             group: self.group,

@@ -9,6 +9,7 @@ mod format_1;
 mod input;
 mod loopback;
 mod main_job;
+mod metrics;
 mod overwriting;
 mod point_models;
 mod prometheus;

@@ -14,6 +14,7 @@ pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_num
 pub(crate) use time::{Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound};
 pub use time::{parse_length, parse_moment};
 pub(crate) use unit::Unit;
+pub use unit::unit_in_name;
 pub use value::parse_value;
 pub(crate) use value::{Value, ValueReader, is_value};
 

@@ -42,6 +42,11 @@ const BYTE_RATES: [(f64, &[&str]); 7] = [
     (8_589_934_592.0, &["GiB/s"]),
 ];
 
+/// The unit that ends a column's name, as the readers spell it.
+pub fn unit_in_name(name: &str) -> Option<&'static str> {
+    Unit::in_name(name).map(|unit| unit.name)
+}
+
 impl Unit {
     pub fn named(text: &str) -> Option<Self> {
         let find = |units: &[(f64, &[&'static str])], quantity, same: fn(&str, &str) -> bool| {

@@ -10,6 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::embedded::Embedded;
 use super::exports::Exported;
+use super::several::{Found, Notes, Pass};
 use super::tally::{Meaning, Skip, Tally};
 use super::window::Window;
 use super::{metrics, scale, slices, zeros};
@@ -34,6 +35,8 @@ pub(super) struct Reading {
 
 pub(super) struct Builder<'a> {
     pub options: &'a ReadOptions,
+    pub pass: &'a Pass,
+    pub notes: Notes,
     pub run: &'a Run,
     pub window: Window,
     pub ids: [Ids; 2],
@@ -59,9 +62,12 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(options: &'a ReadOptions, run: &'a Run) -> Self {
+    pub fn new(pass: &'a Pass, run: &'a Run) -> Self {
+        let options = &pass.options;
         Self {
             options,
+            pass,
+            notes: Notes::default(),
             run,
             window: Window::default(),
             ids: Default::default(),
@@ -247,12 +253,21 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<(Dataset, ReadReport)> {
-        let max_value = self.max_value();
-        let Some(first) = self.first.clone().filter(|_| !self.rows.is_empty() || *self.duplicates() > 0)
-        else {
-            return Err(self.no_rows());
+    pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<Found> {
+        let notes = std::mem::take(&mut self.notes);
+        let read = match self.first.clone().filter(|_| !self.rows.is_empty() || *self.duplicates() > 0) {
+            Some(first) => Ok(self.into_dataset(first, listed_entities)?),
+            None => Err(self.no_rows()),
         };
+        Ok(Found { read, notes })
+    }
+
+    fn into_dataset(
+        mut self,
+        first: Conventions,
+        listed_entities: [Option<Entities>; 2],
+    ) -> Result<(Dataset, ReadReport)> {
+        let max_value = self.max_value();
         let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
         self.embedded.check(&first.names.value)?;
         if let Some(name) = self.doubtful_zeros.as_ref().filter(|_| self.tally.zeros > 0) {

@@ -10,6 +10,7 @@ use crate::quantity::Quantity;
 use crate::table::{Cells, quoted};
 use crate::{Conventions, LeftOut, Texts, names, outcome};
 
+pub(super) const VARIES: &str = "varies within a user and a service";
 const NO_TEXT: u32 = u32::MAX;
 /// An arbitrary number, which no small one is mistaken for.
 const NO_FINGERPRINT: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -170,7 +171,7 @@ impl Embedded {
             }
             let chosen = match side_by_name(&name, like).filter(|&(side, _)| holds(side)) {
                 _ if examples.is_empty() => Err("is empty"),
-                _ if !holds(Side::User) && !holds(Side::Service) => Err("varies within a user and a service"),
+                _ if !holds(Side::User) && !holds(Side::Service) => Err(VARIES),
                 Some(named) => Ok(named),
                 // It would give the answer away where each entity has one row.
                 None if is_measurement(&name, &examples) => Err("is another measurement"),

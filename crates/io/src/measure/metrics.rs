@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use qoscast_core::{Error, Ids, Result};
 
+use super::several::Pass;
 use crate::cell::{is_number, is_same_cell};
 use crate::options::says_none;
 use crate::outcome::Kind;
@@ -46,7 +47,8 @@ fn names_metrics(table: &Table, column: usize) -> bool {
 fn mixed(column: &str, metrics: &Ids) -> String {
     let first = metrics.names().next().unwrap_or_default();
     format!(
-        "the column {} shows that the data mixes {}; choose one, as with --value-column {} or --where {}",
+        "the column {} shows that the data mixes {}; choose one, as with --value-column {} or --where {}, \
+         or several with commas between them",
         quoted(column),
         listed(metrics.names()),
         argument(first),
@@ -87,8 +89,8 @@ pub(super) fn check_unused(name: &str, examples: &Ids, varies: bool, value: &str
 
 fn another_metric(table: &Table, name: &str, earlier: &str) -> Error {
     Error::Data(format!(
-        "{} measures {}, but the earlier data measures {}; give data of the same kind, or give its column that \
-         name if they are one",
+        "{} measures {}, but the earlier data measures {}; give data of the same kind, give its column that \
+         name if they are one, or name both with --value-column for a model of both",
         table.name(),
         quoted(name),
         quoted(earlier)
@@ -143,6 +145,8 @@ struct Gathered {
     metrics: Ids,
     /// The rows of each metric that may turn out to be the chosen one.
     candidates: HashMap<String, Rows>,
+    /// The rows that name no metric and have no value: failures of every metric.
+    of_all: Rows,
     outcome_metrics: Ids,
     /// For each user, service and time, the rows of each outcome metric in their order.
     outcomes: HashMap<String, Vec<VecDeque<(u64, Texts)>>>,
@@ -150,7 +154,9 @@ struct Gathered {
 
 /// The table of one metric, with those that are outcomes as columns beside it; or else `table`
 /// itself, if it does not have a row for each metric. `options` are changed to name the values.
-pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Table> {
+/// `None` if it lacks a metric that is one of several.
+pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -> Result<Option<Table>> {
+    let may_lack = pass.among_several().is_some();
     let is_metric = |option: &Option<String>| {
         let name = option.as_deref().filter(|_| !says_none(option))?;
         let bare = name.split('=').next().unwrap_or(name);
@@ -161,11 +167,14 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
     let Some(column) =
         (!table.headerless).then(|| metric_column(&table, wanted.as_deref(), options)).flatten()
     else {
-        if let (Some(name), Some(value)) = (wanted, table.known.value.filter(|_| table.known.values_unnamed))
-        {
+        let unnamed = table.known.value.filter(|_| table.known.values_unnamed && pass.is_alone);
+        if may_lack && wanted.is_some() && unnamed.is_none() && !table.headerless {
+            return Ok(None);
+        }
+        if let (Some(name), Some(value)) = (wanted, unnamed) {
             table.header.iter_mut().filter(|own| *own == value).take(1).for_each(|own| own.clone_from(&name));
         }
-        return Ok(table);
+        return Ok(Some(table));
     };
     let heading = table.header[column].clone();
     let mut plain = options.clone();
@@ -189,7 +198,11 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
 
     let earlier = options.like.as_ref().map(|like| like.names.value.as_str());
     let is_earlier = |metric: &str| earlier.is_some_and(|earlier| names::same(earlier, &name_of(metric)));
-    let is_wanted = |metric: &str| wanted.as_deref().is_some_and(|wanted| is_same_cell(wanted, metric));
+    let is_wanted = |metric: &str| {
+        let is_called =
+            |wanted| is_same_cell(wanted, metric) || may_lack && names::same(wanted, &name_of(metric));
+        wanted.as_deref().is_some_and(is_called)
+    };
     let (usual, joins) =
         (table.known.usual_metric, table.known.success.is_none() && !says_none(&options.success_column));
     let is_outcome = |metric: &str| {
@@ -203,6 +216,10 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
     let mut found = Gathered::default();
     table.visit_rows(&mut |record| {
         let metric = record.get(column);
+        if may_lack && metric.is_empty() && record.get(roles.value).is_empty() {
+            found.of_all.push(record.line, record.cells(width));
+            return Ok(());
+        }
         let is_new = found.metrics.find(metric).is_none() && found.outcome_metrics.find(metric).is_none();
         if is_new && is_outcome(metric) {
             found.outcome_metrics.intern(metric);
@@ -226,7 +243,7 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
 
     let among = |test: &dyn Fn(&str) -> bool| found.metrics.names().find(|metric| test(metric));
     let chosen = match &wanted {
-        Some(_) => among(&is_wanted),
+        Some(wanted) => among(&is_wanted).or((!found.of_all.is_empty()).then_some(wanted.as_str())),
         None => among(&is_earlier).or(among(&|metric| usual == Some(metric) || found.metrics.len() == 1)),
     };
     let Some(chosen) = chosen.map(str::to_owned) else {
@@ -234,8 +251,9 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
         return match &wanted {
             _ if table.sample.is_empty() => {
                 *options = plain;
-                table.with_rows(table.header.clone(), Rows::default())
+                table.with_rows(table.header.clone(), Rows::default()).map(Some)
             }
+            Some(_) if may_lack => Ok(None),
             None if !found.metrics.is_empty() => {
                 Err(Error::Data(format!("{}: {}", table.name(), mixed(&heading, &found.metrics))))
             }
@@ -259,7 +277,7 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions) -> Result<Tabl
     options.value_column = Some(name_of(&chosen));
     header.extend(found.outcome_metrics.names().map(str::to_owned));
     let rows = found.join(&chosen, &table, roles.value, key)?;
-    table.with_rows(header, rows)
+    table.with_rows(header, rows).map(Some)
 }
 
 impl Gathered {
@@ -271,7 +289,11 @@ impl Gathered {
         value: usize,
         key: impl Fn(&Record) -> String,
     ) -> Result<Rows> {
-        let values = self.candidates.remove(chosen).unwrap_or_default();
+        let mut values = self.candidates.remove(chosen).unwrap_or_default();
+        self.of_all.visit(&table.origin, &mut |record| {
+            values.push(record.line, record.fields);
+            Ok(())
+        })?;
         if self.outcomes.is_empty() {
             return Ok(values);
         }

@@ -12,6 +12,8 @@ mod numberer;
 mod scale;
 mod selection;
 mod series;
+mod several;
+mod shared_failures;
 mod slices;
 mod tally;
 mod window;
@@ -22,12 +24,17 @@ use std::path::{Path, PathBuf};
 use qoscast_core::{Dataset, Entities, Error, Moment, Observation, Result, Run, Side};
 
 use crate::attributes::{self, Numbering};
-use crate::table::{Expected, Format, Table, quoted};
-use crate::{ArrowTable, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, tools, wsdream};
+use crate::table::{Expected, Format, Pipes, Table, quoted};
+use crate::{
+    ArrowTable, Conventions, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, tools,
+    wsdream,
+};
 use builder::Builder;
 pub(crate) use embedded::side_by_name;
 use folder::File;
 pub(crate) use selection::{Condition, Selection};
+pub use several::find_metric;
+use several::{Found, Pass};
 pub use slices::slice_length;
 pub(crate) use tally::Skip;
 use window::Window;
@@ -54,11 +61,15 @@ fn read_table(
     file: Option<&File>,
     time: Option<Moment>,
 ) -> Result<()> {
-    if let Some(labels) = layout::matrix_labels(&table, builder.options)? {
-        return matrix::read(builder, table, labels, time);
-    }
-    if table.known.tool.is_none() && roles::starts_with_data(&table) {
+    let labels = layout::matrix_labels(&table, builder.options)?;
+    if labels.is_none() && table.known.tool.is_none() && roles::starts_with_data(&table) {
         table.drop_header();
+    }
+    if (labels.is_some() || table.headerless) && !builder.pass.takes_unnamed(&table) {
+        builder.notes.lacking.push(table.name().into());
+        return Ok(());
+    } else if let Some(labels) = labels {
+        return matrix::read(builder, table, labels, time);
     }
     let mut partitions = file.map_or(Vec::new(), |file| file.partitions.clone());
     partitions.retain(|(name, _)| table.column(name).is_none() && !table.headerless);
@@ -70,7 +81,13 @@ fn read_long(builder: &mut Builder, table: Table, options: &ReadOptions) -> Resu
     let selection = Selection::default();
     let mut table = selection.apply(table, &mut options)?;
     if table.format != Format::Prometheus {
-        table = metrics::choose(table, &mut options)?;
+        let name = table.name().to_owned();
+        builder.pass.choose_columns(&table, &mut options, &mut builder.notes);
+        let Some(chosen) = metrics::choose(table, &mut options, builder.pass)? else {
+            builder.notes.lacking.push(name);
+            return Ok(());
+        };
+        table = chosen;
     }
     long::read(builder, table, &options)?;
     builder.tally.skipped[Skip::NotSelected as usize] += selection.left_out();
@@ -91,27 +108,44 @@ fn listed_attributes(builder: &Builder, side: Side, table: Option<Table>) -> Res
 /// Entities are numbered as they first appear in the rows; those with attributes alone follow.
 /// A probe that failed or timed out stays as a row with the value [`Observation::FAILED`].
 pub fn read_dataset(sources: &[String], options: &ReadOptions, run: &Run) -> Result<(Dataset, ReadReport)> {
-    check(options)?;
-    let newest = || match sources.iter().find(|source| *source == "-" || is_pipe(source)) {
+    Ok(read_passes(sources, &[Pass::only(options.clone())], run)?.swap_remove(0))
+}
+
+/// Like [`read_dataset`], with a data set for each metric that `options` name. `known` are the
+/// metrics of earlier data, in place of [`ReadOptions::like`]: they are read where none is named, keep
+/// their names and units, and may be absent. A source may hold any of the metrics.
+pub fn read_metrics(
+    sources: &[String],
+    options: &ReadOptions,
+    known: &[Conventions],
+    run: &Run,
+) -> Result<Vec<(Dataset, ReadReport)>> {
+    read_passes(sources, &Pass::all(options, known)?, run)
+}
+
+fn read_passes(sources: &[String], passes: &[Pass], run: &Run) -> Result<Vec<(Dataset, ReadReport)>> {
+    check(&passes[0].options)?;
+    let piped = || sources.iter().filter(|source| *source == "-" || is_pipe(source));
+    let pipes = Pipes::hold(piped().filter(|_| passes.len() > 1))?;
+    let read = |window, run: &Run| {
+        several::gather(passes, run, |pass, run| read_sources(sources, &pipes, pass, window, run))
+    };
+    let newest = || match piped().next() {
         _ if sources.iter().any(|source| http::is_url(source)) => Ok(Moment::now()),
         Some(_) => Err(Error::Usage(
             "a pipe's newest time is not known beforehand; give --since and --until as times".into(),
         )),
-        None => window::newest(&read_sources(sources, options, Window::default(), &run.silent())?.0),
+        None => window::newest(&read(Window::default(), &run.silent())?),
     };
-    read_sources(sources, options, Window::new(options, newest)?, run)
+    read(Window::new(&passes[0].options, newest)?, run)
 }
 
 fn is_pipe(source: &str) -> bool {
     Path::new(source).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-fn read_sources(
-    sources: &[String],
-    options: &ReadOptions,
-    window: Window,
-    run: &Run,
-) -> Result<(Dataset, ReadReport)> {
+fn read_sources(sources: &[String], pipes: &Pipes, pass: &Pass, window: Window, run: &Run) -> Result<Found> {
+    let options = &pass.options;
     let (mut files, mut lists) = (Vec::new(), Vec::new());
     let mut series = prometheus::Collection::default();
     for source in sources {
@@ -135,11 +169,11 @@ fn read_sources(
             quoted(query)
         )));
     }
-    let mut builder = Builder::new(options, run);
+    let mut builder = Builder::new(pass, run);
     builder.window = window;
     let size = |file: &File| file.path.metadata().map_or(0, |metadata| metadata.len());
     builder.bytes_to_come = files.iter().map(size).sum();
-    let expected = Expected { names: options.expected_names(), ..Expected::default() };
+    let expected = Expected { names: options.expected_names(), pipes: pipes.clone(), ..Expected::default() };
     for (file, time) in files.iter().zip(series::times(&files, options)) {
         builder.bytes_to_come = builder.bytes_to_come.saturating_sub(size(file));
         if let Some(mut table) =
@@ -150,7 +184,9 @@ fn read_sources(
             read_table(&mut builder, table, Some(file), time)?;
         }
     }
-    if let Some(joined) = series.join(options, run)? {
+    if let Some(sources) = pass.among_several().and_then(|_| series.lacking(options, pass.is_alone, run)) {
+        builder.notes.lacking.push(sources);
+    } else if let Some(joined) = series.join(options, run)? {
         joined.skipped.iter().for_each(|&(reason, count)| builder.tally.skipped[reason as usize] += count);
         // A server was asked for just the range, by a clock that has since moved on.
         if sources.iter().any(|source| http::is_url(source)) {
@@ -161,30 +197,35 @@ fn read_sources(
     finish(builder, [None, None], &lists)
 }
 
-/// Like [`read_dataset`], for tables in memory. `attributes` are the users' and the services', and
+/// Like [`read_metrics`], for tables in memory. `attributes` are the users' and the services', and
 /// stand in for the files of `options`.
-pub fn read_dataset_from_arrow(
+pub fn read_metrics_from_arrow(
     measurements: ArrowTable,
     attributes: [Option<ArrowTable>; 2],
     options: &ReadOptions,
+    known: &[Conventions],
     run: &Run,
-) -> Result<(Dataset, ReadReport)> {
+) -> Result<Vec<(Dataset, ReadReport)>> {
     check(options)?;
+    let passes = Pass::all(options, known)?;
     let read = |window, run: &Run| {
-        let mut builder = Builder::new(options, run);
-        builder.window = window;
-        read_table(&mut builder, tools::adapt(measurements.clone().open()?, options, run)?, None, None)?;
-        let [users, services] = attributes.clone().map(|table| table.map(ArrowTable::open).transpose());
-        finish(builder, [users?, services?], &[])
+        several::gather(&passes, run, |pass, run| {
+            let mut builder = Builder::new(pass, run);
+            builder.window = window;
+            read_table(
+                &mut builder,
+                tools::adapt(measurements.clone().open()?, &pass.options, run)?,
+                None,
+                None,
+            )?;
+            let [users, services] = attributes.clone().map(|table| table.map(ArrowTable::open).transpose());
+            finish(builder, [users?, services?], &[])
+        })
     };
-    read(Window::new(options, || window::newest(&read(Window::default(), &run.silent())?.0))?, run)
+    read(Window::new(options, || window::newest(&read(Window::default(), &run.silent())?))?, run)
 }
 
-fn finish(
-    builder: Builder,
-    tables: [Option<Table>; 2],
-    wsdream_folders: &[PathBuf],
-) -> Result<(Dataset, ReadReport)> {
+fn finish(builder: Builder, tables: [Option<Table>; 2], wsdream_folders: &[PathBuf]) -> Result<Found> {
     let mut listed = [None, None];
     for (side, table) in Side::BOTH.into_iter().zip(tables) {
         listed[side as usize] = match (listed_attributes(&builder, side, table)?, wsdream_folders.first()) {

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use qoscast_core::{Dataset, Error, Moment, Result, TimeKind, TimeRuns};
 
-use crate::ReadOptions;
 use crate::cell::{Bound, parse_bound};
 use crate::table::Table;
+use crate::{ReadOptions, ReadReport};
 
 /// Both ends belong to it.
 #[derive(Clone, Copy, Default)]
@@ -19,11 +19,13 @@ fn no_times(name: &str) -> Error {
     Error::Usage(format!("{name} has no times; leave out --since and --until"))
 }
 
-/// The time of the last measurement, strays aside.
-pub(super) fn newest(data: &Dataset) -> Result<Moment> {
-    let kind = data.timeline.ok_or_else(|| no_times("the data"))?.kind;
-    let range = TimeRuns::new(kind, &data.rows).range().ok_or_else(|| no_times("the data"))?;
-    Ok(Moment { kind, at: *range.end() })
+/// The time of the last measurement of any metric, strays aside.
+pub(super) fn newest(metrics: &[(Dataset, ReadReport)]) -> Result<Moment> {
+    let last = |(data, _): &(Dataset, _)| {
+        let kind = data.timeline?.kind;
+        Some(Moment { kind, at: *TimeRuns::new(kind, &data.rows).range()?.end() })
+    };
+    metrics.iter().filter_map(last).max_by_key(|moment| moment.at).ok_or_else(|| no_times("the data"))
 }
 
 impl Window {

@@ -162,6 +162,15 @@ impl Collection {
         Ok(())
     }
 
+    /// The sources, if none of them has the metric that `options` name. Only a metric that `is_alone`
+    /// may be series without a name.
+    pub fn lacking(&self, options: &ReadOptions, is_alone: bool, run: &Run) -> Option<String> {
+        let context = Context { name: self.sources.join(", "), options, run };
+        let found =
+            Measure::choose(&self.metrics, &context).is_ok_and(|found| is_alone || found.metric != UNNAMED);
+        (!found && !self.sources.is_empty()).then_some(context.name)
+    }
+
     /// The table of all the samples, if there was any Prometheus source.
     pub fn join(mut self, options: &ReadOptions, run: &Run) -> Result<Option<Joined>> {
         if self.sources.is_empty() {

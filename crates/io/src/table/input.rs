@@ -112,6 +112,20 @@ fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }
 
+/// The bytes of sources that can be read only once, held for further passes.
+#[derive(Clone, Default)]
+pub(crate) struct Pipes(foldhash::HashMap<String, Arc<[u8]>>);
+
+impl Pipes {
+    pub fn hold<'a>(sources: impl Iterator<Item = &'a String>) -> Result<Self> {
+        let hold = |source: &String| {
+            let (input, mut bytes) = (Input::open(source, &Self::default())?, Vec::new());
+            read_document(&input.name, input.bytes, &mut bytes).map(|()| (source.clone(), bytes.into()))
+        };
+        sources.map(hold).collect::<Result<_>>().map(Self)
+    }
+}
+
 pub(super) struct Input {
     pub name: String,
     pub bytes: Bytes,
@@ -123,9 +137,9 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub fn open(source: &str) -> Result<Self> {
+    pub fn open(source: &str, pipes: &Pipes) -> Result<Self> {
         let name = if source == "-" { "standard input" } else { source };
-        let input = Self::unpack(source, name).map_err(read_error(name))?;
+        let input = Self::unpack(source, name, pipes).map_err(read_error(name))?;
         let model = model_file::looks_like_model(&input.start).then_some("a model; give a table here");
         let foreign = FOREIGN.iter().find(|(magic, _)| input.start.starts_with(magic)).map(|found| found.1);
         match model.or(foreign) {
@@ -134,8 +148,10 @@ impl Input {
         }
     }
 
-    fn unpack(source: &str, name: &str) -> io::Result<Self> {
-        let (bytes, size): (Bytes, _) = if source == "-" {
+    fn unpack(source: &str, name: &str, pipes: &Pipes) -> io::Result<Self> {
+        let (bytes, size): (Bytes, _) = if let Some(held) = pipes.0.get(source) {
+            (Box::new(Cursor::new(held.clone())), None)
+        } else if source == "-" {
             (Box::new(io::stdin()), None)
         } else {
             let file = File::open(source)?;

@@ -24,7 +24,7 @@ use qoscast_core::{Error, Result};
 
 pub use arrow::ArrowTable;
 pub(crate) use cells::{Cells, RowTaker};
-pub(crate) use input::Progress;
+pub(crate) use input::{Pipes, Progress};
 pub(crate) use known::{Describe, Known};
 pub(crate) use pandas::UNNAMED_INDEX;
 pub(crate) use record::{Chunk, Origin, Record, Visitor, argument, listed, quoted, trim};
@@ -77,6 +77,7 @@ pub(crate) struct Expected {
     pub list: bool,
     /// No line is a title, so the first is taken for the header.
     pub untitled: bool,
+    pub pipes: Pipes,
 }
 
 pub(crate) enum Opened {
@@ -132,8 +133,8 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub fn open(source: &str) -> Result<Self> {
-        let input = Input::open(source)?;
+    pub fn open(source: &str, pipes: &Pipes) -> Result<Self> {
+        let input = Input::open(source, pipes)?;
         let path = input.repeatable.then(|| source.to_owned());
         let content =
             if input.is_parquet() { Content::Parquet(input) } else { Content::Text(Blocks::new(input)?) };
@@ -190,7 +191,7 @@ impl Source {
 impl Table {
     /// Opens a source that has to be a table.
     pub fn open(source: &str, expected: &Expected) -> Result<Self> {
-        match Source::open(source)?.into_table(expected)? {
+        match Source::open(source, &expected.pipes)?.into_table(expected)? {
             Opened::Table(table) => Ok(*table),
             Opened::Prometheus(_) => Err(Error::Data(format!(
                 "{source} is a Prometheus answer, which can only give measurements; give a table here"

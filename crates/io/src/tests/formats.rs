@@ -10,7 +10,7 @@ use arrow_array::{
 };
 
 use super::*;
-use crate::{ArrowTable, Field, TableWriter, Texts, read_dataset_from_arrow};
+use crate::{ArrowTable, Field, TableWriter, Texts, read_metrics_from_arrow};
 
 #[test]
 fn matrices_read_with_or_without_labels() {
@@ -88,7 +88,8 @@ fn arrow_columns_mean_what_their_text_would() {
         schema: batch.schema(),
         batches: vec![batch.slice(0, 1), batch.slice(1, 2)],
     };
-    let (data, report) = read_dataset_from_arrow(table, [None, None], &options(""), &Run::default()).unwrap();
+    let (data, report) =
+        read_metrics_from_arrow(table, [None, None], &options(""), &[], &Run::default()).unwrap().remove(0);
     assert_eq!(show(&data), "7 1 1.5 @2024-01-31T14:05:00Z, 7 2 inf @2024-01-31T14:05:00Z");
     assert_eq!((data.unit.as_deref(), attribute(&data.users, "7", "user_zone")), (Some("ms"), Some("eu")));
     assert_eq!(report.first_skipped["missing id"], "the table, row 3");

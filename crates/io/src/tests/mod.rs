@@ -10,6 +10,7 @@ mod parquet_files;
 mod properties;
 mod saved_answers;
 mod selection;
+mod several;
 mod tools;
 
 use qoscast_core::{Dataset, Entities, Result, Run};

@@ -158,7 +158,9 @@ fn typed_columns_read_as_their_text_does() {
         let table = crate::ArrowTable { name: "table".into(), schema: batch.schema(), batches: vec![batch] };
         let options = options(r#""max_value": 20"#);
         let (data, report) =
-            crate::read_dataset_from_arrow(table, [None, None], &options, &Run::default()).unwrap();
+            crate::read_metrics_from_arrow(table, [None, None], &options, &[], &Run::default())
+                .unwrap()
+                .remove(0);
         assert_eq!((data.users.len(), data.services.len(), data.slices()), (4, 4, 2));
         (data.fingerprint(), report.one_line())
     });

@@ -35,7 +35,7 @@ pub(crate) fn open(
     options: &ReadOptions,
     run: &Run,
 ) -> Result<Option<Table>> {
-    let source = Source::open(source)?;
+    let source = Source::open(source, &expected.pipes)?;
     let head = source.head().into_owned();
     let json: String = head.split_whitespace().collect();
     let has_keys =

@@ -1,5 +1,6 @@
 //! Models compared on the same splits.
 
+mod metrics;
 mod outside;
 mod own_history;
 mod replay;
@@ -7,13 +8,14 @@ mod score;
 
 use std::time::Instant;
 
-use qoscast_core::split::{self, Denominator, Split};
+use qoscast_core::split::{Denominator, Split};
 use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{Better, Dataset, Error, Observation, Result, Run, Side};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Model, ModelSpec, Preset, Strangers};
+use metrics::Metrics;
 pub use outside::{Answers, OutsideModel, Question};
 use replay::{HORIZONS, Replay};
 pub use score::{Outcome, Scorer, Scores};
@@ -28,7 +30,8 @@ pub enum Holdout {
     /// A replay where the data has time; otherwise a random fifth.
     #[default]
     Auto,
-    Test(Box<Dataset>),
+    /// A data set for each of the metrics that are to be scored.
+    Test(Vec<Dataset>),
     Densities(Vec<f64>, Denominator),
     Folds(u32),
     LastSlices(u32),
@@ -66,6 +69,9 @@ pub struct Trial {
 #[derive(Clone, Debug, Serialize)]
 pub struct Evaluation {
     pub model: String,
+    /// Present where the data has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<String>,
     /// The fields of [`Trial`], each the mean over `trials`.
     #[serde(flatten)]
     pub mean: Map<String, Value>,
@@ -113,6 +119,24 @@ impl TimedFit {
         Ok(Self { model, fit_seconds: start.elapsed().as_secs_f64(), train: train.successes().count() })
     }
 
+    /// One for each metric: of one model, which they share, if it takes several.
+    fn of_metrics(spec: &ModelSpec, train: &[Dataset], run: &Run) -> Result<Vec<Self>> {
+        if !spec.entry.adapts {
+            return train.iter().map(|train| Self::new(spec, train, run)).collect();
+        }
+        let start = Instant::now();
+        let model = Model::fit_metrics(train, spec, run)?;
+        let fit_seconds = start.elapsed().as_secs_f64();
+        let of = |train: &Dataset| {
+            Ok(Self {
+                model: model.metric(&train.names.value)?,
+                fit_seconds,
+                train: train.successes().count(),
+            })
+        };
+        train.iter().map(of).collect()
+    }
+
     pub fn test<'a>(
         &self,
         test: &Dataset,
@@ -139,7 +163,8 @@ struct Design {
     name: String,
     rule: String,
     splits: Vec<Split>,
-    replay: Option<Replay>,
+    /// One for each metric.
+    replay: Option<Vec<Replay>>,
 }
 
 fn density(share: f64, of: Denominator) -> Design {
@@ -164,16 +189,16 @@ fn last_slices(count: u32) -> Design {
     }
 }
 
-fn replay(replay: Replay) -> Design {
-    Design { name: "replay".into(), rule: replay.rule(), splits: Vec::new(), replay: Some(replay) }
+fn replay(replay: Vec<Replay>) -> Design {
+    Design { name: "replay".into(), rule: replay[0].rule(), splits: Vec::new(), replay: Some(replay) }
 }
 
-fn designs(data: &Dataset, holdout: &Holdout) -> Result<Vec<Design>> {
+fn designs(metrics: &Metrics, holdout: &Holdout) -> Result<Vec<Design>> {
     let random =
         |_| Design { name: "random".into(), ..density(DEFAULT_TRAINING_SHARE, Denominator::Observed) };
     Ok(match *holdout {
-        Holdout::Auto => vec![Replay::new(data).map_or_else(random, replay)],
-        Holdout::Replay => vec![replay(Replay::new(data)?)],
+        Holdout::Auto => vec![Replay::of_metrics(metrics).map_or_else(random, replay)],
+        Holdout::Replay => vec![replay(Replay::of_metrics(metrics)?)],
         Holdout::Test(_) => {
             let rule = "trains on all of the data and tests on the test file".into();
             vec![Design { name: "test file".into(), rule, ..Design::default() }]
@@ -191,8 +216,8 @@ fn designs(data: &Dataset, holdout: &Holdout) -> Result<Vec<Design>> {
     })
 }
 
-/// One result per split and model, the splits outermost.
-pub fn evaluate(data: &Dataset, request: &Request, run: &Run) -> Result<Vec<Evaluation>> {
+/// One result per split, metric and model, the splits outermost.
+pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec<Evaluation>> {
     let too_many_folds = matches!(request.holdout, Holdout::Folds(folds) if folds > MOST_ROUNDS);
     if !(1..=MOST_ROUNDS).contains(&request.rounds) || too_many_folds {
         return Err(Error::Usage(format!("rounds and folds are from 1 to {MOST_ROUNDS}")));
@@ -201,58 +226,97 @@ pub fn evaluate(data: &Dataset, request: &Request, run: &Run) -> Result<Vec<Eval
     if !models.iter().any(|spec| SIMPLE_BASELINES.contains(&spec.name())) {
         models.push(ModelSpec::new(SIMPLE_BASELINES[0], Preset::Default, &[])?);
     }
-    let mut failed = data.rows.iter().filter(|row| row.failed()).count();
-    if let Holdout::Test(test) = &request.holdout {
-        failed = test.rows.iter().filter(|row| row.failed()).count();
-        check_test(data, test, run)?;
+    let metrics = Metrics::new(metrics)?;
+    let mut scored = Vec::new();
+    for (place, data) in metrics.each.iter().enumerate() {
+        let test = match &request.holdout {
+            Holdout::Test(tests) => {
+                let is_own =
+                    |test: &&Dataset| metrics.each.len() == 1 || test.names.value == data.names.value;
+                let Some(test) = tests.iter().find(is_own) else { continue };
+                check_test(data, test, run).map(|()| test)?
+            }
+            _ => data,
+        };
+        let named = Better::from_name(&data.names.value);
+        scored.push(Scored {
+            place,
+            test,
+            better: if place == 0 { request.better.or(named) } else { named.or(request.better) },
+        });
+    }
+    if scored.is_empty() {
+        return Err(Error::Data("the test data has none of the metrics; check the test file".into()));
     }
     let mut evaluations = Vec::new();
-    for design in designs(data, &request.holdout)? {
-        let mut trials = run_design(data, &design, &models, request, run)?;
-        let of_outside = trials.split_off(models.len());
-        let dropped = match failed {
-            0 => "no test row is dropped".into(),
-            _ => format!("{failed} failed or timed-out probes count in the rankings but not in the errors"),
-        };
-        let evaluation = |model: &str, trials: Vec<Trial>| {
-            let (mean, deviation) = summarise(&trials);
-            Evaluation {
-                model: model.into(),
-                mean,
-                deviation,
-                split: design.name.clone(),
-                protocol: format!("{}; {dropped}", design.rule),
-                baseline: true,
-                frozen: design.replay.as_ref().map(|_| false),
-                horizons: by_horizon(&trials),
-                settings: Value::Null,
-                seed: run.seed,
-                trials,
+    for design in designs(&metrics, &request.holdout)? {
+        for (scored, mut trials) in
+            scored.iter().zip(run_design(&metrics, &scored, &design, &models, request, run)?)
+        {
+            let of_outside = trials.split_off(models.len());
+            let dropped = match scored.test.rows.iter().filter(|row| row.failed()).count() {
+                0 => "no test row is dropped".into(),
+                failed => {
+                    format!("{failed} failed or timed-out probes count in the rankings but not in the errors")
+                }
+            };
+            let evaluation = |model: &str, trials: Vec<Trial>| {
+                let (mean, deviation) = summarise(&trials);
+                Evaluation {
+                    model: model.into(),
+                    metric: (metrics.each.len() > 1).then(|| scored.test.names.value.clone()),
+                    mean,
+                    deviation,
+                    split: design.name.clone(),
+                    protocol: format!("{}; {dropped}", design.rule),
+                    baseline: true,
+                    frozen: design.replay.as_ref().map(|_| false),
+                    horizons: by_horizon(&trials),
+                    settings: Value::Null,
+                    seed: run.seed,
+                    trials,
+                }
+            };
+            for (index, (spec, trials)) in models.iter().zip(trials).enumerate() {
+                evaluations.push(Evaluation {
+                    baseline: index >= request.models.len(),
+                    frozen: design.replay.as_ref().map(|_| !spec.entry.adapts),
+                    settings: spec.settings().clone(),
+                    ..evaluation(spec.name(), trials)
+                });
             }
-        };
-        for (index, (spec, trials)) in models.iter().zip(trials).enumerate() {
-            evaluations.push(Evaluation {
-                baseline: index >= request.models.len(),
-                frozen: design.replay.as_ref().map(|_| !spec.entry.adapts),
-                settings: spec.settings().clone(),
-                ..evaluation(spec.name(), trials)
-            });
-        }
-        for (model, trials) in request.outside.iter().zip(of_outside) {
-            let frozen = design.replay.as_ref().map(|_| true);
-            evaluations.push(Evaluation { baseline: false, frozen, ..evaluation(&model.name, trials) });
-        }
-        if let Some(replay) = &design.replay {
-            let (trial, window) = replay.own_history(better(data, request), run)?;
-            let settings = serde_json::json!({ "window": window });
-            evaluations.push(Evaluation { settings, ..evaluation("own history", vec![trial]) });
+            for (model, trials) in request.outside.iter().zip(of_outside) {
+                let frozen = design.replay.as_ref().map(|_| true);
+                evaluations.push(Evaluation { baseline: false, frozen, ..evaluation(&model.name, trials) });
+            }
+            if let Some(replay) = &design.replay {
+                let (trial, window) = replay[scored.place].own_history(scored.better, run)?;
+                let settings = serde_json::json!({ "window": window });
+                evaluations.push(Evaluation { settings, ..evaluation("own history", vec![trial]) });
+            }
         }
     }
     Ok(evaluations)
 }
 
-fn better(data: &Dataset, request: &Request) -> Option<Better> {
-    request.better.or_else(|| Better::from_name(&data.names.value))
+/// A metric that has test rows.
+struct Scored<'a> {
+    place: usize,
+    /// What those rows belong to.
+    test: &'a Dataset,
+    better: Option<Better>,
+}
+
+impl Scored<'_> {
+    fn rows(&self, masks: &[Vec<bool>]) -> impl Iterator<Item = &Observation> + Clone {
+        let mask = masks.get(self.place);
+        self.test
+            .rows
+            .iter()
+            .enumerate()
+            .filter(move |&(at, _)| mask.is_none_or(|mask| !mask[at]))
+            .map(|(_, row)| row)
+    }
 }
 
 fn by_horizon(trials: &[Trial]) -> Vec<Map<String, Value>> {
@@ -278,48 +342,58 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// The trials of each model, and then of each outside one.
+/// For each metric, the trials of each model and then of each outside one.
 fn run_design(
-    data: &Dataset,
+    metrics: &Metrics,
+    scored: &[Scored],
     design: &Design,
     models: &[ModelSpec],
     request: &Request,
     run: &Run,
-) -> Result<Vec<Vec<Trial>>> {
-    let mut trials = vec![Vec::new(); models.len()];
-    let (mut of_outside, lower_or_higher) = (vec![Vec::new(); request.outside.len()], better(data, request));
+) -> Result<Vec<Vec<Vec<Trial>>>> {
+    let mut trials = vec![vec![Vec::new(); models.len() + request.outside.len()]; scored.len()];
     for round in 0..request.rounds {
         let run = run.with_seed(run.seed.wrapping_add(round.into()));
-        if let Holdout::Test(test) = &request.holdout {
-            for (spec, trials) in models.iter().zip(&mut trials) {
-                trials.push(trial(spec, data, test, test.rows.iter(), request.better, &run)?);
+        if let Some(replays) = &design.replay {
+            let better = Vec::from_iter(scored.iter().map(|scored| scored.better));
+            for (index, spec) in models.iter().enumerate() {
+                let found = Replay::trials(replays, spec, &better, &run)?;
+                trials.iter_mut().zip(found).for_each(|(trials, trial)| trials[index].push(trial));
             }
-            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
-                trials.push(model.trial(Question { train: data, test }, lower_or_higher, &run)?);
+            for (index, model) in (models.len()..).zip(&request.outside) {
+                for (own, trials) in scored.iter().zip(&mut trials) {
+                    trials[index].push(replays[own.place].outside_trial(model, own.better, &run)?);
+                }
             }
         }
-        if let Some(replay) = &design.replay {
-            for (spec, trials) in models.iter().zip(&mut trials) {
-                trials.push(replay.trial(spec, better(data, request), &run)?);
+        // `masks` marks the training rows, where the test rows lie among them.
+        let mut test = |train: &[Dataset], masks: &[Vec<bool>]| {
+            for (index, spec) in models.iter().enumerate() {
+                let fits = TimedFit::of_metrics(spec, train, &run)?;
+                for (own, trials) in scored.iter().zip(&mut trials) {
+                    trials[index].push(fits[own.place].test(own.test, own.rows(masks), own.better, &run)?);
+                }
             }
-            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
-                trials.push(replay.outside_trial(model, lower_or_higher, &run)?);
+            for (index, model) in (models.len()..).zip(&request.outside) {
+                for (own, trials) in scored.iter().zip(&mut trials) {
+                    let test = &own.test.with_rows(own.rows(masks).copied().collect());
+                    trials[index].push(model.trial(
+                        Question { train: &train[own.place], test },
+                        own.better,
+                        &run,
+                    )?);
+                }
             }
+            Ok::<_, Error>(())
+        };
+        if let Holdout::Test(_) = &request.holdout {
+            test(&metrics.each, &[])?;
         }
         for split in &design.splits {
-            let mask = split.training_mask(data, run.seed)?;
-            let train = split::sorted(data, split::part(data, &mask, true).rows);
-            let rows = data.rows.iter().zip(&mask).filter(|&(_, &train)| !train).map(|(row, _)| row);
-            for (spec, trials) in models.iter().zip(&mut trials) {
-                trials.push(trial(spec, &train, data, rows.clone(), request.better, &run)?);
-            }
-            for (model, trials) in request.outside.iter().zip(&mut of_outside) {
-                let test = &split::part(data, &mask, false);
-                trials.push(model.trial(Question { train: &train, test }, lower_or_higher, &run)?);
-            }
+            let (train, masks) = metrics.split(split, run.seed)?;
+            test(&train, &masks)?;
         }
     }
-    trials.extend(of_outside);
     Ok(trials)
 }
 

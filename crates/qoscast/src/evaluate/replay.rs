@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use qoscast_core::{Better, Dataset, Error, Observation, Query, Result, Run, TimeRuns, Timeline};
 use rayon::prelude::*;
 
+use super::metrics::Metrics;
 use super::own_history::{OwnHistory, WINDOWS};
 use super::{Outcome, OutsideModel, Question, Scorer, Scores, TimedFit, Trial};
 use crate::ModelSpec;
@@ -42,29 +43,35 @@ impl Scorers {
 }
 
 impl Replay {
-    /// The first half of the times is for the fit.
-    pub fn new(data: &Dataset) -> Result<Self> {
-        let Some(timeline) = data.timeline else {
+    /// The first half of the times is for the fit. All metrics are cut at the same times.
+    pub fn of_metrics(metrics: &Metrics) -> Result<Vec<Self>> {
+        let Some(timeline) = metrics.pooled.timeline else {
             return Err(Error::Data(
                 "a replay needs data with time; name its column with --time-column".into(),
             ));
         };
+        let mut times = Vec::from_iter(metrics.pooled.rows.iter().map(|row| row.time));
+        times.par_sort_unstable();
+        times.dedup();
+        let later = &times[times.len() / 2..];
+        let batches = later.len().min(MOST_BATCHES);
+        let starts =
+            Vec::from_iter((0..batches).map(|batch| later[batch * later.len() / batches]).chain([i64::MAX]));
+        metrics.each.iter().map(|data| Self::new(data, timeline, &starts)).collect()
+    }
+
+    /// `starts` are the first time of each batch, and then one past them all.
+    fn new(data: &Dataset, timeline: Timeline, starts: &[i64]) -> Result<Self> {
         let mut rows = data.rows.clone();
         rows.par_sort_by_key(|row| row.time);
-        let starts =
-            Vec::from_iter((0..rows.len()).filter(|&at| at == 0 || rows[at - 1].time < rows[at].time));
-        let starts = &starts[starts.len() / 2..];
-        let later = rows.split_off(starts.first().copied().unwrap_or(0));
+        let later = rows.split_off(rows.partition_point(|row| row.time < starts[0]));
         if [&rows, &later].iter().any(|part| part.iter().all(Observation::failed)) {
-            return Err(Error::Data(
-                "a replay needs values in both halves of the log; give a longer one".into(),
-            ));
+            return Err(Error::Data(format!(
+                "a replay needs values of {} in both halves of the log; give a longer one",
+                data.names.value
+            )));
         }
-        let batches = starts.len().min(MOST_BATCHES);
-        let end = |batch: usize| {
-            starts.get(batch * starts.len() / batches).map_or(later.len(), |start| start - rows.len())
-        };
-        let ends = (1..=batches).map(end).collect();
+        let ends = starts[1..].iter().map(|&next| later.partition_point(|row| row.time < next)).collect();
         let timeline = Some(Timeline::of(&TimeRuns::new(timeline.kind, &rows), &rows, Some(timeline.step))?);
         Ok(Self { train: Dataset { timeline, ..data.with_rows(rows) }, later, ends })
     }
@@ -76,30 +83,53 @@ impl Replay {
         )
     }
 
+    fn batch(&self, number: usize) -> &[Observation] {
+        &self.later[number.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[number]]
+    }
+
     fn batches(&self) -> impl Iterator<Item = (usize, &[Observation])> {
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).map(|(start, &end)| &self.later[start..end]).enumerate()
+        (0..self.ends.len()).map(|number| (number, self.batch(number)))
     }
 
     fn scorers(&self, better: Option<Better>) -> Scorers {
         Scorers([(); 3].map(|()| Scorer::new(self.later.len(), better)))
     }
 
-    /// A model that cannot be updated stays as it was fitted.
-    pub fn trial(&self, spec: &ModelSpec, better: Option<Better>, run: &Run) -> Result<Trial> {
-        let TimedFit { mut model, train, fit_seconds } = TimedFit::new(spec, &self.train, run)?;
-        let (start, mut scorers) = (Instant::now(), self.scorers(better));
-        let (renumber, task) =
-            (model.renumbering(&self.train)?, run.task("replaying", self.later.len() as u64));
-        for (number, batch) in self.batches() {
-            let cells: Vec<Query> = batch.iter().map(&renumber).collect();
-            scorers.add(batch, number, &model.outcomes(&cells, better, run)?);
-            if spec.entry.adapts && number + 1 < self.ends.len() {
-                model = model.extend(&self.train.with_rows(batch.to_vec()), &run.silent())?.0;
+    /// A trial for each of the metrics. A model that cannot be updated stays as it was fitted.
+    pub fn trials(
+        metrics: &[Self],
+        spec: &ModelSpec,
+        better: &[Option<Better>],
+        run: &Run,
+    ) -> Result<Vec<Trial>> {
+        let mut fits =
+            TimedFit::of_metrics(spec, &Vec::from_iter(metrics.iter().map(|own| own.train.clone())), run)?;
+        let mut scorers =
+            Vec::from_iter(metrics.iter().zip(better).map(|(own, &better)| own.scorers(better)));
+        let (start, batches) = (Instant::now(), metrics[0].ends.len());
+        let task = run.task("replaying", batches as u64);
+        for number in 0..batches {
+            for (at, (own, TimedFit { model, .. })) in metrics.iter().zip(&fits).enumerate() {
+                let cells: Vec<Query> =
+                    own.batch(number).iter().map(model.renumbering(&own.train)?).collect();
+                scorers[at].add(own.batch(number), number, &model.outcomes(&cells, better[at], run)?);
             }
-            task.advance(batch.len() as u64)?;
+            if spec.entry.adapts && number + 1 < batches {
+                let with_rows = metrics.iter().filter(|own| !own.batch(number).is_empty());
+                let learnt =
+                    Vec::from_iter(with_rows.map(|own| own.train.with_rows(own.batch(number).to_vec())));
+                let model = fits[0].model.extend_metrics(&learnt, &run.silent())?.0;
+                for (own, fit) in metrics.iter().zip(&mut fits) {
+                    fit.model = model.metric(&own.train.names.value)?;
+                }
+            }
+            task.advance(1)?;
         }
-        Ok(scorers.finish(train, fit_seconds, start))
+        Ok(scorers
+            .into_iter()
+            .zip(fits)
+            .map(|(scorers, fit)| scorers.finish(fit.train, fit.fit_seconds, start))
+            .collect())
     }
 
     /// An outside model is fitted once, and answers for all the later rows.

@@ -3,7 +3,7 @@
 use qoscast_core::{Better, ColumnNames, Side, model_file};
 use serde::Serialize;
 
-use super::{Model, measured};
+use super::{MetricDescription, Model};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Description {
@@ -29,6 +29,8 @@ pub struct Description {
     /// Rows of the fit and of all updates.
     pub measurements: u64,
     pub updated_measurements: u64,
+    /// `columns`, and the three fields after it, are those of the metric that the model answers for.
+    pub metrics: Vec<MetricDescription>,
     pub columns: ColumnNames,
     pub unit: Option<String>,
     pub better: Option<Better>,
@@ -42,8 +44,8 @@ pub struct Description {
 
 impl Model {
     pub fn describe(&self) -> Description {
-        let manifest = self.manifest.clone();
-        let [users, services] = Side::BOTH.map(|side| measured(&self.history, side, self.entities(side)));
+        let (manifest, metrics) = (self.manifest.clone(), self.describe_metrics());
+        let [users, services] = Side::BOTH.map(|side| self.measured(side));
         let attributes =
             |side| self.entities(side).columns.iter().map(|column| column.name.clone()).collect();
         Description {
@@ -64,8 +66,12 @@ impl Model {
                 .timeline
                 .map(|t| [0, t.slices - 1].map(|slice| t.start_of(slice).to_string())),
             present: self.moment(self.present()).map(|moment| moment.to_string()),
-            measurements: manifest.fitted_rows.saturating_add(manifest.updated_rows),
-            updated_measurements: manifest.updated_rows,
+            measurements: metrics.iter().map(|metric| metric.measurements).fold(0, u64::saturating_add),
+            updated_measurements: self
+                .each_metric()
+                .map(|model| model.manifest.updated_rows)
+                .fold(0, u64::saturating_add),
+            metrics,
             better: Better::from_name(&manifest.schema.names.value),
             columns: manifest.schema.names,
             unit: manifest.schema.unit,

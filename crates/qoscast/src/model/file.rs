@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use qoscast_core::{
-    AtomicFile, Dataset, Entities, Error, Features, History, Result, Run, Side, Store, World, model_file,
+    AtomicFile, Dataset, Entities, Error, Features, History, Reader, Result, Run, Side, Store, World, Writer,
+    model_file,
 };
 use qoscast_live::Live;
 
+use super::manifest::Manifests;
+use super::metrics::check_metrics;
+use super::relations::Relations;
 use super::{Manifest, Model, Schema, format_1};
 use crate::{ModelSpec, registry};
 
@@ -17,14 +21,28 @@ impl Model {
         let mut store = Store::default();
         let mut parts = store.writer();
         for side in Side::BOTH {
-            let mut parts = parts.scope(side.noun());
-            self.entities(side).save(&mut parts.scope("entities"));
-            self.features[side as usize].save(&mut parts.scope("features"));
+            self.entities(side).save(&mut parts.scope(side.noun()).scope("entities"));
+        }
+        for (place, model) in self.each_metric().enumerate() {
+            match scope_of(place) {
+                Some(scope) => model.save_metric(&mut parts.scope(scope)),
+                None => model.save_metric(&mut parts),
+            }
+        }
+        if self.has_several_metrics() {
+            parts.put_json("relations", self.relations());
+        }
+        let mut further_metrics = Vec::from_iter(self.each_metric().map(|model| model.manifest.clone()));
+        model_file::write(&Manifests { first: further_metrics.remove(0), further_metrics }, &store, out)
+    }
+
+    fn save_metric(&self, parts: &mut Writer) {
+        for side in Side::BOTH {
+            self.features[side as usize].save(&mut parts.scope(side.noun()).scope("features"));
         }
         self.history.save(&mut parts.scope("history"));
         self.live.save(&mut parts.scope("live"));
         self.forecaster.save(&mut parts.scope("model"));
-        model_file::write(&self.manifest, &store, out)
     }
 
     /// The size of what was learnt, without the ids, attributes and measurements that the file also holds.
@@ -66,11 +84,22 @@ impl Model {
 
     /// Like [`Self::open`], for the `bytes` that were read from `path`.
     pub fn open_bytes(bytes: Vec<u8>, path: &Path, run: &Run) -> Result<Self> {
-        Contents::read(bytes).and_then(|contents| contents.into_model(path, run)).map_err(in_file(path))
+        Self::read(bytes, path, run).map_err(in_file(path))
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        Contents::read(bytes)?.into_model(Path::new("MODEL"), &Run::default())
+        Self::read(bytes, Path::new("MODEL"), &Run::default())
+    }
+
+    fn read(bytes: Vec<u8>, path: &Path, run: &Run) -> Result<Self> {
+        let metrics = Contents::read(bytes)?;
+        let relations: Relations = match &metrics[..] {
+            [first, _, ..] => first.store.reader().get_json("relations")?,
+            _ => Relations::default(),
+        };
+        relations.check(metrics.len())?;
+        let models = metrics.into_iter().map(|contents| contents.into_model(path, run));
+        Ok(Self::joined(models.collect::<Result<_>>()?, 0, Arc::new(relations)))
     }
 }
 
@@ -90,41 +119,68 @@ pub(super) fn dataset(manifest: &Manifest, entities: &[Arc<Entities>; 2], histor
     Dataset { users, services, rows, timeline, names, unit, max_value, symmetric, positions }
 }
 
-/// A model file of any format, of which only the ids, attributes and measurements have been read.
+/// The parts of the first metric have no scope.
+fn scope_of(place: usize) -> Option<String> {
+    (place > 0).then(|| format!("metric{place}"))
+}
+
+fn parts_of(store: &Store, place: usize) -> Reader<'_> {
+    scope_of(place).map_or(store.reader(), |scope| store.reader().scope(scope))
+}
+
+/// One metric of a model file of any format, of which only the ids, attributes and measurements have
+/// been read.
 pub(crate) struct Contents {
     pub(super) manifest: Manifest,
     pub(super) entities: [Arc<Entities>; 2],
     pub(super) history: History,
-    store: Store,
+    store: Arc<Store>,
+    place: usize,
 }
 
 impl Contents {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Vec<Self>> {
         Self::read(std::fs::read(path).map_err(Error::io("read", path))?).map_err(in_file(path))
     }
 
-    fn read(bytes: Vec<u8>) -> Result<Self> {
+    fn read(bytes: Vec<u8>) -> Result<Vec<Self>> {
         let (manifest, store): (serde_json::Value, Store) = model_file::read(bytes)?;
-        let is_old = store.format_version == 1;
-        let manifest = match is_old {
-            true => format_1::manifest(manifest, &store)?,
+        let (is_old, store) = (store.format_version == 1, Arc::new(store));
+        let Manifests { first, further_metrics } = match is_old {
+            true => Manifests { first: format_1::manifest(manifest, &store)?, further_metrics: Vec::new() },
             false => serde_json::from_value(manifest).map_err(Error::damaged)?,
         };
-        if manifest.timeline.is_some_and(|timeline| !timeline.is_valid()) {
-            return Err(Error::damaged("its timeline is empty"));
-        }
-        let parts = store.reader();
+        let manifests = [vec![first], further_metrics].concat();
+        check_metrics(&Vec::from_iter(manifests.iter().map(|own| &*own.schema.names.value)))
+            .map_err(Error::damaged)?;
+        let symmetric = manifests[0].symmetric;
         let [users, services] =
-            Side::BOTH.map(|side| Entities::load(&parts.scope(side.noun()).scope("entities")));
-        let (users, services) = (users?, services?);
-        let history = match is_old {
-            true => History::load_format_1(&parts.scope("history"), services.len(), manifest.timeline)?,
-            false => History::load(&parts.scope("history"), services.len())?,
+            Side::BOTH.map(|side| Entities::load(&store.reader().scope(side.noun()).scope("entities")));
+        let (users, services) = (Arc::new(users?), Arc::new(services?));
+        let metric = |(place, manifest): (usize, Manifest)| {
+            if manifest.timeline.is_some_and(|timeline| !timeline.is_valid()) {
+                return Err(Error::damaged("its timeline is empty"));
+            }
+            let parts = parts_of(&store, place).scope("history");
+            let history = match is_old {
+                true => History::load_format_1(&parts, services.len(), manifest.timeline)?,
+                false => History::load(&parts, services.len())?,
+            };
+            if history.users() as usize > users.len()
+                || manifest.symmetric != symmetric
+                || (symmetric && users.ids != services.ids)
+            {
+                return Err(Error::damaged("its ids do not match its measurements"));
+            }
+            Ok(Self {
+                manifest,
+                entities: [users.clone(), services.clone()],
+                history,
+                store: store.clone(),
+                place,
+            })
         };
-        if history.users() as usize > users.len() || (manifest.symmetric && users.ids != services.ids) {
-            return Err(Error::damaged("its ids do not match its measurements"));
-        }
-        Ok(Self { manifest, entities: [users, services].map(Arc::new), history, store })
+        manifests.into_iter().enumerate().map(metric).collect()
     }
 
     /// The measurements that it holds, with their ids and attributes.
@@ -164,8 +220,8 @@ impl Contents {
         if is_old && self.manifest.mesh && !self.manifest.symmetric {
             self.manifest.mesh = super::mesh::is_mesh(&self.dataset());
         }
-        let Self { manifest, entities, history, store } = self;
-        let parts = store.reader();
+        let Self { manifest, entities, history, store, place } = self;
+        let parts = parts_of(&store, place);
         let [users, services] = Side::BOTH.map(|side| {
             Features::load(&parts.scope(side.noun()).scope("features"), entities[side as usize].len())
                 .map(Arc::new)
@@ -179,6 +235,16 @@ impl Contents {
             false => Live::load(&parts.scope("live"), &world)?,
         };
         let (history, live) = (Arc::new(history), Arc::new(live));
-        Ok(Model { manifest, spec, entities, features, history, forecaster, live, follows_clock: false })
+        Ok(Model {
+            manifest,
+            spec,
+            entities,
+            features,
+            history,
+            forecaster,
+            live,
+            follows_clock: false,
+            others: Default::default(),
+        })
     }
 }

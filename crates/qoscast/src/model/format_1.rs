@@ -13,9 +13,7 @@ pub(super) fn manifest(mut old: Value, store: &Store) -> Result<Manifest> {
     let fields = old.as_object_mut().ok_or_else(|| Error::damaged("it has no manifest"))?;
     let [names, unit, max_value] =
         ["names", "unit", "max_value"].map(|key| fields.remove(key).unwrap_or_default());
-    let metric = json!({"name": names["value"], "unit": unit, "max_value": max_value});
-    let schema = json!({"user": names["user"], "service": names["service"], "time": names["time"], "metrics": [metric]});
-    fields.insert("schema".into(), schema);
+    fields.insert("schema".into(), json!({"names": names, "unit": unit, "max_value": max_value}));
     fields.insert("positions".into(), json!([LogPosition::of_file(&store.digest())]));
     serde_json::from_value(old).map_err(Error::damaged)
 }

@@ -24,43 +24,19 @@ pub(super) struct Manifest {
     pub positions: Vec<LogPosition>,
 }
 
-/// The columns of the observations. A file lists its metrics, of which this version takes one.
+/// What the metric's data called its columns, and how its values are to be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(into = "StoredSchema", try_from = "StoredSchema")]
 pub(super) struct Schema {
     pub names: ColumnNames,
     pub unit: Option<String>,
     pub max_value: Option<f32>,
 }
 
+/// A file has a manifest for each metric.
 #[derive(Serialize, Deserialize)]
-struct StoredSchema {
-    user: String,
-    service: String,
-    time: Option<String>,
-    metrics: Vec<Metric>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Metric {
-    name: String,
-    unit: Option<String>,
-    max_value: Option<f32>,
-}
-
-impl From<Schema> for StoredSchema {
-    fn from(Schema { names, unit, max_value }: Schema) -> Self {
-        let ColumnNames { user, service, time, value: name } = names;
-        Self { user, service, time, metrics: vec![Metric { name, unit, max_value }] }
-    }
-}
-
-impl TryFrom<StoredSchema> for Schema {
-    type Error = &'static str;
-
-    fn try_from(StoredSchema { user, service, time, metrics }: StoredSchema) -> Result<Self, Self::Error> {
-        let [Metric { name, unit, max_value }] =
-            metrics.try_into().map_err(|_| "it has several metrics, which take a newer qoscast")?;
-        Ok(Self { names: ColumnNames { user, service, time, value: name }, unit, max_value })
-    }
+pub(super) struct Manifests {
+    #[serde(flatten)]
+    pub first: Manifest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_metrics: Vec<Manifest>,
 }

@@ -6,9 +6,11 @@ mod file;
 mod format_1;
 mod manifest;
 mod mesh;
+mod metrics;
 mod pairs;
 mod predict;
 mod refit;
+mod relations;
 mod update;
 
 use std::borrow::Cow;
@@ -25,10 +27,14 @@ use crate::ModelSpec;
 pub use describe::Description;
 pub(crate) use file::Contents;
 use manifest::{Manifest, Schema};
+pub use metrics::MetricDescription;
+use metrics::OtherMetrics;
 pub use predict::{Answer, Basis, Predictions, check_levels};
+pub(crate) use predict::{BATCH, in_batches};
 pub use update::UpdateReport;
 
-/// Immutable and cheap to share: updates give a new model.
+/// Immutable and cheap to share: updates give a new model. Where it has several metrics it answers
+/// for the first, and [`Model::metric`] gives the same model answering for another.
 #[derive(Clone)]
 pub struct Model {
     manifest: Manifest,
@@ -40,6 +46,7 @@ pub struct Model {
     forecaster: Arc<dyn Forecaster>,
     live: Arc<Live>,
     follows_clock: bool,
+    others: OtherMetrics,
 }
 
 /// `rows` in both directions, where users and services are numbered alike.
@@ -105,6 +112,7 @@ impl Model {
             forecaster,
             live,
             follows_clock: false,
+            others: OtherMetrics::default(),
         })
     }
 
@@ -156,7 +164,8 @@ impl Model {
 
     /// The time that a question without one is about: that of the newest measurement, strays aside.
     pub fn present(&self) -> i64 {
-        let newest = self.live.clock().newest();
+        let alike = self.each_metric().filter(|model| model.time_kind() == self.time_kind());
+        let newest = alike.map(|model| model.live.clock().newest()).max().unwrap_or_default();
         match self.follows_clock && self.time_kind() == Some(TimeKind::Instant) {
             true => newest.max(Moment::now().at),
             false => newest,
@@ -165,7 +174,7 @@ impl Model {
 
     /// The same model, whose present is the clock's, as a server needs.
     pub fn following_clock(self) -> Self {
-        Self { follows_clock: true, ..self }
+        self.map_metrics(|model| Self { follows_clock: true, ..model })
     }
 
     /// A time as users know it; `None` for that of measurements which had none.
@@ -179,10 +188,12 @@ impl Model {
     }
 
     /// The same model, known to stand for exactly so much of one server's log.
-    pub fn at_position(mut self, position: LogPosition) -> Self {
-        self.manifest.positions.retain(|known| known.store != position.store);
-        self.manifest.positions.push(position);
-        self
+    pub fn at_position(self, position: LogPosition) -> Self {
+        self.map_metrics(|mut model| {
+            model.manifest.positions.retain(|known| known.store != position.store);
+            model.manifest.positions.push(position.clone());
+            model
+        })
     }
 
     /// The question about one pair. No time means the present; a model fitted without time ignores it.
@@ -195,6 +206,9 @@ impl Model {
     /// The same model, which also knows these users and services by their attributes. Those that
     /// have measurements are predicted as before, since the model has learnt them as they were.
     pub fn with_attributes(&self, users: &Entities, services: &Entities) -> Self {
+        if self.has_several_metrics() {
+            return self.map_metrics(|model| model.with_attributes(users, services));
+        }
         let mut next = self.clone();
         for (side, given) in [(Side::User, users), (Side::Service, services)] {
             for side in Side::BOTH.into_iter().filter(|&s| s == side || self.manifest.symmetric) {

@@ -2,14 +2,15 @@
 
 use qoscast_core::{Distribution, Error, Moment, Query, Result, Run, Side};
 use qoscast_io::Texts;
-use qoscast_live::{Effect, Forecast};
+use qoscast_live::{Effect, Forecast, Network};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Model;
+use super::relations::Informed;
 
 /// Cells go to the model so many at a time, whatever the number of threads.
-const BATCH: usize = 256;
+pub(crate) const BATCH: usize = 256;
 
 /// What an answer rests on, from the firmest ground to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -141,7 +142,7 @@ impl Model {
 
     /// Shows `visit` the answer for each cell, in order and on this thread.
     pub fn for_each_answer(&self, cells: &[Query], mut visit: impl FnMut(&Answer)) {
-        let (network, present) = (self.network(), self.present());
+        let (network, present) = (Network { world: self.world(), model: &Informed(self) }, self.present());
         for batch in cells.chunks(BATCH) {
             let mut cells = batch.iter();
             self.live.forecast(&network, batch, present, &mut |forecast| {
@@ -198,7 +199,11 @@ impl Model {
     }
 }
 
-fn in_batches<T: Send>(cells: &[Query], run: &Run, work: impl Fn(&[Query]) -> T + Sync) -> Result<Vec<T>> {
+pub(crate) fn in_batches<T: Send>(
+    cells: &[Query],
+    run: &Run,
+    work: impl Fn(&[Query]) -> T + Sync,
+) -> Result<Vec<T>> {
     // A small question is not worth waking another thread for.
     if cells.len() <= BATCH {
         return Ok(vec![work(cells)]);

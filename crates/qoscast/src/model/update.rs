@@ -12,13 +12,14 @@ use crate::registry::DEFAULT_MODEL;
 /// or the users or services, have grown by this share.
 const GROWTH_UNTIL_REFIT: f64 = 0.5;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct UpdateReport {
     pub measurements: usize,
     /// Rows that the model already had, and that were left out.
     pub duplicates: usize,
     pub new_users: usize,
     pub new_services: usize,
+    pub new_metrics: Vec<String>,
     /// Why the model should be fitted again, once it should.
     pub refit_due: Option<String>,
 }
@@ -36,14 +37,23 @@ impl Model {
     }
 
     /// A model that has also learnt `data`. Rows without a time are from the newest time. A row that
-    /// the model already holds, with the same pair, instant and value, counts once.
+    /// the model already holds, with the same pair, instant and value, counts once. The rows are of the
+    /// metric that `data` names, or else of the one that the model answers for.
     pub fn update(&self, data: &Dataset, run: &Run) -> Result<(Self, UpdateReport)> {
-        self.learn(data, true, run)
+        self.learn_metrics(
+            &[(Some(self.place_of(&data.names.value).unwrap_or(self.metric_place())), data)],
+            true,
+            run,
+        )
     }
 
     /// Like [`Self::update`], for rows that are known to be new, even if they equal earlier ones.
     pub fn extend(&self, data: &Dataset, run: &Run) -> Result<(Self, UpdateReport)> {
-        self.learn(data, false, run)
+        self.learn_metrics(
+            &[(Some(self.place_of(&data.names.value).unwrap_or(self.metric_place())), data)],
+            false,
+            run,
+        )
     }
 
     /// The value as the model holds it.
@@ -76,14 +86,19 @@ impl Model {
         fresh.copied().collect()
     }
 
-    fn learn(&self, data: &Dataset, count_once: bool, run: &Run) -> Result<(Self, UpdateReport)> {
-        self.check_can_update()?;
+    pub(super) fn check_symmetry(&self, data: &Dataset) -> Result<()> {
         if data.symmetric && !self.manifest.symmetric {
             return Err(Error::Usage(
                 "the model was fitted without --symmetric; leave it out, or fit again".into(),
             ));
         }
-        let mut next = self.with_attributes(&data.users, &data.services);
+        Ok(())
+    }
+
+    /// For a model of one metric that knows the ids of `data`. The report only counts the rows.
+    pub(super) fn learn(&self, data: &Dataset, count_once: bool, run: &Run) -> Result<(Self, UpdateReport)> {
+        self.check_symmetry(data)?;
+        let mut next = self.clone();
         let (mut rows, kind) = next.own_rows(data)?;
         if count_once && kind == Some(TimeKind::Instant) {
             rows = self.without_held(rows);
@@ -116,17 +131,20 @@ impl Model {
         next.manifest.updated_rows = self.manifest.updated_rows.saturating_add(measurements as u64);
         data.positions.iter().for_each(|position| position.add_to(&mut next.manifest.positions));
         next.forecaster = forecaster.into();
-
-        let [new_users, new_services] = Side::BOTH.map(|side| {
-            measured(&next.history, side, next.entities(side))
-                - measured(&self.history, side, next.entities(side))
-        });
-        let refit_due = next.refit_due();
-        Ok((next, UpdateReport { measurements, duplicates, new_users, new_services, refit_due }))
+        Ok((next, UpdateReport { measurements, duplicates, ..UpdateReport::default() }))
     }
 
     /// Why the model should be fitted again on all the data, once it should.
     pub fn refit_due(&self) -> Option<String> {
+        let (model, reason) = self.each_metric().find_map(|model| Some((model, model.outgrown()?)))?;
+        Some(if self.has_several_metrics() {
+            format!("for {}, {reason}", model.names().value)
+        } else {
+            reason
+        })
+    }
+
+    fn outgrown(&self) -> Option<String> {
         let (added, fitted) = (self.manifest.updated_rows, self.manifest.fitted_rows);
         if added as f64 > GROWTH_UNTIL_REFIT * fitted as f64 {
             return Some(format!("updates have added {added} measurements to the {fitted} of the fit"));

@@ -5,7 +5,7 @@ mod report;
 mod search;
 mod sketch;
 
-use qoscast_core::{Better, Error, Result, Run};
+use qoscast_core::{Better, Error, Query, Result, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
@@ -22,7 +22,7 @@ const MOST_PAIRS_FOR_QUANTILE: usize = 50_000_000;
 pub struct Request {
     /// How many sites there are to be, with those of `keep`.
     pub count: usize,
-    /// Serve the most users within this SLO, such as `80ms`.
+    /// Serve the most users within these SLOs, such as `80ms` or `throughput_mbps=500`.
     pub slo: Vec<String>,
     /// Or else make this quantile, over all users, the best.
     pub quantile: Option<f32>,
@@ -96,7 +96,7 @@ impl Model {
             return Err(Error::Usage("give --slo or --quantile".into()));
         }
         let criterion = self.criterion_of(&request.slo, request.quantile)?;
-        let problem = Problem::new(self, request, run)?;
+        let mut problem = Problem::new(self, request, run)?;
         let pairs = problem.users().saturating_mul(problem.sites.len());
         let most = if request.quantile.is_some() { MOST_PAIRS_FOR_QUANTILE } else { MOST_PAIRS };
         if pairs > most {
@@ -106,6 +106,12 @@ impl Model {
         }
         let solution = match criterion {
             Criterion::Slo(limit) => problem.most_within(limit, run)?,
+            Criterion::AllOf(slos) => {
+                problem.objective = Some(self.objective(&slos, request.better)?);
+                // The limit now only gives the scale on which medians break ties.
+                let anyone = Query { user: Query::UNKNOWN, service: Query::UNKNOWN, time: Query::PRESENT };
+                problem.most_within(self.predict(&[anyone], &[], run)?.prediction[0], run)?
+            }
             Criterion::Quantile(level) => problem.best_quantile(level, run)?,
         };
         let quantile = request.quantile.map(|_| solution.is_reached.then_some(solution.limit));

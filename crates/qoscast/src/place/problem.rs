@@ -8,6 +8,7 @@ use super::Request;
 use super::search::{Found, Worths};
 use super::sketch::{Levels, Sketch};
 use crate::recommend::Criterion;
+use crate::slo::Objective;
 use crate::{Answer, Model};
 
 const CELLS_PER_JOB: usize = 4096;
@@ -18,6 +19,8 @@ const TIE_BREAK: f32 = 1e-3;
 pub(super) struct Problem<'a> {
     pub model: &'a Model,
     pub better: Better,
+    /// SLOs of several metrics, which take the place of a limit on the model's own.
+    pub objective: Option<Objective>,
     /// Of every user of the model. They add up to 1.
     pub weights: Vec<f32>,
     /// The services to choose among, of which the first `kept` are chosen already.
@@ -108,19 +111,20 @@ impl<'a> Problem<'a> {
         }
         let (better, weights) =
             (model.better(request.better)?, weights(model, request.weight.as_deref(), run)?);
-        Ok(Self { model, better, weights, count: count.min(sites.len()), sites, kept })
+        Ok(Self { model, better, objective: None, weights, count: count.min(sites.len()), sites, kept })
     }
 
     pub fn users(&self) -> usize {
         self.weights.len()
     }
 
-    /// `summarise` of every user's answer for each of `services` in turn.
+    /// `summarise` of every user's answer for each of `services` in turn, with its chance of meeting
+    /// the objective.
     pub fn survey<T: Clone + Default + Send>(
         &self,
         services: &[u32],
         run: &Run,
-        summarise: impl Fn(&Answer) -> T + Sync,
+        summarise: impl Fn(&Answer, Option<f32>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let users = self.users();
         let mut all = vec![T::default(); users * services.len()];
@@ -132,8 +136,8 @@ impl<'a> Problem<'a> {
                 time: Query::PRESENT,
             };
             let (cells, mut filled) = (Vec::from_iter((job * CELLS_PER_JOB..).take(part.len()).map(cell)), 0);
-            self.model.for_each_answer(&cells, |answer| {
-                part[filled] = summarise(answer);
+            self.model.for_each_chance(self.objective.as_ref(), &cells, |answer, chance| {
+                part[filled] = summarise(answer, chance);
                 filled += 1;
             });
             task.advance(cells.len() as u64)
@@ -141,8 +145,10 @@ impl<'a> Problem<'a> {
         Ok(all)
     }
 
-    pub fn chance(&self, answer: &Answer, limit: f32) -> f32 {
-        Criterion::Slo(limit).score(answer.distribution, answer.failure_rate, self.better).unwrap_or(0.0)
+    pub fn chance(&self, answer: &Answer, of_objective: Option<f32>, limit: f32) -> f32 {
+        of_objective
+            .or_else(|| Criterion::Slo(limit).score(answer.distribution, answer.failure_rate, self.better))
+            .unwrap_or(0.0)
     }
 
     /// What a site is worth to a user of weight 1.
@@ -157,8 +163,8 @@ impl<'a> Problem<'a> {
     }
 
     pub fn most_within(&self, limit: f32, run: &Run) -> Result<Solution> {
-        let cells = self.survey(&self.sites, run, |answer| {
-            let worth = self.worth(self.chance(answer, limit), answer.distribution.median(), limit);
+        let cells = self.survey(&self.sites, run, |answer, chance| {
+            let worth = self.worth(self.chance(answer, chance, limit), answer.distribution.median(), limit);
             self.weights[answer.cell.user as usize] * worth
         })?;
         let worths = Worths { users: self.users(), cells };
@@ -170,7 +176,7 @@ impl<'a> Problem<'a> {
     pub fn best_quantile(&self, level: f32, run: &Run) -> Result<Solution> {
         let share = if self.better == Better::Lower { level } else { 1.0 - level };
         let (levels, users) = (Levels::around(share, self.better), self.users());
-        let sketches: Vec<Sketch> = self.survey(&self.sites, run, |answer| levels.sketch(answer))?;
+        let sketches: Vec<Sketch> = self.survey(&self.sites, run, |answer, _| levels.sketch(answer))?;
         let quantile = |sites: &[usize]| {
             levels.strictest(|limit| {
                 let served = self.weights.par_iter().enumerate().with_min_len(1024).map(|(user, weight)| {

@@ -20,8 +20,8 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
     let (users, count, limit) = (problem.users(), solution.found.sites.len(), solution.limit);
     let services =
         Vec::from_iter(solution.found.sites.iter().chain(&solution.next).map(|&site| problem.sites[site]));
-    let offers = problem.survey(&services, run, |answer| {
-        let (chance, median) = (problem.chance(answer, limit), answer.distribution.median());
+    let offers = problem.survey(&services, run, |answer, chance| {
+        let (chance, median) = (problem.chance(answer, chance, limit), answer.distribution.median());
         Some(Offer { chance, median, basis: answer.basis })
     })?;
     let offers = Vec::from_iter(offers.into_iter().flatten());

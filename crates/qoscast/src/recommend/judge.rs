@@ -5,7 +5,8 @@ use qoscast_live::{Direction, Effect};
 use rayon::prelude::*;
 
 use super::remarks::{Remarks, is_notable};
-use super::{Criterion, Recommendation, Request};
+use super::{Criterion, Recommendation, Request, SloChance};
+use crate::slo::Objective;
 use crate::{Answer, Basis, Model, Predictions};
 
 struct Judged {
@@ -24,16 +25,33 @@ struct Judged {
 pub(super) struct Judge<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
+    /// Where the criterion is one or more SLOs.
+    pub objective: Option<Objective>,
     pub better: Better,
     pub candidates: Vec<(&'a str, u32)>,
 }
 
+/// An incident is a group's if it reaches half of its users.
+fn of_most(mut effects: Vec<Effect>, users: usize) -> Vec<Effect> {
+    effects.sort_by_key(|effect| (effect.scope, effect.direction));
+    let same = effects.chunk_by(|a, b| (a.scope, a.direction) == (b.scope, b.direction));
+    same.filter(|same| 2 * same.len() >= users).map(|same| same[0]).collect()
+}
+
 impl Judge<'_> {
-    fn judge(&self, candidate: usize, values: &Distribution, failure_rate: f32, basis: Basis) -> Judged {
-        let criterion = self.request.criterion;
-        let score = criterion.score(values, failure_rate, self.better);
+    /// `chance` is that of meeting the objective, if there is one.
+    fn judge(
+        &self,
+        candidate: usize,
+        values: &Distribution,
+        failure_rate: f32,
+        basis: Basis,
+        chance: Option<f32>,
+    ) -> Judged {
+        let criterion = &self.request.criterion;
+        let score = chance.or_else(|| criterion.score(values, failure_rate, self.better));
         let cost = score.map_or(f32::INFINITY, |score| match criterion {
-            Criterion::Slo(_) => -score,
+            Criterion::Slo(_) | Criterion::AllOf(_) => -score,
             Criterion::Quantile(_) => self.better.cost(score),
         });
         let [low, high] = Predictions::DEFAULT_LEVELS;
@@ -64,12 +82,17 @@ impl Judge<'_> {
         let cells =
             (0..self.candidates.len()).filter_map(|candidate| Some((candidate, self.cell(user, candidate)?)));
         let (candidates, cells): (Vec<usize>, Vec<Query>) = cells.unzip();
-        let judge = |answer: &Answer| Judged {
+        let judge = |answer: &Answer, chance| Judged {
             last_measured: answer.last_measured,
             effects: answer.effects.iter().copied().filter(is_notable).collect(),
-            ..self.judge(0, answer.distribution, answer.failure_rate, answer.basis)
+            ..self.judge(0, answer.distribution, answer.failure_rate, answer.basis, chance)
         };
-        let judged = self.model.map_answers(&cells, run, judge)?;
+        let judged = match &self.objective {
+            Some(objective) => {
+                objective.map_chances(&cells, run, |answer, chance| judge(answer, Some(chance)))?
+            }
+            None => self.model.map_answers(&cells, run, |answer| judge(answer, None))?,
+        };
         Ok(judged
             .into_iter()
             .zip(candidates)
@@ -83,7 +106,9 @@ impl Judge<'_> {
             let cells: Vec<Query> = users.iter().filter_map(|&user| self.cell(user, candidate)).collect();
             let (mut members, mut bases, mut times, mut effects) =
                 (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-            self.model.for_each_answer(&cells, |answer| {
+            let mut chances = 0.0;
+            self.model.for_each_chance(self.objective.as_ref(), &cells, |answer, chance| {
+                chances += chance.unwrap_or(0.0);
                 members.push((answer.distribution.clone(), (1.0 - answer.failure_rate).max(1e-6)));
                 bases.push(answer.basis);
                 times.extend(answer.last_measured);
@@ -92,16 +117,41 @@ impl Judge<'_> {
             bases.sort_unstable();
             let basis = *bases.get(bases.len().saturating_sub(1) / 2)?;
             let failing = 1.0 - members.iter().map(|member| member.1).sum::<f32>() / members.len() as f32;
-            // An incident is the group's if it reaches half of its users.
-            effects.sort_by_key(|effect| (effect.scope, effect.direction));
-            let same = effects.chunk_by(|a, b| (a.scope, a.direction) == (b.scope, b.direction));
+            let chance = self.objective.as_ref().map(|_| chances / members.len() as f32);
             Some(run.check().map(|()| Judged {
                 last_measured: times.into_iter().max_by_key(|time| time.at),
-                effects: same.filter(|same| 2 * same.len() >= members.len()).map(|same| same[0]).collect(),
-                ..self.judge(candidate, &Distribution::pooled(&members), failing, basis)
+                effects: of_most(effects, members.len()),
+                ..self.judge(candidate, &Distribution::pooled(&members), failing, basis, chance)
             }))
         });
         judged.collect()
+    }
+
+    /// Each of several SLOs on its own, and the incidents of other metrics that reach most of the users.
+    fn each_slo(&self, users: &[u32], candidate: usize) -> (Vec<SloChance>, Vec<String>) {
+        let (mut slos, mut notes) = (Vec::new(), Vec::new());
+        let objective =
+            self.objective.iter().filter(|_| matches!(self.request.criterion, Criterion::AllOf(_)));
+        for term in objective.flat_map(|objective| &objective.terms) {
+            let cells: Vec<Query> = users.iter().filter_map(|&user| self.cell(user, candidate)).collect();
+            let (mut members, mut chance, mut effects) = (Vec::new(), 0.0, Vec::new());
+            term.model.for_each_answer(&cells, |answer| {
+                members.push((answer.distribution.clone(), (1.0 - answer.failure_rate).max(1e-6)));
+                chance += term.chance(answer) / cells.len() as f32;
+                effects.extend(answer.effects.iter().copied().filter(is_notable));
+            });
+            let metric = term.model.names().value.clone();
+            if term.model.metric_place() != self.model.metric_place() {
+                let describe = |effect| format!("{metric} of {}", term.model.describe_effect(&effect));
+                notes.extend(of_most(effects, cells.len()).into_iter().map(describe));
+            }
+            let prediction = match &members[..] {
+                [(only, _)] => only.median(),
+                _ => Distribution::pooled(&members).median(),
+            };
+            slos.push(SloChance { metric, prediction, chance });
+        }
+        (slos, notes)
     }
 
     /// Smaller is better: the median in ordinary times.
@@ -137,19 +187,27 @@ impl Judge<'_> {
         }
         judged.sort_unstable_by(by_order);
         let grouped = self.request.audience.is_of_groups();
-        let recommend = |(rank, judged): (usize, Judged)| Recommendation {
-            user: (!grouped).then(|| name.to_owned()),
-            group: grouped.then(|| name.to_owned()),
-            rank,
-            service: self.candidates[judged.candidate].0.to_owned(),
-            prediction: judged.summary[0],
-            low: judged.summary[1],
-            high: judged.summary[2],
-            score: judged.score,
-            failure_rate: self.model.has_failures().then_some(judged.failure_rate),
-            basis: judged.basis,
-            note: remarks.note(self.model, self.candidates[judged.candidate].1, &judged.effects),
-            last_measured: self.model.time_kind().map(|_| judged.last_measured.map(|time| time.to_string())),
+        let recommend = |(rank, judged): (usize, Judged)| {
+            let (slos, mut notes) = self.each_slo(users, judged.candidate);
+            notes.splice(..0, remarks.note(self.model, self.candidates[judged.candidate].1, &judged.effects));
+            Recommendation {
+                slos,
+                user: (!grouped).then(|| name.to_owned()),
+                group: grouped.then(|| name.to_owned()),
+                rank,
+                service: self.candidates[judged.candidate].0.to_owned(),
+                prediction: judged.summary[0],
+                low: judged.summary[1],
+                high: judged.summary[2],
+                score: judged.score,
+                failure_rate: self.model.has_failures().then_some(judged.failure_rate),
+                basis: judged.basis,
+                note: (!notes.is_empty()).then(|| notes.join("; ")),
+                last_measured: self
+                    .model
+                    .time_kind()
+                    .map(|_| judged.last_measured.map(|time| time.to_string())),
+            }
         };
         let listed = (1..).zip(judged).map(recommend).collect();
         Ok((listed, remarks))

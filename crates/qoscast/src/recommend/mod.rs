@@ -10,6 +10,7 @@ use qoscast_core::{Better, Distribution, Error, Query, Result, Run, Side};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::slo::Slo;
 use crate::{Basis, Model, check_levels};
 use judge::Judge;
 use remarks::Remarks;
@@ -39,12 +40,14 @@ impl Audience {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Criterion {
     /// The value at this level of the distribution; 0.5 is the median.
     Quantile(f32),
     /// The chance of a value at least as good as this one.
     Slo(f32),
+    /// The chance of meeting all of these, which may be for any of the model's metrics.
+    AllOf(Vec<Slo>),
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +97,9 @@ pub struct Recommendation {
     /// What the ranking went by, with failures counted: the quantile, or the chance of meeting the
     /// SLO. `None` where the quantile falls among the failures.
     pub score: Option<f32>,
+    /// For [`Criterion::AllOf`], each SLO on its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slos: Vec<SloChance>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_rate: Option<f32>,
     /// For a group, the basis that at least half of its users reach.
@@ -106,17 +112,27 @@ pub struct Recommendation {
     pub last_measured: Option<Option<String>>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SloChance {
+    pub metric: String,
+    /// That metric's median.
+    pub prediction: f32,
+    pub chance: f32,
+}
+
 impl Criterion {
-    /// The criterion's value where a share `failing` of probes counts as worse than any value.
-    pub fn score(self, values: &Distribution, failing: f32, better: Better) -> Option<f32> {
+    /// The criterion's value where a share `failing` of probes counts as worse than any value. One
+    /// distribution does not give that of [`Self::AllOf`].
+    pub fn score(&self, values: &Distribution, failing: f32, better: Better) -> Option<f32> {
         let working = 1.0 - failing;
         match (self, better) {
-            (Self::Slo(limit), Better::Lower) => Some(working * values.chance_at_most(limit)),
-            (Self::Slo(limit), Better::Higher) => Some(working * (1.0 - values.chance_below(limit))),
-            (Self::Quantile(level), Better::Lower) => {
+            (Self::AllOf(_), _) => None,
+            (&Self::Slo(limit), Better::Lower) => Some(working * values.chance_at_most(limit)),
+            (&Self::Slo(limit), Better::Higher) => Some(working * (1.0 - values.chance_below(limit))),
+            (&Self::Quantile(level), Better::Lower) => {
                 (level < working).then(|| values.quantile(level / working))
             }
-            (Self::Quantile(level), Better::Higher) => {
+            (&Self::Quantile(level), Better::Higher) => {
                 (level > failing).then(|| values.quantile((level - failing) / working))
             }
         }
@@ -133,6 +149,14 @@ impl Model {
                  pass --better lower or --better higher"
             ))
         })
+    }
+
+    /// The metrics of [`Recommendation::slos`] under this criterion.
+    pub fn slo_metrics(&self, criterion: &Criterion) -> Vec<&str> {
+        let (Criterion::AllOf(slos), names) = (criterion, self.metric_names()) else { return Vec::new() };
+        let place =
+            |slo: &Slo| slo.metric.as_ref().map_or(Some(self.metric_place()), |name| self.place_of(name));
+        slos.iter().filter_map(place).map(|place| names[place]).collect()
     }
 
     /// Every ranking, one after the other, each best first.
@@ -152,17 +176,18 @@ impl Model {
         run: &Run,
         mut deliver: impl FnMut(Vec<Recommendation>) -> Result<()>,
     ) -> Result<()> {
-        match request.criterion {
-            Criterion::Quantile(level) => check_levels(&[level])?,
-            Criterion::Slo(limit) if limit.is_finite() && limit >= 0.0 => {}
-            Criterion::Slo(limit) => return Err(Error::Usage(format!("an SLO is 0 or more, not {limit}"))),
-        }
+        let objective = match request.criterion {
+            Criterion::Quantile(level) => check_levels(&[level]).map(|()| None)?,
+            Criterion::Slo(limit) => Some(self.objective(&[limit.into()], request.better)?),
+            Criterion::AllOf(ref slos) => Some(self.objective(slos, request.better)?),
+        };
         if request.top == 0 {
             return Err(Error::Usage("--top must be at least 1".into()));
         }
         let judge = Judge {
             model: self,
             request,
+            objective,
             better: self.better(request.better)?,
             candidates: self.candidates(request, run)?,
         };

@@ -1,17 +1,17 @@
 //! Rankings as columns.
 
-use super::{Audience, Recommendation};
+use super::{Recommendation, Request};
 use crate::Model;
 use crate::table::Table;
 
 impl Model {
     /// The columns are the same whatever the `rankings`, even for none.
-    pub fn ranking_table(&self, audience: &Audience, rankings: &[Recommendation]) -> Table {
+    pub fn ranking_table(&self, request: &Request, rankings: &[Recommendation]) -> Table {
         let all = || rankings.iter();
         let numbers =
             |of: fn(&Recommendation) -> Option<f32>| all().map(|one| of(one).unwrap_or(f32::NAN)).collect();
         let mut table = Table::default();
-        let who = if audience.is_of_groups() { "group" } else { "user" };
+        let who = if request.audience.is_of_groups() { "group" } else { "user" };
         table.text(who, all().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect());
         table.whole("rank", all().map(|one| one.rank as i64).collect());
         table.text("service", all().map(|one| &one.service).collect());
@@ -19,6 +19,13 @@ impl Model {
         table.number("q0.1", numbers(|one| Some(one.low)));
         table.number("q0.9", numbers(|one| Some(one.high)));
         table.number("score", numbers(|one| one.score));
+        for (index, metric) in self.slo_metrics(&request.criterion).into_iter().enumerate() {
+            table.number(
+                &format!("{metric}_prediction"),
+                all().map(|one| one.slos[index].prediction).collect(),
+            );
+            table.number(&format!("{metric}_chance"), all().map(|one| one.slos[index].chance).collect());
+        }
         if self.has_failures() {
             table.number("failure_rate", numbers(|one| one.failure_rate));
         }

@@ -23,7 +23,7 @@ pub struct Request {
     /// `ATTRIBUTE=VALUE`.
     pub group: Option<String>,
     pub format: Format,
-    /// Go by the chance of meeting this SLO, such as `80ms`.
+    /// Go by the chance of meeting these SLOs, such as `80ms` or `throughput_mbps=500`.
     pub slo: Vec<String>,
     /// Or by this quantile. With neither, by the median.
     pub quantile: Option<f32>,
@@ -126,7 +126,7 @@ impl Model {
         let ranking = recommend::Request {
             top: usize::MAX,
             criterion: self.criterion_of(&request.slo, request.quantile)?,
-            better: Some(better),
+            better: request.better,
             include_self: true,
             ..recommend::Request::new(request.audience()?)
         };

@@ -55,7 +55,11 @@ fn a_fast_service_that_mostly_fails_comes_last() {
     for name in ["variational", "imean"] {
         let model = fit(name, &data);
         for criterion in [Criterion::Quantile(0.5), Criterion::Quantile(0.95), Criterion::Slo(250.0)] {
-            assert_eq!(order(&model, criterion, Better::Lower), ["slow", "flaky"], "{name} {criterion:?}");
+            assert_eq!(
+                order(&model, criterion.clone(), Better::Lower),
+                ["slow", "flaky"],
+                "{name} {criterion:?}"
+            );
         }
         let answers = ask(&model, &["a", "newcomer"].map(|user| model.cell(user, "flaky", None).unwrap()));
         let rates = answers.failure_rate.unwrap();

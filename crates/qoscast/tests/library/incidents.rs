@@ -25,7 +25,7 @@ fn assert_within([lowest, highest]: [f32; 2], low: f32, high: f32) {
 #[test]
 fn a_quiet_fleet_has_no_incidents() {
     let model = updated(&FITTED, rounds(NOW..NOW + 300, |_, _, _| 1.0));
-    let all = model.incidents(&incidents::Request { all: true, better: None }, &Run::new(0)).unwrap();
+    let all = model.incidents(&incidents::Request { all: true, ..Default::default() }, &Run::new(0)).unwrap();
     assert_eq!(all, []);
     assert_within(factors(&model, |_, _| true), 0.88, 1.15);
 }
@@ -184,7 +184,7 @@ proptest! {
                 in_parts = Model::from_bytes(updated(&in_parts, own).to_bytes()).unwrap();
             }
         }
-        let all = incidents::Request { all: true, better: None };
+        let all = incidents::Request { all: true, ..Default::default() };
         let [one, other] = [&at_once, &in_parts].map(|model| model.incidents(&all, &Run::new(0)).unwrap());
         prop_assert!(!one.is_empty());
         prop_assert_eq!(one, other);

@@ -4,6 +4,7 @@ mod fleet;
 mod forecasts;
 mod incidents;
 mod mesh;
+mod metrics;
 mod monitoring;
 mod place;
 mod properties;

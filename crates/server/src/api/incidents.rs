@@ -66,7 +66,7 @@ struct IncidentsReply {
 
 fn reply(job: &Job, request: &IncidentsRequest) -> Outcome<Json<IncidentsReply>> {
     let request =
-        incidents::Request { all: request.all.unwrap_or(false), better: request.better.map(Into::into) };
+        incidents::Request { all: request.all.unwrap_or(false), metric: None, better: request.better.map(Into::into) };
     let found = job.app.live.served_if_any().map(|served| served.model.incidents(&request, &job.run));
     let incidents = found.transpose()?.unwrap_or_default();
     Ok(Json(IncidentsReply { incidents, notices: job.notices() }))
