@@ -16,11 +16,12 @@ const ROWS_READ_PER_TAKEN: i64 = 64;
 pub struct Row {
     user: String,
     service: String,
+    pub metric: String,
     time: Moment,
     value: f32,
 }
 
-/// About `most` of the measurements after number `after`, up to number `last`.
+/// About `most` of the measurements after number `after`, up to number `last`, by metric.
 pub fn sample(store: &Store, after: i64, last: i64, most: i64) -> Result<Vec<Row>> {
     let (after, mut rows) = (after.max(last - ROWS_READ_PER_TAKEN * most), Vec::new());
     store.measurements(after, last, |number, row| {
@@ -28,12 +29,14 @@ pub fn sample(store: &Store, after: i64, last: i64, most: i64) -> Result<Vec<Row
             rows.push(Row {
                 user: row.user.into(),
                 service: row.service.into(),
+                metric: row.metric.into(),
                 time: row.time,
                 value: row.value,
             });
         }
         Ok(())
     })?;
+    rows.sort_by(|a: &Row, b| a.metric.cmp(&b.metric));
     Ok(rows)
 }
 
@@ -45,7 +48,18 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// Rows of a metric that the model lacks are left out.
     pub fn all(model: &Model, rows: &[Row], run: &Run) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for rows in rows.chunk_by(|a, b| a.metric == b.metric) {
+            if let Ok(model) = model.metric(&rows[0].metric) {
+                all.extend(Self::of_metric(&model, rows, run)?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn of_metric(model: &Model, rows: &[Row], run: &Run) -> Result<Vec<Self>> {
         let cells = rows.iter().map(|row| model.cell(&row.user, &row.service, Some(row.time)));
         let answers = model.map_answers(&cells.collect::<Result<Vec<_>>>()?, run, |answer| {
             (LEVELS.map(|level| answer.distribution.quantile(level)), answer.failure_rate)

@@ -7,7 +7,7 @@ use qoscast::{Entities, Model, Moment, Query, Side};
 
 use crate::live::Live;
 use crate::problem::{Outcome, Problem};
-use crate::store::{Measurement, Store};
+use crate::store::{Measurement, Metric, Store};
 use crate::{limits, log};
 
 pub struct Intake {
@@ -90,6 +90,15 @@ pub fn too_many_names(side: Side) -> Problem {
     Problem::too_large(format!("{}s", side.noun()), message)
 }
 
+pub fn check_metric_count(metrics: &[Metric]) -> Outcome<()> {
+    let most = qoscast::io::limits::METRICS;
+    metrics.get(most).map_or(Ok(()), |extra| {
+        let message =
+            format!("{:?} would pass the limit of {most} metrics; use another server for it", extra.name);
+        Err(Problem::too_large("metric", message))
+    })
+}
+
 /// The time that the server counts as now. A model file's own newest time may be later.
 pub fn present(model: Option<&Model>) -> Moment {
     let of_model = |model: &Model| Some(Moment { kind: model.timeline()?.kind, at: model.present() });
@@ -117,6 +126,8 @@ pub fn stored_time(given: Option<Moment>, present: Moment) -> Outcome<Moment> {
 /// Checked measurements, and the attributes that came with them.
 pub struct Batch<'a> {
     pub rows: Vec<Measurement<'a>>,
+    /// Those of the rows, and maybe more.
+    pub metrics: Vec<Metric>,
     pub attributes: [Entities; 2],
     /// The idempotency key, and the digest of the batch.
     pub retry: Option<(&'a str, &'a str)>,
@@ -131,6 +142,9 @@ impl Intake {
         if served.as_ref().is_some_and(|served| live.stored() - served.applied.rows > limits::BACKLOG) {
             return Err(Problem::busy("the model is catching up; send the batch again"));
         }
+        let mut metrics = self.store.metrics(model)?;
+        batch.metrics.into_iter().for_each(|metric| _ = metric.add_to(&mut metrics));
+        check_metric_count(&metrics)?;
         let (given, attributes) = (batch.rows.len(), batch.attributes);
         let rows = self.without_duplicates(batch.rows, batch.retry.is_some(), model)?;
         let mut notices =
@@ -144,7 +158,7 @@ impl Intake {
         // A server that refits makes room for new ids that way.
         let limit = (!live.options.refit).then_some(live.options.max_new_ids);
         let fresh = self.newcomers.check(model, ids, &attributes, limit.unwrap_or(usize::MAX))?;
-        let stored = self.write(live, |store| store.append(batch.retry, &rows, &attributes))?;
+        let stored = self.write(live, |store| store.append(batch.retry, &rows, &metrics, &attributes))?;
         self.newcomers.add(&fresh);
         live.has_stored(stored);
         Ok((stored, notices))
@@ -167,7 +181,7 @@ impl Intake {
         })
     }
 
-    /// Leaves out the rows that the model file or another batch has brought, with the same pair,
+    /// Leaves out the rows that the model file or another batch has brought, with the same pair, metric,
     /// stated time and value. Between two batches with keys, equal rows are true repeats.
     fn without_duplicates<'a>(
         &self,
@@ -182,7 +196,11 @@ impl Intake {
                 let brought = stored.max(model.map_or(0, |model| row.copies_in(model)))
                     - if has_key { with_key } else { 0 };
                 if brought > 0 {
-                    let key = (row.user.clone(), row.service.clone(), row.stated_time, row.value.to_bits());
+                    let key = (
+                        [&row.user, &row.service, &row.metric].map(Clone::clone),
+                        row.stated_time,
+                        row.value.to_bits(),
+                    );
                     let dropped: &mut usize = dropped.entry(key).or_default();
                     if *dropped < brought {
                         *dropped += 1;

@@ -70,12 +70,13 @@ fn register_incidents(registry: &mut Registry, model: &Model, run: &Run) {
         counts.get_or_create(&vec![("kind", kind.into())]).set(count as f64);
     }
     for incident in running.into_iter().take(MOST_INCIDENTS) {
-        let labels = vec![
+        let mut labels = vec![
             ("scope", incident.scope.into()),
             ("user", incident.user.unwrap_or_default()),
             ("service", incident.service.unwrap_or_default()),
             ("kind", incident.kind.into()),
         ];
+        labels.extend(incident.metric.map(|metric| ("metric", metric)));
         witnesses.get_or_create(&labels).set(incident.witnesses.into());
         if let Some(factor) = incident.factor {
             factors.get_or_create(&labels).set(factor.into());

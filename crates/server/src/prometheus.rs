@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use qoscast::core::TimeKind;
-use qoscast::io::{ReadOptions, read_dataset};
+use qoscast::io::{ReadOptions, read_metrics};
 use qoscast::{Dataset, Entities, Error, Moment, Observation, Result};
 
 use crate::intake::Batch;
 use crate::live::{Live, without_panic};
-use crate::store::Measurement;
+use crate::store::{Measurement, Metric};
 use crate::{failed, limits, log};
 
 /// A sample has the time at which its scrape began, and is stored when that ends. So each query
@@ -32,19 +32,23 @@ fn instant(at: i64) -> Moment {
 impl Prometheus {
     /// Stores the samples from `start` up to `end`, and says how they were understood.
     fn take(&self, live: &Live, start: i64, end: i64) -> Result<String> {
-        let like = live.served_if_any().map(|served| served.model.conventions());
+        let known = live.served_if_any().map(|served| served.model.metric_conventions()).unwrap_or_default();
         let [since, until] = [start, end].map(|at| Some(instant(at).to_string()));
-        let options = ReadOptions { since, until, like, ..self.options.clone() };
-        let (data, report) = read_dataset(std::slice::from_ref(&self.address), &options, &live.run.silent())?;
-        if data.timeline.is_none_or(|timeline| timeline.kind != TimeKind::Instant) {
-            return Err(Error::Usage("following Prometheus needs a model whose times are dates".into()));
+        let (options, mut reports) = (ReadOptions { since, until, ..self.options.clone() }, Vec::new());
+        for (data, report) in
+            read_metrics(std::slice::from_ref(&self.address), &options, &known, &live.run.silent())?
+        {
+            if data.timeline.is_none_or(|timeline| timeline.kind != TimeKind::Instant) {
+                return Err(Error::Usage("following Prometheus needs a model whose times are dates".into()));
+            }
+            let mut rows = data.rows.clone();
+            rows.sort_by_key(|row| row.time);
+            for part in rows.chunks(limits::BATCH) {
+                store(live, &data, part)?;
+            }
+            reports.push(report.one_line());
         }
-        let mut rows = data.rows.clone();
-        rows.sort_by_key(|row| row.time);
-        for part in rows.chunks(limits::BATCH) {
-            store(live, &data, part)?;
-        }
-        Ok(report.one_line())
+        Ok(reports.join("; "))
     }
 }
 
@@ -52,18 +56,15 @@ fn store(live: &Live, data: &Dataset, rows: &[Observation]) -> Result<()> {
     let measurement = |row: &Observation| Measurement {
         user: data.users.ids.name(row.user).into(),
         service: data.services.ids.name(row.service).into(),
+        metric: data.names.value.as_str().into(),
         time: instant(row.time),
         value: row.value,
         stated_time: Some(row.time),
     };
     let attributes = [&data.users, &data.services].map(|entities| Entities::clone(entities));
-    let batch = Batch { rows: rows.iter().map(measurement).collect(), attributes, retry: None };
-    let stored = live.with_intake(|intake| {
-        if live.served_if_any().is_none() {
-            intake.write(live, |store| store.name_values(&data.names.value, data.unit.as_deref()))?;
-        }
-        intake.accept(live, batch)
-    });
+    let metrics = vec![Metric { name: data.names.value.clone(), unit: data.unit.clone() }];
+    let batch = Batch { rows: rows.iter().map(measurement).collect(), metrics, attributes, retry: None };
+    let stored = live.with_intake(|intake| intake.accept(live, batch));
     stored.map(drop).map_err(|problem| Error::Data(problem.to_string()))
 }
 

@@ -171,7 +171,7 @@ impl Model {
     }
 
     /// The model with each of its metrics changed alike.
-    pub(super) fn map_metrics(&self, change: impl Fn(Self) -> Self) -> Self {
+    pub(super) fn map_metrics(&self, change: impl FnMut(Self) -> Self) -> Self {
         Self::joined(
             self.apart().into_iter().map(change).collect(),
             self.metric_place(),

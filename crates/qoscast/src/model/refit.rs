@@ -26,9 +26,11 @@ impl Model {
         super::file::dataset(&self.manifest, &self.entities, &self.history)
     }
 
-    /// The times of the oldest measurement and the newest, strays aside.
+    /// The times of the oldest measurement and the newest, of any metric, strays aside.
     pub fn time_span(&self) -> Option<[i64; 2]> {
-        self.time_kind().map(|_| [self.live.clock().first(), self.live.clock().newest()])
+        let timed = self.each_metric().filter(|model| model.time_kind().is_some());
+        let spans = timed.map(|model| [model.live.clock().first(), model.live.clock().newest()]);
+        spans.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
     }
 
     fn members(&self, side: Side, party: Party) -> Vec<u32> {
@@ -72,9 +74,33 @@ impl Model {
         })
     }
 
-    /// A model of `data`, which stands for `measurements` in all. What was measured in one of this
-    /// model's running incidents is left out of the fit and given as an update, so it stays unusual.
-    pub fn refit(&self, mut data: Dataset, measurements: u64, spec: &ModelSpec, run: &Run) -> Result<Self> {
+    /// A model of `metrics`, each with the number of measurements that it stands for. What was measured
+    /// in one of this model's running incidents is left out of the fit and given as an update, so it
+    /// stays unusual.
+    pub fn refit(&self, metrics: Vec<(Dataset, u64)>, spec: &ModelSpec, run: &Run) -> Result<Self> {
+        let ((mut metrics, counts), mut unusual): ((Vec<_>, Vec<_>), _) =
+            (metrics.into_iter().unzip(), Vec::new());
+        for data in &mut metrics {
+            if let Some(own) = self.find_metric(&data.names.value) {
+                unusual.extend(own.take_unusual(data)?);
+            }
+        }
+        let mut next = Self::fit_metrics(&metrics, spec, run)?;
+        if !unusual.is_empty() {
+            next = next.extend_metrics(&unusual, run)?.0;
+        }
+        let mut counts = counts.into_iter();
+        Ok(next.map_metrics(|mut model| {
+            model.manifest.fitted_entities =
+                Side::BOTH.map(|side| measured(&model.history, side, model.entities(side)));
+            (model.manifest.fitted_rows, model.manifest.updated_rows) =
+                (counts.next().unwrap_or_default(), 0);
+            model
+        }))
+    }
+
+    /// Takes the rows of running incidents out of `data`.
+    fn take_unusual(&self, data: &mut Dataset) -> Result<Option<Dataset>> {
         let mut began = HashMap::<[u32; 2], i64>::default();
         for Running { incident, pairs } in self.incidents_to_keep() {
             for pair in pairs {
@@ -82,7 +108,7 @@ impl Model {
                 *since = incident.since.min(*since);
             }
         }
-        let renumber = self.renumbering(&data)?;
+        let renumber = self.renumbering(data)?;
         let in_incident = |row: &mut Observation| {
             let own = renumber(row);
             began.get(&[own.user, own.service]).is_some_and(|&since| row.time >= since)
@@ -91,19 +117,21 @@ impl Model {
         if let Some(timeline) = data.timeline {
             data.timeline = Some(Timeline::of(&TimeRuns::new(timeline.kind, &data.rows), &data.rows, None)?);
         }
-        let mut next = Self::fit(&data, spec, run)?;
-        if let Some(kind) = self.time_kind().filter(|_| !unusual.is_empty()) {
-            let timeline = Some(Timeline { kind, ..Timeline::numbered(1) });
-            next = next.extend(&Dataset { timeline, ..data.with_rows(unusual) }, run)?.0;
-        }
-        next.manifest.fitted_entities =
-            Side::BOTH.map(|side| measured(&next.history, side, next.entities(side)));
-        (next.manifest.fitted_rows, next.manifest.updated_rows) = (measurements, 0);
-        Ok(next)
+        let timeline = self
+            .time_kind()
+            .filter(|_| !unusual.is_empty())
+            .map(|kind| Timeline { kind, ..Timeline::numbered(1) });
+        Ok(timeline.map(|_| Dataset { timeline, ..data.with_rows(unusual) }))
     }
 
     /// Whether a running incident is none to `successor`, which has had the same measurements.
     pub fn has_incident_that_ends_in(&self, successor: &Self) -> bool {
+        self.each_metric().any(|own| {
+            successor.find_metric(&own.names().value).is_some_and(|next| own.loses_incident_in(next))
+        })
+    }
+
+    fn loses_incident_in(&self, successor: &Self) -> bool {
         let mut off = std::collections::BTreeSet::new();
         for Running { incident, pairs } in successor.running_incidents() {
             let own = |side: Side, entity| self.find(side, successor.entities(side).ids.name(entity));

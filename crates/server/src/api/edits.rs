@@ -107,7 +107,7 @@ fn retirements(body: &Body, model: &Model) -> Outcome<Edits> {
         }
     }
     let (mut until, mut has_value_left) = (model.time_span().map_or(0, |[_, newest]| newest), false);
-    for (user, pair) in model.history().pairs() {
+    for (user, pair) in model.each_metric().flat_map(|model| model.history().pairs()) {
         match retired[0].contains(&user) || retired[1].contains(&pair[0].service) {
             true => until = until.max(pair[pair.len() - 1].time),
             false => has_value_left |= pair.iter().any(|sample| !sample.failed()),

@@ -21,6 +21,8 @@ use crate::problem::{Outcome, Problem};
 pub struct IncidentsRequest {
     /// Also list those that have ended.
     all: Option<bool>,
+    /// One of the model's metrics. The default is all.
+    metric: Option<String>,
     /// Which values are better, where the value column's name does not say.
     better: Option<Direction>,
 }
@@ -35,6 +37,8 @@ struct Step {
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
 struct Incident {
+    /// Present where the model has several.
+    metric: Option<String>,
     /// `pair`, `user`, `service` or `groups`.
     scope: String,
     /// An id, `ATTRIBUTE=VALUE`, or null for all.
@@ -65,8 +69,11 @@ struct IncidentsReply {
 }
 
 fn reply(job: &Job, request: &IncidentsRequest) -> Outcome<Json<IncidentsReply>> {
-    let request =
-        incidents::Request { all: request.all.unwrap_or(false), metric: None, better: request.better.map(Into::into) };
+    let request = incidents::Request {
+        all: request.all.unwrap_or(false),
+        metric: request.metric.clone(),
+        better: request.better.map(Into::into),
+    };
     let found = job.app.live.served_if_any().map(|served| served.model.incidents(&request, &job.run));
     let incidents = found.transpose()?.unwrap_or_default();
     Ok(Json(IncidentsReply { incidents, notices: job.notices() }))

@@ -109,6 +109,37 @@ impl Amount {
     }
 }
 
+/// One limit, or one for each of several metrics by name.
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(
+    untagged,
+    expecting = "expected a number, a string such as \"200ms\", or an object of those by metric"
+)]
+pub enum Slos {
+    One(Amount),
+    ByMetric(BTreeMap<String, Amount>),
+}
+
+impl Slos {
+    /// As they would be typed.
+    pub fn texts(slos: Option<&Self>) -> Vec<String> {
+        match slos {
+            None => Vec::new(),
+            Some(Self::One(limit)) => vec![limit.text()],
+            Some(Self::ByMetric(limits)) => {
+                limits.iter().map(|(name, limit)| format!("{name}={}", limit.text())).collect()
+            }
+        }
+    }
+}
+
+/// The model, answering for the metric if one is named.
+pub fn for_metric<'a>(model: &'a Model, name: Option<&str>) -> Outcome<Cow<'a, Model>> {
+    name.map_or(Ok(Cow::Borrowed(model)), |name| {
+        model.metric(name).map(Cow::Owned).map_err(Problem::of("metric"))
+    })
+}
+
 #[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
@@ -266,7 +297,11 @@ impl Pair<'_> {
 }
 
 /// `convert` of each item, with errors blamed on their place in the list.
-pub fn each<'a, T, U>(items: &'a [T], list: &str, convert: impl Fn(&'a T) -> Outcome<U>) -> Outcome<Vec<U>> {
+pub fn each<'a, T, U>(
+    items: &'a [T],
+    list: &str,
+    mut convert: impl FnMut(&'a T) -> Outcome<U>,
+) -> Outcome<Vec<U>> {
     check_count(items.len(), limits::BATCH, list)?;
     let converted =
         items.iter().enumerate().map(|(index, item)| convert(item).map_err(|p| p.within(list, index)));

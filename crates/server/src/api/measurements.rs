@@ -1,12 +1,13 @@
 //! Taking measurements.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, Json};
-use qoscast::core::TimeKind;
+use qoscast::core::{ColumnNames, TimeKind};
 use qoscast::{Moment, Observation, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -15,10 +16,10 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Shared;
 use super::body::Body;
 use super::input::{Amount, Attributes, Text, clean, each, moment};
-use crate::intake::{Batch, Intake, present, stored_time};
+use crate::intake::{Batch, Intake, check_metric_count, present, stored_time};
 use crate::live::Live;
 use crate::problem::{Outcome, Problem};
-use crate::store;
+use crate::store::{self, Metric};
 
 /// How long the reply to a batch waits for the first model, so that the next question finds it.
 const FIRST_FIT: Duration = Duration::from_secs(3);
@@ -31,8 +32,15 @@ struct Measurement<'a> {
     user: Text<'a>,
     #[serde(borrow)]
     service: Text<'a>,
-    /// Needed unless the probe failed.
+    /// Needed unless the probe failed, or has `values`.
     value: Option<Amount>,
+    /// What `value` is of. The default is the model's first; a failure without one is of every metric.
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    metric: Option<Text<'a>>,
+    /// In place of `metric` and `value`: the values of several metrics, by name. A null is left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, Amount>>)]
+    values: Option<BTreeMap<String, Option<Amount>>>,
     /// As in the data. The default is now or, where slices are numbered, the latest slice.
     #[serde(borrow)]
     time: Option<Text<'a>>,
@@ -67,23 +75,64 @@ struct Receipt {
     notices: Vec<String>,
 }
 
+/// Where the metric of this name is among `metrics`, which a new one joins.
+fn place_of(name: &str, field: &str, metrics: &mut Vec<Metric>) -> Outcome<usize> {
+    let name = clean(name, field)?;
+    if let Some(place) = metrics.iter().position(|metric| metric.is(&name)) {
+        return Ok(place);
+    } else if name.contains([',', '=']) || !name.contains(char::is_alphabetic) {
+        return Err(Problem::invalid(field, "a metric's name has a letter, and neither a comma nor ="));
+    }
+    metrics.push(Metric::named(&name));
+    check_metric_count(metrics).map_err(|problem| problem.at(field)).map(|()| metrics.len() - 1)
+}
+
 impl Measurement<'_> {
-    fn checked(
-        &self,
-        unit: Option<&str>,
-        kind: Option<TimeKind>,
-        now: Moment,
-    ) -> Outcome<store::Measurement<'_>> {
-        let (user, service) = (clean(&self.user.0, "user")?, clean(&self.service.0, "service")?);
-        let value = match (&self.value, self.success) {
-            (_, Some(false)) => Observation::FAILED,
-            (Some(amount), _) => amount.value(unit, "value")?,
-            (None, _) => return Err(Problem::invalid("value", "give a value, or \"success\": false")),
+    /// Each value with its place among `metrics`; none for a failure of them all.
+    fn values(&self, metrics: &mut Vec<Metric>) -> Outcome<Vec<(usize, f32)>> {
+        let failed = self.success == Some(false);
+        let read = |place: usize, amount: Option<&Amount>, field: &str, metrics: &[Metric]| match amount {
+            _ if failed => Ok((place, Observation::FAILED)),
+            Some(amount) => Ok((place, amount.value(metrics[place].unit.as_deref(), field)?)),
+            None => Err(Problem::invalid("value", "give a value, or \"success\": false")),
         };
+        match (&self.metric, &self.values) {
+            (Some(name), None) => {
+                Ok(vec![read(place_of(&name.0, "metric", metrics)?, self.value.as_ref(), "value", metrics)?])
+            }
+            (None, None) if failed => Ok(Vec::new()),
+            (None, None) => {
+                metrics.extend(metrics.is_empty().then(unnamed));
+                Ok(vec![read(0, self.value.as_ref(), "value", metrics)?])
+            }
+            (None, Some(values)) if self.value.is_none() => {
+                let given = values.iter().filter(|(_, amount)| failed || amount.is_some());
+                let one = |(name, amount): (&String, &Option<Amount>)| {
+                    read(place_of(name, "values", metrics)?, amount.as_ref(), "values", metrics)
+                };
+                let all: Vec<_> = given.map(one).collect::<Outcome<_>>()?;
+                match all.is_empty() && !failed {
+                    true => Err(Problem::invalid("values", "give a value, or \"success\": false")),
+                    false => Ok(all),
+                }
+            }
+            _ => Err(Problem::invalid("values", "give values, or else value and metric")),
+        }
+    }
+
+    /// Without its metric and value.
+    fn checked(&self, kind: Option<TimeKind>, now: Moment) -> Outcome<store::Measurement<'_>> {
+        let (user, service) = (clean(&self.user.0, "user")?, clean(&self.service.0, "service")?);
         let given = moment(self.time.as_ref(), kind)?;
         let stated_time = given.filter(|time| time.kind == TimeKind::Instant).map(|time| time.at);
-        Ok(store::Measurement { user, service, time: stored_time(given, now)?, value, stated_time })
+        let (time, value) = (stored_time(given, now)?, Observation::FAILED);
+        Ok(store::Measurement { user, service, metric: "".into(), time, value, stated_time })
     }
+}
+
+/// The metric of a server that has been told of none.
+fn unnamed() -> Metric {
+    Metric::named(&ColumnNames::default().value)
 }
 
 /// Add measurements, and attributes of newcomers
@@ -140,11 +189,25 @@ fn take(
     }
     let served = live.served_if_any();
     let model = served.as_ref().map(|served| &served.model);
-    let (unit, now) = (model.and_then(|model| model.conventions().unit), present(model));
+    let (mut metrics, now) = (intake.store.metrics(model)?, present(model));
     let kind = model.map_or(Some(now.kind), |model| model.timeline().map(|timeline| timeline.kind));
-    let rows = each(&request.measurements, "measurements", |row| row.checked(unit.as_deref(), kind, now))?;
+    let probes = each(&request.measurements, "measurements", |row| {
+        Ok((row.checked(kind, now)?, row.values(&mut metrics)?))
+    })?;
+    metrics.extend((metrics.is_empty() && accepted > 0).then(unnamed));
+    let (all_failed, mut rows) =
+        (Vec::from_iter((0..metrics.len()).map(|place| (place, Observation::FAILED))), Vec::new());
+    for (probe, values) in &probes {
+        let values = if values.is_empty() { &all_failed } else { values };
+        rows.extend(values.iter().map(|&(place, value)| store::Measurement {
+            metric: metrics[place].name.as_str().into(),
+            value,
+            ..probe.clone()
+        }));
+    }
     let attributes =
         [request.users.entities(model, Side::User)?, request.services.entities(model, Side::Service)?];
-    let (stored, notices) = intake.accept(live, Batch { rows, attributes, retry })?;
+    let (stored, notices) =
+        intake.accept(live, Batch { rows, metrics: metrics.clone(), attributes, retry })?;
     Ok(Receipt { accepted, stored, duplicate: false, notices })
 }

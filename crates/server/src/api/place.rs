@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Amount, Attributes, Direction, Text, at_least_one, ids, with_newer_attributes};
+use super::input::{Attributes, Direction, Slos, Text, at_least_one, for_metric, ids, with_newer_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::Problem;
@@ -22,7 +22,9 @@ struct PlaceRequest<'a> {
     #[schema(minimum = 1, maximum = 1000)]
     count: usize,
     /// Serve the most users with a value at least as good as this.
-    slo: Option<Amount>,
+    slo: Option<Slos>,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// Make this quantile, over all users, the best.
     quantile: Option<f32>,
     /// Choose only among these services.
@@ -107,10 +109,11 @@ struct PlaceReply {
 pub async fn place(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
         let (given, served): (PlaceRequest, _) = (body.parse()?, job.app.live.served()?);
-        let model = with_newer_attributes(&served.model, &given.users, &given.services)?;
+        let model = for_metric(&served.model, given.metric.as_deref())?;
+        let model = with_newer_attributes(&model, &given.users, &given.services)?;
         let request = place::Request {
             count: at_least_one(given.count, "count")?,
-            slo: given.slo.iter().map(Amount::text).collect(),
+            slo: Slos::texts(given.slo.as_ref()),
             quantile: given.quantile,
             candidates: ids(given.candidates.as_deref(), "candidates")?,
             keep: ids(given.keep.as_deref(), "keep")?.unwrap_or_default(),

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Direction, Pair, at_least_one, check_count, each, with_attributes};
+use super::input::{
+    Attributes, Direction, Pair, at_least_one, check_count, each, for_metric, with_attributes,
+};
 use super::{BasisSchema, Shared};
 use crate::limits;
 
@@ -19,6 +21,8 @@ struct PlanRequest<'a> {
     /// How many probes to plan.
     #[schema(minimum = 1, maximum = 100_000)]
     budget: usize,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// The most probes for any one user.
     #[schema(minimum = 1)]
     per_user: Option<usize>,
@@ -74,8 +78,8 @@ pub async fn plan(State(app): Shared, body: Body) -> Response {
             recent: request.recent,
             better: request.better.map(Into::into),
         };
-        let probes =
-            with_attributes(&served.model, &request.users, &request.services)?.plan(&checked, &job.run)?;
+        let model = for_metric(&served.model, request.metric.as_deref())?;
+        let probes = with_attributes(&model, &request.users, &request.services)?.plan(&checked, &job.run)?;
         Ok(Json(PlanReply { probes, notices: job.notices() }))
     });
     work.await

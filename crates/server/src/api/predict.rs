@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Pair, check_count, each, with_attributes};
+use super::input::{Attributes, Pair, check_count, each, for_metric, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
@@ -26,6 +26,8 @@ struct PredictRequest<'a> {
     #[serde(borrow)]
     #[schema(max_items = 100_000)]
     pairs: Vec<Pair<'a>>,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// Levels between 0 and 1. The default is 0.1 and 0.9.
     #[schema(max_items = 20)]
     quantiles: Option<Vec<f32>>,
@@ -113,7 +115,8 @@ fn answer(request: &PredictRequest, model: &Model, run: &Run) -> Outcome<Respons
     let levels = request.quantiles.as_deref().unwrap_or(&Predictions::DEFAULT_LEVELS);
     check_count(levels.len(), limits::QUANTILES, "quantiles")?;
     check_levels(levels).map_err(Problem::of("quantiles"))?;
-    let model = with_attributes(model, &request.users, &request.services)?;
+    let model = for_metric(model, request.metric.as_deref())?;
+    let model = with_attributes(&model, &request.users, &request.services)?;
     let cells = each(&request.pairs, "pairs", |pair| pair.cell(&model))?;
     let start = Instant::now();
     let answers = &model.predict(&cells, levels, run)?;

@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 
 use super::body::Body;
 use super::input::{
-    Amount, Attributes, Direction, Text, at_least_one, check_count, clean, column, each, with_attributes,
+    Amount, Attributes, Direction, Slos, Text, at_least_one, check_count, clean, column, each, for_metric,
+    with_attributes,
 };
 use super::{BasisSchema, Shared};
 use crate::limits;
@@ -34,7 +35,9 @@ struct RecommendRequest<'a> {
     #[serde(borrow)]
     candidates: Option<Vec<Text<'a>>>,
     /// Rank by the chance of a value at least as good as this.
-    slo: Option<Amount>,
+    slo: Option<Slos>,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// Rank by this quantile. The default is the median.
     quantile: Option<f32>,
     /// Which values are better, where the value column's name does not say.
@@ -62,12 +65,22 @@ struct Recommendation {
     high: f32,
     /// The quantile, or the chance of meeting the SLO. Null where the quantile falls among failures.
     score: Option<f32>,
+    /// With SLOs for other metrics, each one on its own.
+    slos: Option<Vec<SloChance>>,
     failure_rate: Option<f32>,
     basis: BasisSchema,
     /// The incidents that moved the service, and whether it has gone silent.
     note: Option<String>,
     /// The time of the pair's last probe. Present once the model has times.
     last_measured: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes the library's type")]
+struct SloChance {
+    metric: String,
+    prediction: f32,
+    chance: f32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -112,20 +125,24 @@ impl RecommendRequest<'_> {
         check_count(rankings * top.min(services), limits::BATCH, "top")?;
         let criterion = match (&self.slo, self.quantile) {
             (Some(_), Some(_)) => return Err(Problem::invalid("quantile", "give slo or quantile, not both")),
-            (Some(slo), None) => Criterion::Slo(slo.value(model.conventions().unit.as_deref(), "slo")?),
+            (Some(Slos::One(slo @ Amount::Number(_))), None) => Criterion::Slo(slo.value(None, "slo")?),
+            (Some(slos), None) => {
+                model.criterion_of(&Slos::texts(Some(slos)), None).map_err(Problem::of("slo"))?
+            }
             (None, level) => {
                 check_levels(level.as_slice()).map_err(Problem::of("quantile"))?;
                 Criterion::Quantile(level.unwrap_or(0.5))
             }
         };
-        let better = model.better(self.better.map(Into::into)).map_err(|_| {
+        let better = self.better.map(Into::into);
+        model.better(better).map_err(|_| {
             let name = &model.names().value;
             Problem::invalid(
                 "better",
                 format!("{name:?} does not say which is better; give \"lower\" or \"higher\""),
             )
         })?;
-        let (better, include_self) = (Some(better), self.include_self);
+        let include_self = self.include_self;
         Ok((
             recommend::Request { audience, top, candidates, criterion, better, include_self },
             users * services,
@@ -140,7 +157,8 @@ impl RecommendRequest<'_> {
 pub async fn recommend(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
         let (request, served): (RecommendRequest, _) = (body.parse()?, job.app.live.served()?);
-        let model = with_attributes(&served.model, &request.users, &request.services)?;
+        let model = for_metric(&served.model, request.metric.as_deref())?;
+        let model = with_attributes(&model, &request.users, &request.services)?;
         let (request, pairs) = request.checked(&model)?;
         let recommendations = job.of_size(pairs, || model.recommend(&request, &job.run))??;
         Ok(Json(RecommendReply { recommendations, notices: job.notices() }))

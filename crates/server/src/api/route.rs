@@ -13,7 +13,9 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::body::Body;
-use super::input::{Amount, Attributes, Direction, Text, check_count, clean, ids, with_newer_attributes};
+use super::input::{
+    Amount, Attributes, Direction, Slos, Text, check_count, clean, for_metric, ids, with_newer_attributes,
+};
 use super::work::Job;
 use super::{BasisSchema, Shared};
 use crate::limits;
@@ -47,7 +49,9 @@ struct RouteRequest<'a> {
     #[schema(value_type = Option<FormatSchema>)]
     format: Option<Format>,
     /// Go by the chance of a value at least as good as this.
-    slo: Option<Amount>,
+    slo: Option<Slos>,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// Go by this quantile. The default is the median.
     quantile: Option<f32>,
     /// Choose only among these services.
@@ -81,6 +85,7 @@ pub struct RouteQuery {
     #[param(value_type = Option<FormatSchema>, inline)]
     format: Option<Format>,
     slo: Option<String>,
+    metric: Option<String>,
     quantile: Option<f32>,
     previous: Option<String>,
     name: Option<String>,
@@ -92,15 +97,31 @@ pub struct RouteQuery {
 
 impl From<RouteQuery> for RouteRequest<'_> {
     fn from(query: RouteQuery) -> Self {
-        let RouteQuery { user, group, format, slo, quantile, previous, name, address, port, backups, better } =
-            query;
-        let (user, slo, previous) =
-            (user.map(|id| Text(id.into())), slo.map(Amount::Text), previous.map(Value::String));
+        let RouteQuery {
+            user,
+            group,
+            format,
+            slo,
+            metric,
+            quantile,
+            previous,
+            name,
+            address,
+            port,
+            backups,
+            better,
+        } = query;
+        let (user, slo, previous) = (
+            user.map(|id| Text(id.into())),
+            slo.map(|text| Slos::One(Amount::Text(text))),
+            previous.map(Value::String),
+        );
         Self {
             user,
             group,
             format,
             slo,
+            metric,
             quantile,
             previous,
             name,
@@ -167,12 +188,13 @@ fn check_size(request: &route::Request, model: &Model) -> Outcome<()> {
 
 fn reply(job: &Job, given: RouteRequest) -> Outcome<Response> {
     let served = job.app.live.served()?;
-    let model = with_newer_attributes(&served.model, &given.users, &given.services)?;
+    let model = for_metric(&served.model, given.metric.as_deref())?;
+    let model = with_newer_attributes(&model, &given.users, &given.services)?;
     let request = route::Request {
         user: given.user.map(|id| clean(&id.0, "user").map(String::from)).transpose()?,
         group: given.group,
         format: given.format.unwrap_or_default(),
-        slo: given.slo.iter().map(Amount::text).collect(),
+        slo: Slos::texts(given.slo.as_ref()),
         quantile: given.quantile,
         candidates: ids(given.candidates.as_deref(), "candidates")?,
         previous: given.previous.map(|last| last.as_str().map_or_else(|| last.to_string(), String::from)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use qoscast::core::{TimeKind, TimeRuns, Timeline};
-use qoscast::{Dataset, Entities, Observation, Result, Side};
+use qoscast::{Dataset, Entities, Model, Observation, Result, Side};
 
 use crate::served::Base;
 use crate::store::{Change, Position, Retired, Store};
@@ -53,52 +53,61 @@ fn describe(data: &mut Dataset, side: Side, [id, name, value]: [&str; 3], replac
 }
 
 pub struct Training {
-    pub data: Dataset,
-    /// How many measurements it stands for, with those that the base no longer holds.
-    pub measurements: u64,
+    /// The ids and attributes that the metrics share, with no rows.
+    data: Dataset,
+    /// The rows of each, and how many measurements it stands for, with those that the base no longer holds.
+    metrics: Vec<(Dataset, u64)>,
 }
 
 impl Training {
-    /// The log up to `end`, without the measurements from before `cutoff`.
+    /// Each metric that has a value in the log up to `end`, without the measurements from before `cutoff`.
     pub fn gather(
         base: Option<&Base>,
         store: &Store,
         end: Position,
         cutoff: Option<i64>,
         options: &Options,
-    ) -> Result<Self> {
-        let mut training = match base {
-            Some(base) => {
-                Self { data: base.model.dataset(), measurements: base.model.describe().measurements }
-            }
-            None => {
-                let quantity = store.quantity()?.unwrap_or_default();
-                let data = Dataset { names: quantity.names, unit: quantity.unit, ..Dataset::default() };
-                Self { data, measurements: 0 }
-            }
+    ) -> Result<Vec<(Dataset, u64)>> {
+        let mut training = Self {
+            data: Dataset { names: store.column_names()?, ..Dataset::default() },
+            metrics: Vec::new(),
         };
+        if let Some(Base { model, .. }) = base {
+            let counts = model.describe().metrics.into_iter().map(|metric| metric.measurements);
+            training.metrics.extend(model.each_metric().map(Model::dataset).zip(counts));
+            training.data = training.metrics[0].0.with_rows(Vec::new());
+        }
         training.add_measurements(base, store, end.rows)?;
         let outlived = training.add_attributes(store, end.attributes, &listed(options, store)?)?;
         training.forget(&store.retired()?, cutoff, &outlived);
-        Ok(training)
+        training.metrics.retain(|(data, _)| data.successes().next().is_some());
+        Ok(training.metrics)
     }
 
     fn add_measurements(&mut self, base: Option<&Base>, store: &Store, last: i64) -> Result<()> {
         let model = base.map(|base| &base.model);
         let has_position = model.map(|model| store.position_of(model)).transpose()?.flatten().is_some();
-        let (data, mut kind) = (&mut self.data, TimeKind::Instant);
+        let (metrics, fitted, mut kind) = (store.metrics(model)?, self.metrics.len(), TimeKind::Instant);
+        for metric in &metrics[fitted..] {
+            let mut data = Dataset { unit: metric.unit.clone(), max_value: None, ..self.data.clone() };
+            data.names.value.clone_from(&metric.name);
+            data.names.time.get_or_insert_with(|| "time".into());
+            self.metrics.push((data, 0));
+        }
         store.measurements(base.map_or(0, |base| base.includes.rows), last, |_, row| {
-            if has_position || !model.is_some_and(|file| row.is_in(file)) {
-                let user = entities_mut(data, Side::User).ids.intern(&row.user);
-                let service = entities_mut(data, Side::Service).ids.intern(&row.service);
-                let value = model.map_or(row.value, |model| model.as_held(row.value));
+            let is_new = has_position || !model.is_some_and(|file| row.is_in(file));
+            if let Some(place) = metrics.iter().position(|metric| metric.is(&row.metric)).filter(|_| is_new) {
+                let user = entities_mut(&mut self.data, Side::User).ids.intern(&row.user);
+                let service = entities_mut(&mut self.data, Side::Service).ids.intern(&row.service);
+                let own = model.and_then(|model| model.find_metric(&row.metric));
+                let (value, (data, measurements)) =
+                    (own.map_or(row.value, |own| own.as_held(row.value)), &mut self.metrics[place]);
                 data.rows.push(Observation { user, service, time: row.time.at, value });
-                (kind, self.measurements) = (row.time.kind, self.measurements + 1);
+                (kind, *measurements) = (row.time.kind, *measurements + 1);
             }
             Ok(())
         })?;
-        if base.is_none() {
-            data.names.time.get_or_insert_with(|| "time".into());
+        for (data, _) in self.metrics[fitted..].iter_mut().filter(|(data, _)| !data.rows.is_empty()) {
             data.timeline = Some(Timeline::of(&TimeRuns::new(kind, &data.rows), &data.rows, None)?);
         }
         Ok(())
@@ -137,10 +146,13 @@ impl Training {
 
     /// An id goes with its last measurement. One that had none goes if it is retired or `outlived`.
     fn forget(&mut self, retired: &Retired, cutoff: Option<i64>, outlived: &[HashSet<String>; 2]) {
-        let data = &mut self.data;
-        let measured = |data: &Dataset, side| {
+        let Self { data, metrics } = self;
+        let measured = |metrics: &[(Dataset, u64)], side| {
             let mut seen = vec![false; data.entities(side).len()];
-            data.rows.iter().for_each(|row| seen[row.entity(side) as usize] = true);
+            metrics
+                .iter()
+                .flat_map(|(own, _)| &own.rows)
+                .for_each(|row| seen[row.entity(side) as usize] = true);
             seen
         };
         let until = Side::BOTH.map(|side| {
@@ -148,26 +160,33 @@ impl Training {
                 |id| retired.until(side, id).max(retired.until(side.other(), id).filter(|_| data.symmetric));
             Vec::from_iter(data.entities(side).ids.names().map(of_either))
         });
-        let (had, rows) = (Side::BOTH.map(|side| measured(data, side)), data.rows.len());
-        data.rows.retain(|row| {
-            let is_current = |side: Side| until[side as usize][row.entity(side) as usize] < Some(row.time);
-            let is_undated = data.timeline.is_none() && row.time <= LAST_UNDATED;
-            (is_undated || cutoff <= Some(row.time)) && Side::BOTH.into_iter().all(is_current)
-        });
-        self.measurements = self.measurements.saturating_sub((rows - data.rows.len()) as u64);
+        let had = Side::BOTH.map(|side| measured(metrics, side));
+        for (own, measurements) in metrics.iter_mut() {
+            let rows = own.rows.len();
+            own.rows.retain(|row| {
+                let is_current =
+                    |side: Side| until[side as usize][row.entity(side) as usize] < Some(row.time);
+                let is_undated = own.timeline.is_none() && row.time <= LAST_UNDATED;
+                (is_undated || cutoff <= Some(row.time)) && Side::BOTH.into_iter().all(is_current)
+            });
+            *measurements = measurements.saturating_sub((rows - own.rows.len()) as u64);
+        }
 
         let [(users, user_places), (services, service_places)] = Side::BOTH.map(|side| {
-            let (has, index) = (measured(data, side), side as usize);
+            let (has, index) = (measured(metrics, side), side as usize);
             only(data.entities(side), |entity, id| {
                 let entity = entity as usize;
                 let has_expired = cutoff.is_some() && (had[index][entity] || outlived[index].contains(id));
                 has[entity] || !(has_expired || until[index][entity].is_some())
             })
         });
-        (data.users, data.services) = (Arc::new(users), Arc::new(services));
-        for row in &mut data.rows {
-            let places = user_places[row.user as usize].zip(service_places[row.service as usize]);
-            (row.user, row.service) = places.expect("an entity with a row is kept");
+        let (users, services) = (Arc::new(users), Arc::new(services));
+        for (own, _) in metrics {
+            (own.users, own.services) = (users.clone(), services.clone());
+            for row in &mut own.rows {
+                let places = user_places[row.user as usize].zip(service_places[row.service as usize]);
+                (row.user, row.service) = places.expect("an entity with a row is kept");
+            }
         }
     }
 }

@@ -44,10 +44,11 @@ pub struct Status {
 
 /// A model of the log up to `end`, unless that has no value.
 pub fn first_model(live: &Live, store: &Store, end: Position) -> Result<Option<Model>> {
-    let data = Training::gather(None, store, end, None, &live.options)?.data;
+    let metrics = Vec::from_iter(
+        Training::gather(None, store, end, None, &live.options)?.into_iter().map(|(data, _)| data),
+    );
     let spec = ModelSpec::new(DEFAULT_MODEL, Preset::Default, &[])?;
-    let has_value = data.successes().next().is_some();
-    has_value.then(|| Model::fit(&data, &spec, &live.run)).transpose()
+    (!metrics.is_empty()).then(|| Model::fit_metrics(&metrics, &spec, &live.run)).transpose()
 }
 
 /// What is remembered of the base that is being served.
@@ -99,7 +100,13 @@ impl Refitter {
         };
         self.watched.take_if(|watched| !Arc::ptr_eq(&watched.base, &served.base));
         let watched = self.watched.get_or_insert_with(|| {
-            let held = served.base.model.history().pairs().map(|(_, pair)| pair.len() as i64).sum();
+            let held = served
+                .base
+                .model
+                .each_metric()
+                .flat_map(|model| model.history().pairs())
+                .map(|(_, pair)| pair.len() as i64)
+                .sum();
             Watched { base: served.base.clone(), held, retry_from: 0, deleted: i64::MIN }
         });
         let retention = Retention::of(&served, store, &live.options)?;
@@ -143,9 +150,8 @@ impl Refitter {
         let (live, end, run) = (&*self.live, store.end()?, self.live.run.silent());
         let includes = if due.is_forced { end } else { trial::training_end(served, end) };
         let (model, objection) = self.pool.install(move || -> Result<_> {
-            let Training { data, measurements } =
-                Training::gather(Some(&served.base), store, includes, cutoff, &live.options)?;
-            let model = served.model.refit(data, measurements, served.model.spec(), &run)?;
+            let metrics = Training::gather(Some(&served.base), store, includes, cutoff, &live.options)?;
+            let model = served.model.refit(metrics, served.model.spec(), &run)?;
             if due.is_forced {
                 return Ok((model, None));
             }

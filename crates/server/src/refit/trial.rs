@@ -24,7 +24,8 @@ pub fn objection(mut models: [Served; 2], store: &Store, end: Position, run: &Ru
     let (start, mut losses) = (models[0].applied.rows, [Vec::new(), Vec::new()]);
     for part in 1..=PARTS {
         let until = Position { rows: start + (end.rows - start) * part / PARTS, ..end };
-        let rows = sample(store, models[0].applied.rows, until.rows, ROWS_SCORED_PER_PART)?;
+        let mut rows = sample(store, models[0].applied.rows, until.rows, ROWS_SCORED_PER_PART)?;
+        rows.retain(|row| models.iter().all(|served| served.model.find_metric(&row.metric).is_some()));
         for (served, losses) in models.iter_mut().zip(&mut losses) {
             losses.extend(Checked::all(&served.model, &rows, run)?.iter().map(Checked::loss));
             *served = served.leap(store, until, run)?;

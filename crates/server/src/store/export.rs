@@ -14,7 +14,8 @@ const ROWS_PER_ROUND: i64 = 1 << 16;
 /// Writes every stored measurement, and gives their number. A server may be using the store.
 pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
     let store = Store::open(path)?;
-    let (end, names) = (store.end()?, store.quantity()?.unwrap_or_default().names);
+    let (end, names, metrics) = (store.end()?, store.column_names()?, store.metrics(None)?);
+    let has_several = metrics.len() > 1;
     let mut entities = <[Entities; 2]>::default();
     for attribute in store.attributes(0, end.attributes)? {
         let entities = &mut entities[attribute.side as usize];
@@ -28,7 +29,7 @@ pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
             entities.column_mut(&heading(edit.side, name)).set(entity, value.as_deref().unwrap_or(""));
         }
     }
-    let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE failed)";
+    let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE value IS NULL)";
     let failures: bool = store.ask(|db| db.query_row(sql, [], |row| row.get(0)))?;
 
     let mut header = vec![names.user, names.service];
@@ -36,9 +37,10 @@ pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
     header.extend(entities.iter().flat_map(|side| &side.columns).map(|column| column.name.clone()));
     header.extend(failures.then(|| "success".into()));
     header.push(LogPosition::COLUMN.into());
+    header.extend(has_several.then(|| "metric".into()));
     let identity = store.identity()?;
     let text_columns = header.len();
-    header.push(names.value);
+    header.push(metrics.first().filter(|_| !has_several).map_or(names.value, |only| only.name.clone()));
 
     let mut writer = TableWriter::create_from(output, &header, &[path.to_owned()])?;
     let mut count = 0;
@@ -55,6 +57,7 @@ pub fn export(path: &Path, output: Option<&Path>) -> Result<u64> {
             let position = format!("{identity}:{number}");
             let texts =
                 ids.into_iter().chain(time.as_deref()).chain(attributes).chain(success).chain([&*position]);
+            let texts = texts.chain(has_several.then_some(&*row.metric));
             columns.iter_mut().zip(texts).for_each(|(column, text)| column.push(text));
             values.push(if failed { f32::NAN } else { row.value });
             Ok(())

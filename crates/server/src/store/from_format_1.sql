@@ -1,6 +1,6 @@
 -- Runs after log.sql, with the measurements of format 1 renamed.
 INSERT INTO measurements
-SELECT number, user, service, is_instant, time, iif(is_instant, time, NULL), 0, value IS NULL, value
+SELECT number, user, service, is_instant, time, iif(is_instant, time, NULL), 0, 1, value
 FROM old_measurements;
 DROP TABLE old_measurements;
 

@@ -6,7 +6,7 @@ use qoscast::core::TimeKind;
 use qoscast::{Entities, Model, Moment, Observation, Result, Side};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, failed};
+use super::{Metric, Store, failed, metrics};
 
 /// How much of the log is meant: the numbers of its last measurement and its last attribute or edit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,9 +15,11 @@ pub struct Position {
     pub attributes: i64,
 }
 
+#[derive(Clone)]
 pub struct Measurement<'a> {
     pub user: Cow<'a, str>,
     pub service: Cow<'a, str>,
+    pub metric: Cow<'a, str>,
     pub time: Moment,
     /// [`Observation::FAILED`] for a probe that failed.
     pub value: f32,
@@ -31,8 +33,9 @@ impl Measurement<'_> {
         self.time.kind == TimeKind::Instant && self.copies_in(file) > 0
     }
 
-    /// How many measurements of this pair, time and value the model holds.
+    /// How many measurements of this pair, metric, time and value the model holds.
     pub fn copies_in(&self, model: &Model) -> usize {
+        let Some(model) = model.find_metric(&self.metric) else { return 0 };
         let (user, service) = (model.find(Side::User, &self.user), model.find(Side::Service, &self.service));
         model.history().copies(&Observation {
             user,
@@ -80,28 +83,32 @@ impl Store {
     /// How many stored measurements equal `row` and its stated time, and how many of those came with a key.
     pub fn copies(&self, row: &Measurement) -> Result<(usize, usize)> {
         let sql = "SELECT count(*), ifnull(sum(has_key), 0) FROM measurements
-                   WHERE stated_time = ? AND user = ? AND service = ? AND value_1 IS ?";
+                   WHERE stated_time = ? AND user = ? AND service = ? AND value IS ?
+                     AND metric = (SELECT number FROM metrics WHERE name = ?)";
         let values = params![
             row.stated_time,
             row.user,
             row.service,
-            (row.value != Observation::FAILED).then_some(row.value)
+            (row.value != Observation::FAILED).then_some(row.value),
+            row.metric
         ];
         let (all, keyed): (u32, u32) =
             self.ask(|db| db.prepare_cached(sql)?.query_row(values, |row| row.try_into()))?;
         Ok((all as usize, keyed as usize))
     }
 
-    /// `retry` is the batch's (idempotency key, digest). Gives the number of the last measurement.
+    /// `retry` is the batch's (idempotency key, digest), and `metrics` are those of its rows. Gives the
+    /// number of the last measurement.
     pub fn append(
         &mut self,
         retry: Option<(&str, &str)>,
         rows: &[Measurement],
+        metrics: &[Metric],
         attributes: &[Entities; 2],
     ) -> Result<i64> {
         let step_open = self.step_open;
         let (before, after) = self.write(|db| {
-            let before = end(db)?;
+            let (before, metrics) = (end(db)?, metrics::add(db, metrics)?);
             let mut insert =
                 db.prepare_cached("INSERT OR IGNORE INTO attributes VALUES (?, ?, ?, ?, ?, ?)")?;
             let mut next = before.attributes + 1;
@@ -130,7 +137,7 @@ impl Store {
                     row.time.at,
                     row.stated_time,
                     retry.is_some(),
-                    value.is_none(),
+                    metrics.iter().position(|metric| metric.is(&row.metric)).map(|place| place as i64 + 1),
                     value
                 ])?;
             }
@@ -157,23 +164,30 @@ impl Store {
         last: i64,
         mut visit: impl FnMut(i64, Measurement) -> Result<()>,
     ) -> Result<()> {
-        fn read<'a>(row: &'a rusqlite::Row) -> rusqlite::Result<(i64, Measurement<'a>)> {
+        fn read<'a>(
+            row: &'a rusqlite::Row,
+            metrics: &'a [Metric],
+        ) -> rusqlite::Result<(i64, Measurement<'a>)> {
+            let metric = metrics
+                .get(row.get::<_, u32>(7)?.wrapping_sub(1) as usize)
+                .ok_or(rusqlite::Error::QueryReturnedNoRows)?;
             let kind = if row.get(3)? { TimeKind::Instant } else { TimeKind::Slice };
             let measurement = Measurement {
                 user: row.get_ref(1)?.as_str()?.into(),
                 service: row.get_ref(2)?.as_str()?.into(),
+                metric: metric.name.as_str().into(),
                 time: Moment { kind, at: row.get(4)? },
                 value: row.get::<_, Option<f32>>(8)?.unwrap_or(Observation::FAILED),
                 stated_time: row.get(5)?,
             };
             Ok((row.get(0)?, measurement))
         }
-        let (failed, retired) = (failed(&self.path), self.retired()?);
+        let (failed, retired, metrics) = (failed(&self.path), self.retired()?, self.metrics(None)?);
         let sql = "SELECT * FROM measurements WHERE number > ? AND number <= ? ORDER BY number";
         let mut query = self.connection.prepare_cached(sql).map_err(&failed)?;
         let mut rows = query.query([after, last]).map_err(&failed)?;
         while let Some(row) = rows.next().map_err(&failed)? {
-            let (number, measurement) = read(row).map_err(&failed)?;
+            let (number, measurement) = read(row, &metrics).map_err(&failed)?;
             let ends = [(Side::User, &measurement.user), (Side::Service, &measurement.service)];
             if ends.into_iter().all(|(side, id)| retired.until(side, id) < Some(measurement.time.at)) {
                 visit(number, measurement)?;

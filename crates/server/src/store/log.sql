@@ -6,14 +6,14 @@ CREATE TABLE measurements (
     time        INTEGER NOT NULL,
     stated_time INTEGER,             -- the instant that the client gave, if it gave one
     has_key     INTEGER NOT NULL,    -- whether its batch had an idempotency key
-    failed      INTEGER NOT NULL,
-    value_1     REAL                 -- metric N has the column value_N; NULL where it has no value
+    metric      INTEGER NOT NULL,    -- its number in metrics
+    value       REAL                 -- NULL for a probe that failed
 ) STRICT;
 
 CREATE INDEX stated ON measurements (stated_time, user, service) WHERE stated_time IS NOT NULL;
 
 CREATE TABLE metrics (
-    number INTEGER PRIMARY KEY,
+    number INTEGER PRIMARY KEY,      -- from 1, with no gaps
     name   TEXT NOT NULL,
     unit   TEXT
 ) STRICT;

@@ -5,6 +5,7 @@ mod expiry;
 mod export;
 mod intact;
 mod log;
+mod metrics;
 mod models;
 mod own_model;
 mod position;
@@ -24,6 +25,7 @@ pub use export::export;
 use intact::Files;
 pub use log::{Attribute, Measurement, Position};
 use log::{add_step, end, position, side};
+pub use metrics::Metric;
 pub use snapshot::{converted, save_converted};
 
 const FORMAT_VERSION: i32 = 2;

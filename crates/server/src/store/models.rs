@@ -4,20 +4,7 @@ use qoscast::core::ColumnNames;
 use qoscast::{Model, Result};
 use rusqlite::{OptionalExtension, params};
 
-use super::{Position, Store, add_step, end};
-
-/// What the stored values are, as the latest model had it.
-pub struct Quantity {
-    pub names: ColumnNames,
-    pub unit: Option<String>,
-}
-
-/// For a store that no model has been served from.
-impl Default for Quantity {
-    fn default() -> Self {
-        Self { names: ColumnNames { time: Some("time".into()), ..ColumnNames::default() }, unit: None }
-    }
-}
+use super::{Position, Store, add_step, end, metrics};
 
 impl Store {
     /// How many stored measurements the model file with this digest contains, if it was served before.
@@ -36,16 +23,16 @@ impl Store {
     /// Makes `model` the latest. It has taken the log in `steps`.
     pub fn record(&mut self, digest: &str, includes: i64, model: &Model, steps: &[Position]) -> Result<()> {
         self.discard_snapshot()?;
-        let (names, unit) = (model.names(), model.conventions().unit);
+        let names = model.names();
         let time = model.timeline().map(|_| names.time.as_deref().unwrap_or("time"));
         self.write(|db| {
             // An empty store takes any model, so the earlier ones may have nothing to do with it.
             if end(db)? == Position::default() {
-                db.execute("DELETE FROM models", [])?;
+                db.execute_batch("DELETE FROM models; DELETE FROM metrics")?;
             }
             db.execute("DELETE FROM steps", [])?;
             steps.iter().try_for_each(|&step| add_step(db, step))?;
-            db.execute("INSERT OR REPLACE INTO metrics VALUES (1, ?, ?)", params![names.value, unit])?;
+            metrics::adopt(db, model)?;
             let superseded = "UPDATE store SET unmarked_export = NULL WHERE unmarked_export <= ?";
             db.execute(superseded, [includes])?;
             let values = params![digest, includes, names.user, names.service, time];
@@ -53,21 +40,11 @@ impl Store {
         })
     }
 
-    /// Says what the values are, before any model does.
-    pub fn name_values(&mut self, name: &str, unit: Option<&str>) -> Result<()> {
-        self.write(|db| {
-            db.execute("INSERT OR IGNORE INTO metrics VALUES (1, ?, ?)", params![name, unit]).map(drop)
-        })
-    }
-
-    pub fn quantity(&self) -> Result<Option<Quantity>> {
-        let sql = "SELECT ifnull(user_column, 'user'), ifnull(service_column, 'service'),
-                          iif(digest IS NULL, 'time', time_column), name, unit
-                   FROM metrics LEFT JOIN models WHERE metrics.number = 1 ORDER BY models.number DESC LIMIT 1";
+    /// What the latest model called its columns, or else the usual names.
+    pub fn column_names(&self) -> Result<ColumnNames> {
+        let sql = "SELECT user_column, service_column, time_column FROM models ORDER BY number DESC LIMIT 1";
         let found = self.ask(|db| db.query_row(sql, [], |row| row.try_into()).optional())?;
-        Ok(found.map(|(user, service, time, value, unit)| Quantity {
-            names: ColumnNames { user, service, time, value },
-            unit,
-        }))
+        let usual = ColumnNames { time: Some("time".into()), ..ColumnNames::default() };
+        Ok(found.map_or(usual.clone(), |(user, service, time)| ColumnNames { user, service, time, ..usual }))
     }
 }

@@ -3,7 +3,8 @@
 use qoscast::core::{LogPosition, TimeKind};
 use qoscast::{Error, Model, Query, Result, Side};
 
-use super::{Position, Store};
+use super::metrics::is_renamed;
+use super::{Metric, Position, Store};
 
 /// So many stored measurements show whether a model is of the same network.
 const ROWS_COMPARED: i64 = 10_000;
@@ -28,13 +29,15 @@ impl Store {
     }
 
     fn check_same_quantity(&self, model: &Model) -> Result<()> {
-        let (store, unit) = (self.path.display(), self.quantity()?.and_then(|quantity| quantity.unit));
-        if let Some((ours, theirs)) =
-            unit.zip(model.conventions().unit).filter(|(ours, theirs)| ours != theirs)
-        {
-            return Err(Error::Data(format!(
-                "the store {store} holds values in {ours}, and the model's are in {theirs}; use another --store"
-            )));
+        let (store, stored) = (self.path.display(), self.metrics(None)?);
+        for metric in Metric::all_of(model) {
+            let own = stored.iter().find(|own| own.is(&metric.name) || is_renamed(&stored, model));
+            let units = own.and_then(|own| own.unit.as_ref()).zip(metric.unit.as_ref());
+            if let Some((ours, theirs)) = units.filter(|(ours, theirs)| ours != theirs) {
+                return Err(Error::Data(format!(
+                    "the store {store} holds values in {ours}, and the model's are in {theirs}; use another --store"
+                )));
+            }
         }
         let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE is_instant != ?)";
         let differs = |kind| self.ask(|db| db.query_row(sql, [kind == TimeKind::Instant], |row| row.get(0)));
@@ -48,11 +51,11 @@ impl Store {
 
     /// Why a model that has none of the stored measurements should not be given them.
     fn doubt_about(&self, model: &Model, rows: i64) -> Result<Option<String>> {
-        let (theirs, mut strangers) = (&model.names().value, 0);
+        let (theirs, stored, mut strangers) = (&model.names().value, self.metrics(None)?, 0);
         if let Some(ours) =
-            self.quantity()?.map(|quantity| quantity.names.value).filter(|ours| ours != theirs)
+            stored.first().filter(|_| stored.iter().all(|own| model.find_metric(&own.name).is_none()))
         {
-            return Ok(Some(format!("it holds {ours:?}, not {theirs:?}")));
+            return Ok(Some(format!("it holds {:?}, not {theirs:?}", ours.name)));
         }
         let mut compared = 0;
         self.measurements(rows - ROWS_COMPARED, rows, |_, row| {

@@ -4,10 +4,11 @@ use std::mem::take;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use qoscast::core::{TimeKind, Timeline};
+use qoscast::core::{ColumnNames, TimeKind, TimeRuns, Timeline};
 use qoscast::{Dataset, Entities, Model, Observation, Result, Run, Side};
 
-use super::{Attribute, Measurement, Position, Store, position};
+use super::metrics::is_renamed;
+use super::{Attribute, Measurement, Metric, Position, Store, position};
 use crate::names;
 
 const ROWS_PER_UPDATE: usize = 1 << 20;
@@ -20,7 +21,9 @@ struct Pending<'a> {
     run: &'a Run,
     entities: [Entities; 2],
     measured: [HashSet<u32>; 2],
-    rows: Vec<Observation>,
+    /// Each metric with its rows, and how many those are in all.
+    metrics: Vec<(Metric, Vec<Observation>)>,
+    count: usize,
 }
 
 impl Pending<'_> {
@@ -58,25 +61,38 @@ impl Pending<'_> {
             entity
         });
         let time = if row.time.kind == self.time_kind() { row.time.at } else { 0 };
-        self.rows.push(Observation { user, service, time, value: row.value });
-        if self.rows.len() == ROWS_PER_UPDATE { self.apply() } else { Ok(()) }
+        if let Some((_, rows)) = self.metrics.iter_mut().find(|(metric, _)| metric.is(&row.metric)) {
+            rows.push(Observation { user, service, time, value: row.value });
+        }
+        self.count += 1;
+        if self.count == ROWS_PER_UPDATE { self.apply() } else { Ok(()) }
     }
 
     fn apply(&mut self) -> Result<()> {
-        let ([users, services], rows) = (take(&mut self.entities), take(&mut self.rows));
+        let [users, services] = take(&mut self.entities).map(Arc::new);
         self.measured = Default::default();
-        if rows.is_empty() {
+        if take(&mut self.count) == 0 {
             self.model = self.model.with_attributes(&users, &services);
             return Ok(());
         }
-        let data = Dataset {
-            users: Arc::new(users),
-            services: Arc::new(services),
-            rows,
-            timeline: Some(Timeline { kind: self.time_kind(), ..Timeline::numbered(1) }),
-            ..Dataset::default()
-        };
-        self.model = self.model.extend(&data, self.run)?.0;
+        let (kind, mut sets) = (self.time_kind(), Vec::new());
+        for (metric, rows) in self.metrics.iter_mut().filter(|(_, rows)| !rows.is_empty()) {
+            // An update needs only the kind of time, but a new metric is fitted.
+            let timeline = match self.model.find_metric(&metric.name) {
+                Some(_) => Timeline { kind, ..Timeline::numbered(1) },
+                None => Timeline::of(&TimeRuns::new(kind, rows), rows, None)?,
+            };
+            sets.push(Dataset {
+                users: users.clone(),
+                services: services.clone(),
+                rows: take(rows),
+                timeline: Some(timeline),
+                names: ColumnNames { value: metric.name.clone(), ..self.model.names().clone() },
+                unit: metric.unit.clone(),
+                ..Dataset::default()
+            });
+        }
+        self.model = self.model.extend_metrics(&sets, self.run)?.0;
         Ok(())
     }
 }
@@ -105,14 +121,16 @@ impl Store {
             run,
             entities: Default::default(),
             measured: Default::default(),
-            rows: Vec::new(),
+            metrics: self.metrics(Some(model))?.into_iter().map(|metric| (metric, Vec::new())).collect(),
+            count: 0,
         };
+        let new_name = is_renamed(&self.metrics(None)?, model).then_some(model.names().value.as_str());
         let mut attributes = self.attributes(from.attributes, end.attributes)?.into_iter().peekable();
         self.measurements(from.rows, end.rows, |number, row| {
             while let Some(attribute) = attributes.next_if(|attribute| attribute.after < number) {
                 pending.describe(&attribute)?;
             }
-            pending.measure(&row)
+            pending.measure(&Measurement { metric: new_name.map_or(row.metric, Into::into), ..row })
         })?;
         attributes.try_for_each(|attribute| pending.describe(&attribute))?;
         pending.apply()?;

@@ -7,6 +7,7 @@ mod durability;
 mod fleet;
 mod forgetting;
 mod load;
+mod metrics;
 mod monitoring;
 mod refits;
 mod refusals;
