@@ -37,7 +37,7 @@ fn a_cheap_metric_informs_a_dear_one_only_if_they_are_related() {
     assert_eq!(model.describe().metrics[1].informed_by, ["rtt_ms"]);
     let scores =
         model.metric("mbps").unwrap().score_rows(&test, test.rows.iter(), None, &Run::new(0)).unwrap();
-    assert!(scores.errors.mae < 0.4 * alone, "{} of {alone}", scores.errors.mae);
+    assert!(scores.errors.mae < 0.5 * alone, "{} of {alone}", scores.errors.mae);
     assert!((0.65..0.93).contains(&scores.coverage.unwrap()), "{:?}", scores.coverage);
     ask(&model.metric("mbps").unwrap(), &[model.cell("nobody", "nothing", None).unwrap()]);
 

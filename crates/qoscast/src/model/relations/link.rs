@@ -16,14 +16,17 @@ use crate::Model;
 /// How many standard errors a rank correlation must be from 0, and a gain above it.
 const RELATED: f64 = 4.0;
 const HELPFUL: f64 = 1.0;
+/// In pairs. A few held-out ones cannot show what the regression gets wrong in rare groups, so the
+/// metric's own model always keeps a share.
+const OWN_MODELS_WORTH: f32 = 45.0;
 /// The attribute tables of a side that may have curves of their own.
 const MOST_TABLES: usize = 6;
 const KNOTS: usize = 9;
 const WAVES: usize = 4;
-/// The inputs: a constant, a curve of the source's rank, and three logarithms.
+/// The inputs: a constant, a curve of the source's rank, and three trends.
 const CURVE: std::ops::Range<usize> = 1..2 + WAVES;
-const LOGARITHMS: usize = 3;
-const INPUTS: usize = CURVE.end + LOGARITHMS;
+const TRENDS: usize = 3;
+const INPUTS: usize = CURVE.end + TRENDS;
 
 /// What the source says of a pair.
 #[derive(Clone, Copy)]
@@ -39,25 +42,35 @@ impl Evidence {
     }
 }
 
-/// A logarithm that also takes 0.
+/// A square root, or a logarithm that also takes 0.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct LogScale {
+struct Scale {
     offset: f32,
+    is_root: bool,
 }
 
-impl LogScale {
-    fn new(values: impl Iterator<Item = f32>) -> Self {
+impl Scale {
+    fn new(values: impl Iterator<Item = f32>, is_root: bool) -> Self {
         let mut positive = Vec::from_iter(values.filter(|&value| value > 0.0));
-        Self { offset: (0.1 * quantile(&mut positive, 0.1)).max(1e-20) }
+        Self { offset: (0.1 * quantile(&mut positive, 0.1)).max(1e-20), is_root }
+    }
+
+    fn logarithmic(self) -> Self {
+        Self { is_root: false, ..self }
     }
 
     fn of(self, value: f32) -> f32 {
-        (value + self.offset).ln()
+        if self.is_root { value.sqrt() } else { (value + self.offset).ln() }
     }
 
-    fn back(self, logarithm: f32) -> f32 {
-        let value = logarithm.exp() - self.offset;
+    fn back(self, scaled: f32) -> f32 {
+        let value = if self.is_root { scaled * scaled.abs() } else { scaled.exp() - self.offset };
         if value > 0.0 { value.min(Observation::MAX_VALUE) } else { 0.0 }
+    }
+
+    /// The value that lies `weight` of the way from `own` to `regressed`, which is on this scale.
+    fn blend(self, own: f32, regressed: f32, weight: f32) -> f32 {
+        self.back((1.0 - weight) * self.of(own) + weight * regressed.max(self.of(0.0)))
     }
 }
 
@@ -104,28 +117,28 @@ impl Grouping {
 /// Turns what is known of a pair into the inputs of the regression.
 #[derive(Serialize, Deserialize)]
 struct Encoder {
-    own: LogScale,
-    source: LogScale,
+    own: Scale,
+    source: Scale,
     /// Evenly spaced quantiles of the source.
     knots: [f32; KNOTS],
-    /// The least, the mean, the greatest and the deviation of each logarithm.
-    ranges: [[f32; 4]; LOGARITHMS],
+    /// The least, the mean, the greatest and the deviation of each trend.
+    ranges: [[f32; 4]; TRENDS],
 }
 
 impl Encoder {
-    fn new(examples: &[(&Pair, Evidence)]) -> Self {
+    fn new(examples: &[(&Pair, Evidence)], is_root: bool) -> Self {
         let mut values = Vec::from_iter(examples.iter().map(|(_, evidence)| evidence.value()));
         let mut encoder = Self {
-            own: LogScale::new(examples.iter().map(|(pair, _)| pair.level)),
-            source: LogScale::new(values.iter().copied()),
+            own: Scale::new(examples.iter().map(|(pair, _)| pair.level), is_root),
+            source: Scale::new(values.iter().copied(), false),
             knots: std::array::from_fn(|knot| quantile(&mut values, knot as f64 / (KNOTS - 1) as f64)),
             ranges: Default::default(),
         };
-        let logarithms = Vec::from_iter(
-            examples.iter().map(|(pair, evidence)| encoder.logarithms(pair.predicted.median(), *evidence)),
+        let trends = Vec::from_iter(
+            examples.iter().map(|(pair, evidence)| encoder.trends(pair.predicted.median(), *evidence)),
         );
         encoder.ranges = std::array::from_fn(|input| {
-            let all = || logarithms.iter().map(|own| own[input]);
+            let all = || trends.iter().map(|own| own[input]);
             let (mean, deviation) = mean_and_deviation(all().map(f64::from));
             [
                 all().fold(f32::MAX, f32::min),
@@ -137,8 +150,8 @@ impl Encoder {
         encoder
     }
 
-    /// Of the metric's own median, of the source, and of how far the source is from its usual value.
-    fn logarithms(&self, median: f32, evidence: Evidence) -> [f32; LOGARITHMS] {
+    /// The metric's own median, the source, and how far the source is from its usual value, each scaled.
+    fn trends(&self, median: f32, evidence: Evidence) -> [f32; TRENDS] {
         let value = self.source.of(evidence.value());
         [self.own.of(median), value, value - self.source.of(evidence.usual)]
     }
@@ -154,11 +167,10 @@ impl Encoder {
             inputs[CURVE.start + wave] =
                 (std::f32::consts::PI * wave as f32 * rank).sin() / (wave * wave) as f32;
         }
-        let logarithms = self.logarithms(median, evidence).into_iter().zip(self.ranges);
-        for (input, (logarithm, [least, mean, greatest, deviation])) in
-            inputs[CURVE.end..].iter_mut().zip(logarithms)
+        let trends = self.trends(median, evidence).into_iter().zip(self.ranges);
+        for (input, (trend, [least, mean, greatest, deviation])) in inputs[CURVE.end..].iter_mut().zip(trends)
         {
-            *input = (logarithm.max(least - deviation).min(greatest + deviation) - mean) / deviation;
+            *input = (trend.max(least - deviation).min(greatest + deviation) - mean) / deviation;
         }
         inputs
     }
@@ -169,7 +181,7 @@ pub(super) struct Link {
     pub source: usize,
     /// Whether it is for the pairs that have a value of the source, or for those that do not.
     measured: bool,
-    /// The share of the held-out error that it removed.
+    /// The share of the held-out absolute error that it removed.
     pub gain: f32,
     encoder: Encoder,
     groupings: Vec<Grouping>,
@@ -181,12 +193,12 @@ pub(super) struct Link {
 }
 
 /// Whether the source goes with the metric, or its surprises with the metric's errors.
-fn is_related(examples: &[(&Pair, Evidence)], encoder: &Encoder) -> bool {
-    let count = examples.len() as f64;
+fn are_related(examples: &[(&Pair, Evidence)]) -> bool {
+    let (count, encoder) = (examples.len() as f64, Encoder::new(examples, false));
     let standard_error = ((4.0 * count + 10.0) / (9.0 * count * (count - 1.0))).sqrt();
     let points = examples.iter().map(|&(pair, evidence)| {
         let ([median, value, surprise], level) =
-            (encoder.logarithms(pair.predicted.median(), evidence), encoder.own.of(pair.level));
+            (encoder.trends(pair.predicted.median(), evidence), encoder.own.of(pair.level));
         [[value, level], [value, level - median], [surprise, level - median]]
     });
     (0..3).any(|test| {
@@ -223,14 +235,21 @@ impl Link {
             None => Some((pair, evidence)),
         });
         let examples = [Vec::from_iter(measured.take(ENOUGH_PAIRS)), unmeasured.take(ENOUGH_PAIRS).collect()];
-        examples.iter().filter_map(|examples| Self::fit(&model.world(), source, examples)).collect()
+        let best = |examples: &Vec<_>| {
+            let on_each_scale =
+                [false, true].map(|is_root| Self::fit(&model.world(), source, examples, is_root));
+            on_each_scale.into_iter().flatten().max_by(|a, b| a.gain.total_cmp(&b.gain))
+        };
+        examples
+            .iter()
+            .filter(|examples| examples.len() >= FEWEST_PAIRS && are_related(examples))
+            .filter_map(best)
+            .collect()
     }
 
-    fn fit(world: &World, source: usize, examples: &[(&Pair, Evidence)]) -> Option<Self> {
-        let encoder = (examples.len() >= FEWEST_PAIRS)
-            .then(|| Encoder::new(examples))
-            .filter(|encoder| is_related(examples, encoder))?;
-        let (groupings, scale) = (Grouping::all(world), encoder.own);
+    fn fit(world: &World, source: usize, examples: &[(&Pair, Evidence)], is_root: bool) -> Option<Self> {
+        let (encoder, groupings) = (Encoder::new(examples, is_root), Grouping::all(world));
+        let (scale, logarithm) = (encoder.own, encoder.own.logarithmic());
         let mut terms =
             Vec::from_iter((CURVE.end..INPUTS).map(|input| Term { grouping: 0, inputs: input..input + 1 }));
         terms.extend(
@@ -243,23 +262,32 @@ impl Link {
         let levels = Vec::from_iter(examples.iter().map(|(pair, _)| scale.of(pair.level)));
         let (regression, left_out) = Regression::fit(&terms, &inputs, &levels)?;
 
-        let medians = Vec::from_iter(examples.iter().map(|(pair, _)| scale.of(pair.predicted.median())));
-        let centre = |weight: f32, at: usize| medians[at] + weight * (left_out[at] - medians[at]);
-        let error = |weight: f32, at: usize| f64::from((centre(weight, at) - levels[at]).abs());
-        let each = || 0..examples.len();
-        let weight = best_of((0..=10).map(|tenths| tenths as f32 / 10.0), |weight| {
-            each().map(|at| error(weight, at)).sum()
-        })?;
-        let (gain, deviation) = mean_and_deviation(each().map(|at| error(0.0, at) - error(weight, at)));
-        if gain <= HELPFUL * deviation / (examples.len() as f64).sqrt() {
+        let (count, each) =
+            (examples.len() as f32, || examples.iter().map(|example| example.0).zip(&left_out));
+        let errors = |weight: f32| {
+            each().map(move |(pair, &regressed)| {
+                let centre = scale.blend(pair.predicted.median(), regressed, weight);
+                [centre - pair.level, logarithm.of(centre) - logarithm.of(pair.level)]
+                    .map(|error| f64::from(error.abs()))
+            })
+        };
+        let absolute = |weight: f32| errors(weight).map(|[absolute, _]| absolute).sum::<f64>();
+        let weights = (0..=10).map(|tenths| tenths as f32 / 10.0 * count / (count + OWN_MODELS_WORTH));
+        let weight = best_of(weights, absolute)?;
+        // Large values decide the absolute error, so the relative one has to fall too.
+        let (relative_gain, deviation) =
+            mean_and_deviation(errors(0.0).zip(errors(weight)).map(|(own, blended)| own[1] - blended[1]));
+        if relative_gain <= HELPFUL * deviation / f64::from(count).sqrt() {
             return None;
         }
         let pinball = |spread: f32| {
-            let losses = examples.iter().enumerate().flat_map(|(at, (pair, _))| {
+            let losses = each().flat_map(|(pair, &regressed)| {
+                let median = pair.predicted.median();
+                let centre = logarithm.of(scale.blend(median, regressed, weight));
                 [0.1, 0.9].map(|level| {
-                    let bound = centre(weight, at)
-                        + spread * (scale.of(pair.predicted.quantile(level)) - medians[at]);
-                    let misses = pair.values.iter().map(|&value| scale.of(value) - bound);
+                    let bound = centre
+                        + spread * (logarithm.of(pair.predicted.quantile(level)) - logarithm.of(median));
+                    let misses = pair.values.iter().map(|&value| logarithm.of(value) - bound);
                     misses.map(|miss| (level * miss).max((level - 1.0) * miss)).sum::<f32>()
                         / pair.values.len() as f32
                 })
@@ -267,10 +295,11 @@ impl Link {
             losses.map(f64::from).sum()
         };
         let spread = best_of((-30..=3).map(|step| 1.1_f32.powi(step)), pinball)?;
-        let gain = (gain / mean_and_deviation(each().map(|at| error(0.0, at))).0) as f32;
-        Some(Self {
+        let (measured, gain) =
+            (examples[0].1.measured.is_some(), (1.0 - absolute(weight) / absolute(0.0)) as f32);
+        (gain > 0.0).then_some(Self {
             source,
-            measured: examples[0].1.measured.is_some(),
+            measured,
             gain,
             encoder,
             groupings,
@@ -301,17 +330,15 @@ impl Link {
         usual: &Distribution,
         informed: &mut Distribution,
     ) {
-        let (scale, median) = (self.encoder.own, usual.median());
+        let (logarithm, median) = (self.encoder.own.logarithmic(), usual.median());
         let key = |grouping: usize| self.groupings.get(grouping)?.key(world, query);
-        let (own, regressed) =
-            (scale.of(median), self.regression.predict(&self.encoder.inputs(median, evidence), key));
-        let centre = own + self.weight * (regressed - own);
+        let regressed = self.regression.predict(&self.encoder.inputs(median, evidence), key);
+        let [own, centre] =
+            [median, self.encoder.own.blend(median, regressed, self.weight)].map(|value| logarithm.of(value));
+        let moved = |&(value, p): &(f32, f32)| {
+            (logarithm.back(centre + self.spread * (logarithm.of(value) - own)), p)
+        };
         informed.knots.clear();
-        informed.knots.extend(
-            usual
-                .knots
-                .iter()
-                .map(|&(value, p)| (scale.back(centre + self.spread * (scale.of(value) - own)), p)),
-        );
+        informed.knots.extend(usual.knots.iter().map(moved));
     }
 }
