@@ -7,10 +7,11 @@
 
 from ._api import evaluate, fit, load, models
 from ._complete import complete
-from ._experiment import OutsideModel, Results, experiment
+from ._experiment import Results, experiment, export_splits
 from ._model import Model
 from ._native import VERSION as __version__
-from ._tables import DataOptions
+from ._outside import OutsideModel
+from ._tables import DataOptions, list_options_in_help
 from .errors import DataError, LimitError, ModelFileError, QoscastError, UnsupportedError, UsageError
 
 __all__ = [
@@ -28,7 +29,10 @@ __all__ = [
     "complete",
     "evaluate",
     "experiment",
+    "export_splits",
     "fit",
     "load",
     "models",
 ]
+
+list_options_in_help(fit, evaluate, experiment, export_splits, *vars(Model).values())

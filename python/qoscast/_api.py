@@ -9,6 +9,7 @@ from ._calls import Better, Preset, Progress, calling, encode
 from ._ids import plain_type
 from ._model import Model
 from ._origin import Origin
+from ._outside import Frames, OutsideModels, trials
 from ._tables import DataOptions, Path, Source, column_places, given, native_input
 
 
@@ -53,6 +54,8 @@ def evaluate(
     data: Source,
     model: str | Sequence[str] = "variational",
     *,
+    models: OutsideModels | None = None,
+    frames: Frames = "pandas",
     test: Source = None,
     density: float | Sequence[float] | None = None,
     density_of: Literal["all", "observed"] = "all",
@@ -72,6 +75,7 @@ def evaluate(
 
     Give one of `test`, `density`, `folds`, `last_slices` and `replay`. With none, a random fifth is
     held out, and data with time is replayed. A simple baseline is always included.
+    `models` are your own, by name, which get their tables as `frames`; see `OutsideModel`.
     """
     choice = encode(
         model=[model] if isinstance(model, str) else model, preset=preset, settings=settings or {}
@@ -87,6 +91,7 @@ def evaluate(
     )
     held_out = None if test is None else native_input(test, options)
     with calling(seed, threads, progress) as call:
-        text = _native.evaluate(native_input(data, options), held_out, choice, design, call)
+        own = list(trials(models, frames).items())
+        text = _native.evaluate(native_input(data, options), held_out, choice, own, design, call)
     results: list[dict[str, Any]] = json.loads(text)
     return results

@@ -1,5 +1,6 @@
 """Tables of every kind, to and from Arrow."""
 
+import inspect
 import os
 import re
 import sys
@@ -23,7 +24,26 @@ TIME_NAME = re.compile(r"time|date|slice|^ts?$", re.IGNORECASE)
 
 
 class DataOptions(TypedDict, total=False):
-    """What describes a table, as the command's options of the same names do."""
+    """What describes a table, as the command's options of the same names do.
+
+    users, services: tables or files of attributes
+    user_column, service_column, time_column, value_column: the columns, where their names do not say;
+        `time_column="none"` reads the rows without their times
+    success_column, failure_column: the column that says whether a probe succeeded, or failed
+    ignore_column: columns that are given no meaning
+    where: the rows to read, each as `COLUMN=VALUE` or `COLUMN!=VALUE`
+    user_id: the user of every row
+    unit: the unit of values that state none, such as `ms`
+    zero: whether 0 is a `value`, `missing` or `failed`
+    max_value: values from here up are time-outs
+    interval: the length of a time slice, such as `15m`
+    symmetric: a measurement from a to b is also one from b to a
+    date_order: `day-first` or `month-first`
+    decimal: `point` or `comma`
+    layout: `long` or `matrix`
+    query, headers: the series to read from a Prometheus server, and further HTTP headers
+    since, until: the range of times to read
+    """
 
     users: Source
     services: Source
@@ -48,6 +68,14 @@ class DataOptions(TypedDict, total=False):
     headers: list[str]
     since: str
     until: str
+
+
+def list_options_in_help(*functions: object) -> None:
+    """Adds the data options to the docstring of those that take them."""
+    listed = (inspect.getdoc(DataOptions) or "").partition("\n\n")[2].replace("\n", "\n    ")
+    for function in filter(inspect.isfunction, functions):
+        if "options" in inspect.signature(function).parameters:
+            function.__doc__ = f"{inspect.getdoc(function)}\n\nThe data options are:\n    {listed}"
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

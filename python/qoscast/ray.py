@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from . import _native
 from ._calls import Listener, Progress, calling, listening
-from ._experiment import Trial
 from ._model import Model
+from ._outside import Trial
 from ._tables import native_input
 from .errors import QoscastError, UsageError
 

@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ._api import fit
 from ._calls import Preset
@@ -20,7 +22,7 @@ ROLES = ["user", "service", "time"]
 
 
 def _is_table(X: Source) -> bool:
-    return hasattr(X, "columns") or isinstance(X, Mapping)
+    return hasattr(X, "columns") or (isinstance(X, Mapping) and not issparse(X))
 
 
 def _names(X: Source) -> list[str]:
@@ -30,14 +32,35 @@ def _names(X: Source) -> list[str]:
     return [str(name) for name in (X if isinstance(X, Mapping) else X.columns)]
 
 
-def _from_array(X: Source, names: Sequence[str] | None) -> pa.Table:
-    """Gives the columns `names`, which are by default user, service and, if any, time."""
+def _array(X: Source) -> NDArray[Any]:
+    """The messages have the words that scikit-learn's users know."""
+    if issparse(X):
+        raise TypeError("X is sparse, which is not supported; give a table or an array of ids")
     array = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
-    if array.ndim != 2 or array.shape[1] not in ([len(names)] if names else [2, 3]):
-        wanted = ", ".join(names) if names else "user, service and, if any, time"
-        raise DataError(f"X has the shape {array.shape}; give the columns {wanted}")
+    if array.dtype.kind == "c":
+        raise DataError("Complex data not supported; give the ids as numbers or text")
+    if array.ndim != 2:
+        raise DataError(f"X has the shape {array.shape}. Reshape your data to one row for each pair")
+    if array.shape[1] == 0:
+        raise DataError(f"X has 0 feature(s) (shape={array.shape}) while a minimum of 2 is required.")
+    return array
+
+
+def _from_array(array: NDArray[Any], names: Sequence[str]) -> pa.Table:
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise DataError("X has a NaN or inf in place of an id or a time; drop those rows")
     columns = ([text(cell) for cell in column] if array.dtype == object else column for column in array.T)
-    return pa.table(dict(zip(names or ROLES, columns, strict=False)))
+    return pa.table(dict(zip(names, columns, strict=False)))
+
+
+def _values(y: ArrayLike) -> NDArray[Any]:
+    if y is None:
+        raise DataError("QosRegressor requires y to be passed, but the target y is None")
+    values = to_numbers(y)
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise DataError("Input y contains infinity; mark failed probes with max_value among the options")
+    flat: NDArray[Any] = column_or_1d(values, warn=True) if values.dtype.kind == "f" else values.ravel()
+    return flat
 
 
 class QosRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -72,6 +95,11 @@ class QosRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
         self.threads = threads
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = tags.target_tags.positive_only = True
+        return tags
+
     def set_params(self, **params: Any) -> Self:
         nested = {
             key.removeprefix(SETTING): params.pop(key) for key in list(params) if key.startswith(SETTING)
@@ -82,7 +110,15 @@ class QosRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Source, y: ArrayLike) -> Self:
-        table, values = to_arrow(X) if _is_table(X) else _from_array(X, None), to_numbers(y).ravel()
+        if _is_table(X):
+            table = to_arrow(X)
+        elif (array := _array(X)).shape[1] in (2, 3):
+            table = _from_array(array, ROLES)
+        else:
+            raise DataError(
+                f"X has {array.shape[1]} feature(s); give the columns user, service and, if any, time"
+            )
+        values = _values(y)
         if len(values) != len(table):
             raise DataError(f"X has {len(table)} rows and y has {len(values)}; give one value for each")
         # The name of a series may say the unit, and whether lower is better.
@@ -102,12 +138,22 @@ class QosRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             **options,
         )
         self.columns_ = _names(X) if _is_table(X) else None
+        self.n_features_in_ = len(self.columns_) if self.columns_ is not None else array.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if self.columns_ is not None:
+            self.feature_names_in_ = np.asarray(self.columns_, dtype=object)
         self.dtype_ = values.dtype
         return self
 
     def _pairs(self, X: Source) -> pa.Table:
         if not _is_table(X):
-            return _from_array(X, self.columns_)
+            array, names = _array(X), self.columns_ or ROLES[: self.n_features_in_]
+            if array.shape[1] != len(names):
+                raise DataError(
+                    f"X has {array.shape[1]} features, but QosRegressor is expecting {len(names)} features "
+                    f"as input; give the columns {', '.join(names)}"
+                )
+            return _from_array(array, names)
         if self.columns_ is not None:
             return to_arrow(X)
         own = to_arrow(X).select(_names(X))

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -31,4 +32,30 @@ def test_the_stub_matches_the_library(tmp_path):
     (tmp_path / "mypy.ini").write_text("[mypy]\nignore_missing_imports = True\nfollow_imports = skip\n")
     command = [sys.executable, "-m", "mypy.stubtest", "qoscast._native", "--mypy-config-file", "mypy.ini"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_help_lists_every_data_option():
+    for function in (qoscast.fit, qoscast.evaluate, qoscast.experiment, qoscast.Model.update):
+        listed = function.__doc__.partition("The data options are:")[2]
+        assert [key for key in qoscast.DataOptions.__annotations__ if key not in listed] == []
+
+
+def test_the_guide_and_the_documented_kinds_of_own_model_pass_mypy(tmp_path):
+    own = """
+class Informed:
+    def fit(self, train: pd.DataFrame, users: pd.DataFrame, seed: int) -> None: ...
+    def predict(self, pairs: pd.DataFrame, quantiles: list[float]) -> pd.DataFrame: ...
+
+class Apart:
+    def fit(self, X: pd.DataFrame, y: pd.Series) -> None: ...
+    def predict(self, X: pd.DataFrame) -> pd.Series: ...
+
+qoscast.experiment("all", "results", models={"a": Informed(), "b": Apart}, max_value=20)
+"""
+    (tmp_path / "guide.py").write_text("\n".join([*blocks("python.md", "python"), own]))
+    options = ["--ignore-missing-imports", "--check-untyped-defs", "--follow-imports=silent"]
+    command = [sys.executable, "-m", "mypy", *options, "guide.py"]
+    environment = os.environ | {"MYPYPATH": str(DOCS.parent / "python")}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

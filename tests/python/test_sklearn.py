@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import qoscast
 from qoscast.sklearn import QosRegressor
@@ -58,3 +59,13 @@ def test_timedeltas_are_lengths_of_time(probes, name, unit, tick, per_ms):
     assert estimator.predict(X) / np.timedelta64(1, "ms") == pytest.approx(expected, rel=1e-3)
     scores = [cross_val_score(QosRegressor("imean"), X, own, cv=FOLDS, scoring=MAE) for own in (lengths, y)]
     assert scores[0] / per_ms == pytest.approx(scores[1], rel=1e-3)
+
+
+def test_scikit_learns_checks_pass_unless_their_data_has_other_columns_than_ids():
+    def causes(error):
+        return [] if error is None else [str(error), *causes(error.__cause__ or error.__context__)]
+
+    results = check_estimator(QosRegressor("imean"), on_fail=None, on_skip=None)
+    failed = [(one["check_name"], causes(one["exception"])) for one in results if one["status"] == "failed"]
+    assert [one for one in failed if not any("give the columns user" in cause for cause in one[1])] == []
+    assert len(results) - len(failed) >= 30

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use qoscast_core::split::sorted;
 use qoscast_core::{
     Better, ColumnNames, Dataset, Entities, Error, Observation, Result, Run, Side, Store, Timeline,
     model_file,
@@ -13,10 +14,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::study::one_or_more;
-use super::suite::{reference, typed};
+use super::suite::{in_suite_terms, reference, typed};
 use qoscast::Simulation;
 
 const PUBLIC: &str = include_str!("../../../suites/reference/sources.toml");
+
+/// A data set, and its fixed test rows if it has any.
+pub struct Measurements {
+    pub data: Dataset,
+    pub test: Option<Dataset>,
+}
 
 /// A `[source.NAME]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -25,6 +32,9 @@ pub(super) struct Source {
     /// Read together.
     #[serde(deserialize_with = "one_or_more")]
     files: Vec<PathBuf>,
+    /// Fixed test rows, beside `files`.
+    #[serde(deserialize_with = "one_or_more")]
+    test: Vec<PathBuf>,
     /// Read in place of `files` where those are not found.
     otherwise: Vec<PathBuf>,
     /// The files may also lie in one of these, inside a data folder.
@@ -51,12 +61,18 @@ impl Source {
     }
 
     /// `None` where the files are in none of `roots`, nor in the cache of `qoscast fetch`.
-    pub fn read(&self, name: &str, roots: &[PathBuf], run: &Run) -> Result<Option<Dataset>> {
+    pub fn read(&self, name: &str, roots: &[PathBuf], run: &Run) -> Result<Option<Measurements>> {
         let mut options: ReadOptions = typed(self.read.clone().into(), &format!("source.{name}"))?;
         match (&self.simulate, self.files.is_empty()) {
-            (Some(simulation), true) => return simulation.dataset(run).map(Some),
+            (Some(simulation), true) if self.test.is_empty() => {
+                return Ok(Some(Measurements { data: simulation.dataset(run)?, test: None }));
+            }
             (None, false) => {}
-            _ => return Err(Error::Usage(format!("source.{name} needs either files or simulate"))),
+            _ => {
+                return Err(Error::Usage(format!(
+                    "source.{name} needs either files, with any test file, or simulate"
+                )));
+            }
         }
         let inside = |root: &PathBuf| {
             Vec::from_iter(self.folders.iter().map(|folder| root.join(folder)).chain([root.clone()]))
@@ -73,11 +89,22 @@ impl Source {
         for path in [&mut options.users, &mut options.services].into_iter().flatten() {
             *path = folder.join(&path);
         }
-        let files: Vec<String> =
-            files.iter().map(|file| folder.join(file).to_string_lossy().into()).collect();
-        let (data, report) = read_dataset(&files, &options, run)?;
-        run.notice(format!("{name}: {}", report.one_line()));
-        Ok(Some(data))
+        let read = |files: &[PathBuf], options: &ReadOptions| {
+            let files =
+                Vec::from_iter(files.iter().map(|file| folder.join(file).to_string_lossy().into_owned()));
+            let (data, report) = read_dataset(&files, options, run).map_err(|cause| match cause {
+                Error::Usage(message) => Error::Usage(format!("source.{name}: {}", in_suite_terms(&message))),
+                Error::Data(message) => Error::Data(format!("source.{name}: {}", in_suite_terms(&message))),
+                Error::Limit(message) => Error::Limit(format!("source.{name}: {}", in_suite_terms(&message))),
+                other => other,
+            })?;
+            run.notice(format!("{name}: {}", in_suite_terms(&report.one_line())));
+            Ok::<_, Error>(data)
+        };
+        let data = read(files, &options)?;
+        options.like = Some((&data).into());
+        let test = (!self.test.is_empty()).then(|| read(&self.test, &options)).transpose()?;
+        Ok(Some(Measurements { data, test }))
     }
 
     pub fn not_found(&self, name: &str) -> Error {
@@ -89,6 +116,32 @@ impl Source {
             files.join(" and ")
         ))
     }
+}
+
+/// The rows of `train` and then those of `test`, with the ids and the slices of both.
+pub(super) fn with_test_rows(train: &Dataset, test: &Dataset) -> Result<Dataset> {
+    let mut all = train.clone();
+    let users = Arc::make_mut(&mut all.users).merge(&test.users);
+    let services = Arc::make_mut(&mut all.services).merge(&test.services);
+    if let Some(own) = train.timeline {
+        let other = test.timeline.ok_or_else(|| {
+            Error::Data("the test rows have no time; give them one, or set time_column = \"none\"".into())
+        })?;
+        let last = |line: Timeline| line.start_of(line.slices).at - 1;
+        let (first, last) =
+            (own.origin.min(other.start_of(0).of_kind(own.kind)?), last(own).max(last(other)));
+        all.timeline = Some(Timeline::covering(own.kind, first, last, own.step)?);
+    }
+    all.rows.extend(test.rows.iter().map(|row| Observation {
+        user: users[row.user as usize],
+        service: services[row.service as usize],
+        time: if train.timeline.is_some() { row.time } else { 0 },
+        ..*row
+    }));
+    let parts = <[_; 2]>::from(all.rows.split_at(train.rows.len()));
+    let [mut joined, test] = parts.map(|rows| sorted(&all, rows.to_vec()));
+    joined.rows.extend(test.rows);
+    Ok(joined)
 }
 
 /// A smaller data set: evenly spaced users and services, and the first slices.

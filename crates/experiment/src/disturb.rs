@@ -39,8 +39,8 @@ impl NoiseKind {
             }
             Self::Locations => "A share of the users takes all the attributes of a user in another place.",
             Self::Outliers => {
-                "An isolation forest removes a share of the values, from the test rows too. These figures \
-                 can be compared with nothing else."
+                "An isolation forest marks a share of all values as outliers, which are removed from the test rows only. The hardest \
+                 rows are gone, so these figures do not compare with those on all rows."
             }
         }
     }
@@ -127,9 +127,10 @@ fn isolate(values: &[f32], edge: f32, depth: u32, rng: &mut Rng, leaves: &mut Ve
     isolate(right, edge, depth + 1, rng, leaves);
 }
 
-/// Drops up to `share` of the values: those that an isolation forest isolates soonest.
-pub(super) fn remove_outliers(rows: &mut Vec<Observation>, share: f64, seed: u64) {
-    let mut values: Vec<f32> = rows.iter().filter(|row| !row.failed()).map(|row| row.value).collect();
+/// Drops the test `rows` that are among the `share` of all values which an isolation forest isolates soonest.
+pub(super) fn remove_outliers(train: &[Observation], rows: &mut Vec<Observation>, share: f64, seed: u64) {
+    let mut values: Vec<f32> =
+        train.iter().chain(&*rows).filter(|row| !row.failed()).map(|row| row.value).collect();
     if values.is_empty() {
         return;
     }
@@ -192,7 +193,7 @@ mod tests {
         let strange = (0..20).map(|i| if i < 10 { i as f32 } else { 40.0 * i as f32 });
         let mut rows: Vec<Observation> =
             usual.chain(strange).map(|value| Observation { user: 0, service: 0, time: 0, value }).collect();
-        remove_outliers(&mut rows, 0.02, 1);
+        remove_outliers(&[], &mut rows, 0.02, 1);
         assert!(rows.len() == 980 && rows.iter().all(|row| (100.0..110.0).contains(&row.value)));
     }
 }

@@ -1,38 +1,56 @@
 //! One run: a model, its settings and a split.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use foldhash::HashSet;
-use qoscast_core::stats::median;
-use qoscast_core::{Cell, Dataset, Error, Observation, Query, Result, Run};
+use qoscast::evaluate::{Answers, Question, TimedFit, Trial, summarise};
+use qoscast::registry::{Change, ModelSpec};
+use qoscast::{Model, Predictions, Preset};
+use qoscast_core::stats::{median, quantile};
+use qoscast_core::{Dataset, Error, Observation, Query, Result, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::outside::Outside;
-use super::protocol::{Parts, Setup};
-use qoscast::evaluate::{Outcome, Scorer, TimedFit, Trial, summarise};
-use qoscast::registry::{Change, ModelSpec};
-use qoscast::{Model, Predictions, Preset};
+use super::provenance::{HARDWARE, VERSION};
+use super::setup::{Parts, Setup};
+use super::suite::in_suite_terms;
 
 /// The central intervals whose coverage is recorded.
-const INTERVALS: [f32; 7] = [0.2, 0.4, 0.5, 0.6, 0.8, 0.9, 0.95];
-const ROWS_FOR_CALIBRATION: usize = 10_000;
+const INTERVALS: [[f32; 2]; 7] =
+    [[0.4, 0.6], [0.3, 0.7], [0.25, 0.75], [0.2, 0.8], [0.1, 0.9], [0.05, 0.95], [0.025, 0.975]];
+const ERROR_LEVELS: [f32; 13] = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99];
+/// The coverage and the errors' quantiles come from about so many test rows.
+const ROWS_SAMPLED: usize = 10_000;
 const PAIRS_TIMED: usize = 101;
+
+/// The quantiles that a run has a use for, rising.
+pub fn quantile_levels() -> Vec<f32> {
+    let mut levels = INTERVALS.concat();
+    levels.sort_by(f32::total_cmp);
+    levels
+}
 
 /// All that a machine needs for a run, beside the data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// Of qoscast.
+    /// Of qoscast, with a digest of its code.
     pub version: String,
     pub setup: Setup,
     pub model: String,
-    /// Every setting.
+    /// Every setting or, for an outside model, those that the study changes.
     pub settings: Value,
+    /// The digest of each file that a setting names.
+    pub files: BTreeMap<String, String>,
     /// Fit one model for each time slice.
     pub each_slice: bool,
     /// For an outside model, its [`Outside::revision`].
     pub outside: Option<String>,
+    /// Its row in the first study that asks for it.
+    pub label: String,
+    pub keep_predictions: bool,
 }
 
 /// What a run gave.
@@ -40,46 +58,92 @@ pub struct Job {
 pub struct Record {
     pub job: Job,
     pub threads: usize,
+    pub hardware: String,
     /// Why there are no figures.
     pub error: Option<String>,
     /// The fields of a [`Trial`], with `pair_microseconds` and `model_megabytes`.
     pub figures: Map<String, Value>,
     /// (nominal, actual) coverage of central intervals.
     pub calibration: Vec<(f32, f32)>,
+    /// (level, quantile) of the absolute errors.
+    pub error_quantiles: Vec<(f32, f32)>,
+    /// For every test row, on their way to their own file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Answers>,
+}
+
+/// What the fits of one run add up to.
+#[derive(Default)]
+struct Tally {
+    trials: Vec<Trial>,
+    /// Training rows and seconds of each fit. Files of predictions do not say the time.
+    fits: Vec<(usize, Option<f64>)>,
+    predict_seconds: Option<f64>,
+    /// The values of some test rows, and the answers for those.
+    truths: Vec<f32>,
+    sampled: Answers,
+    kept: Answers,
+    costs: Map<String, Value>,
+}
+
+/// Adds the rows at `places` of `more`, with those of its quantiles that are among `levels`.
+fn extend(
+    answers: &mut Answers,
+    more: &Answers,
+    levels: &[f32],
+    places: impl Iterator<Item = usize> + Clone,
+) {
+    answers.predictions.extend(places.clone().map(|place| more.predictions[place]));
+    let given = levels.iter().filter_map(|&level| Some((level, more.quantile(level)?)));
+    for (level, values) in given {
+        if answers.quantile(level).is_none() {
+            answers.quantiles.push((level, Vec::new()));
+        }
+        let columns = answers.quantiles.iter_mut().filter(|(own, _)| *own == level);
+        columns.for_each(|(_, column)| column.extend(places.clone().map(|place| values[place])));
+    }
+}
+
+fn ask(model: &Model, cells: &[Query], levels: &[f32], run: &Run) -> Result<Answers> {
+    let Predictions { prediction, quantiles, .. } = model.predict(cells, levels, run)?;
+    Ok(Answers {
+        predictions: prediction,
+        quantiles: levels.iter().copied().zip(quantiles).collect(),
+        ..Answers::default()
+    })
 }
 
 impl Job {
     /// The same for the same work, whichever suite or study asks for it.
     pub fn id(&self) -> String {
-        super::digest(self)
+        let Self {
+            version,
+            setup,
+            model,
+            settings,
+            files,
+            each_slice,
+            outside,
+            label: _,
+            keep_predictions: _,
+        } = self;
+        super::digest(&(version, setup, model, settings, files, each_slice, outside))
     }
 
     pub fn failed(&self, cause: impl ToString) -> Record {
-        Record { error: Some(cause.to_string()), ..self.blank() }
+        Record { error: Some(in_suite_terms(&cause.to_string())), ..self.blank() }
     }
 
     fn blank(&self) -> Record {
-        let threads = rayon::current_num_threads();
-        Record { job: self.clone(), threads, error: None, figures: Map::new(), calibration: Vec::new() }
+        let (error, figures, calibration, error_quantiles, answers) = Default::default();
+        let (threads, hardware) = (rayon::current_num_threads(), HARDWARE.clone());
+        Record { job: self.clone(), threads, hardware, error, figures, calibration, error_quantiles, answers }
     }
 
     /// Fails only when cancelled: any other failure is in the record.
     pub fn execute(&self, data: &Dataset, outside: Option<&dyn Outside>, run: &Run) -> Result<Record> {
         let run = run.with_seed(self.setup.seed).silent();
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            if self.version != super::VERSION {
-                return Err(Error::Usage(format!(
-                    "this machine has qoscast {}; install {} on every machine",
-                    super::VERSION,
-                    self.version
-                )));
-            }
-            let parts = self.setup.parts(data)?;
-            match outside {
-                Some(model) => self.measure_outside(model, &parts, &run),
-                None => self.measure(&parts, &run),
-            }
-        }));
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.measure(data, outside, &run)));
         run.check()?;
         match outcome {
             Ok(Err(Error::Cancelled)) => Err(Error::Cancelled),
@@ -88,100 +152,134 @@ impl Job {
         }
     }
 
-    /// The test rows that are scored together. Those of a protocol by slice are in order of time.
-    fn scored_together(&self, test: &Dataset) -> impl Fn(&Observation, &Observation) -> bool {
-        |a, b| !self.setup.rules.by_slice || test.cell(a).time == test.cell(b).time
-    }
-
-    fn measure(&self, parts: &Parts, run: &Run) -> Result<Record> {
-        let changes: Vec<Change> = self.settings.as_object().cloned().into_iter().flatten().collect();
-        let spec = ModelSpec::new(&self.model, Preset::Default, &changes)?;
+    fn measure(&self, data: &Dataset, outside: Option<&dyn Outside>, run: &Run) -> Result<Record> {
+        if self.version != VERSION {
+            return Err(Error::Usage(format!(
+                "this machine has qoscast {VERSION}; install {} on every machine",
+                self.version
+            )));
+        }
         if self.each_slice && !self.setup.rules.by_slice {
             return Err(Error::Usage(
                 "each_slice needs a protocol with by_slice, such as benchmark-time".into(),
             ));
         }
-        let Parts { train, test } = parts;
-        let (mut trials, mut last) = (Vec::new(), None::<(TimedFit, &[Observation])>);
-        for rows in test.rows.chunk_by(self.scored_together(test)) {
-            let fitted = match last.take() {
-                _ if self.each_slice => {
-                    let slice = train
-                        .rows
-                        .iter()
-                        .filter(|row| train.cell(row).time == test.cell(&rows[0]).time)
-                        .copied();
-                    TimedFit::new(&spec, &train.with_rows(slice.collect()), run)?
-                }
-                Some((fitted, _)) => fitted,
-                None => TimedFit::new(&spec, train, run)?,
-            };
-            trials.push(fitted.test(test, rows.iter(), self.setup.better, run)?);
-            last = Some((fitted, if self.each_slice { rows } else { &test.rows }));
+        let Parts { train, test } = &self.setup.parts(data)?;
+        let (mut tally, step) = (Tally::default(), test.rows.len().div_ceil(ROWS_SAMPLED));
+        let slice = |row: &Observation| test.cell(row).time;
+        for rows in test.rows.chunk_by(|a, b| !self.each_slice || slice(a) == slice(b)) {
+            let [train, test] = [train, test].map(|part| match self.each_slice {
+                true => Cow::Owned(part.with_rows(
+                    part.rows.iter().filter(|row| slice(row) == slice(&rows[0])).copied().collect(),
+                )),
+                false => Cow::Borrowed(part),
+            });
+            let valued = (0..rows.len()).filter(|&place| !rows[place].failed());
+            let (question, sample) =
+                (Question { train: &train, test: &test }, Vec::from_iter(valued.step_by(step)));
+            tally.truths.extend(sample.iter().map(|&place| rows[place].value));
+            match outside {
+                Some(model) => self.try_outside(model, question, &sample, &mut tally, run)?,
+                None => self.try_built_in(question, &sample, &mut tally, run)?,
+            }
         }
-        let (TimedFit { model, .. }, rows) = last.expect("a split has test rows");
-        let renumber = model.renumbering(test)?;
-        let step = rows.len().div_ceil(ROWS_FOR_CALIBRATION);
-        let sample: Vec<Observation> =
-            rows.iter().filter(|row| !row.failed()).step_by(step).copied().collect();
-        let cells: Vec<Query> = sample.iter().map(renumber).collect();
-        let mut figures = self.combine(&trials);
-        figures.insert("pair_microseconds".into(), pair_microseconds(&model, &cells, run)?.into());
-        figures.insert("model_megabytes".into(), (model.to_bytes().len() as f64 / 1e6).into());
-        Ok(Record { figures, calibration: calibration(&model, &sample, &cells, run)?, ..self.blank() })
+        Ok(Record {
+            figures: tally.figures(),
+            calibration: tally.calibration(),
+            error_quantiles: tally.error_quantiles(),
+            answers: self.keep_predictions.then_some(tally.kept),
+            ..self.blank()
+        })
     }
 
-    fn measure_outside(&self, model: &dyn Outside, parts: &Parts, run: &Run) -> Result<Record> {
-        let Parts { train, test } = parts;
-        let cells: Vec<Cell> = test.rows.iter().map(|row| test.cell(row)).collect();
-        let answers = model.answer(&self.setup, train, &cells, run)?;
-        let finite = answers.predictions.iter().filter(|value| value.is_finite()).count();
-        if answers.predictions.len() != cells.len() || finite != cells.len() {
-            return Err(Error::Data(format!(
-                "{} gave {} predictions, {finite} of them finite, for {} pairs; give one number for each",
-                self.model,
-                answers.predictions.len(),
-                cells.len()
-            )));
-        }
-        let seen: HashSet<(u32, u32)> = train.rows.iter().map(|row| (row.user, row.service)).collect();
-        let (mut predictions, train) = (answers.predictions.into_iter(), train.successes().count());
-        let trials = test.rows.chunk_by(self.scored_together(test)).map(|rows| {
-            let mut scorer = Scorer::new(rows.len(), self.setup.better);
-            for (row, prediction) in rows.iter().zip(&mut predictions) {
-                scorer.add(
-                    row,
-                    test.cell(row).time,
-                    &Outcome::point(prediction, !seen.contains(&(row.user, row.service))),
-                );
-            }
-            Trial {
-                train,
-                scores: scorer.finish(),
-                fit_seconds: 0.0,
-                predict_seconds: 0.0,
-                horizons: Vec::new(),
-            }
-        });
-        let mut figures = self.combine(&trials.collect::<Vec<_>>());
-        figures.insert("fit_seconds".into(), answers.fit_seconds.into());
-        figures.insert("predict_seconds".into(), answers.predict_seconds.into());
-        Ok(Record { figures, ..self.blank() })
+    /// The test rows in the groups that are scored together. Those of a protocol by slice are in order of time.
+    fn scored_together<'a>(&'a self, test: &'a Dataset) -> impl Iterator<Item = &'a [Observation]> {
+        test.rows.chunk_by(|a, b| !self.setup.rules.by_slice || test.cell(a).time == test.cell(b).time)
     }
 
+    fn try_built_in(&self, question: Question, sample: &[usize], tally: &mut Tally, run: &Run) -> Result<()> {
+        let Question { train, test } = question;
+        let changes: Vec<Change> = self.settings.as_object().cloned().into_iter().flatten().collect();
+        let fitted = TimedFit::new(&ModelSpec::new(&self.model, Preset::Default, &changes)?, train, run)?;
+        for rows in self.scored_together(test) {
+            let trial = fitted.test(test, rows.iter(), self.setup.better, run)?;
+            *tally.predict_seconds.get_or_insert_default() += trial.predict_seconds;
+            tally.trials.push(trial);
+        }
+        tally.fits.extend(tally.trials.last().map(|trial| (trial.train, Some(trial.fit_seconds))));
+        let (model, renumber, levels) = (&fitted.model, fitted.model.renumbering(test)?, quantile_levels());
+        let cells = Vec::from_iter(sample.iter().map(|&place| renumber(&test.rows[place])));
+        extend(&mut tally.sampled, &ask(model, &cells, &levels, run)?, &levels, 0..cells.len());
+        tally.costs.insert("pair_microseconds".into(), pair_microseconds(model, &cells, run)?.into());
+        let earlier = tally.costs.get("model_megabytes").and_then(Value::as_f64).unwrap_or_default();
+        tally.costs.insert("model_megabytes".into(), (earlier + model.parameter_bytes() as f64 / 1e6).into());
+        if self.keep_predictions {
+            let (cells, levels) =
+                (Vec::from_iter(test.rows.iter().map(renumber)), Predictions::DEFAULT_LEVELS);
+            extend(&mut tally.kept, &ask(model, &cells, &levels, run)?, &levels, 0..cells.len());
+        }
+        Ok(())
+    }
+
+    fn try_outside(
+        &self,
+        model: &dyn Outside,
+        question: Question,
+        sample: &[usize],
+        tally: &mut Tally,
+        run: &Run,
+    ) -> Result<()> {
+        let answers = model.answer(self, question, run)?;
+        let outcomes = question.outcomes(&self.label, &answers)?;
+        let mut rest = &outcomes[..];
+        for rows in self.scored_together(question.test) {
+            tally.trials.push(question.trial(&answers, rows, rest, self.setup.better));
+            rest = &rest[rows.len()..];
+        }
+        tally.fits.push((question.train.successes().count(), answers.fit_seconds));
+        tally.predict_seconds =
+            answers.predict_seconds.map(|own| own + tally.predict_seconds.unwrap_or_default());
+        extend(&mut tally.sampled, &answers, &quantile_levels(), sample.iter().copied());
+        if self.keep_predictions {
+            extend(&mut tally.kept, &answers, &Predictions::DEFAULT_LEVELS, 0..outcomes.len());
+        }
+        Ok(())
+    }
+}
+
+impl Tally {
     /// The mean of the slices' scores, and the sum of their rows and times.
-    fn combine(&self, trials: &[Trial]) -> Map<String, Value> {
-        let mut figures = summarise(trials).0;
-        let fits = if self.each_slice { trials } else { &trials[..1] };
+    fn figures(&self) -> Map<String, Value> {
+        let (mut figures, trials) = (summarise(&self.trials).0, &self.trials);
         let totals: [(&str, Value); 5] = [
-            ("train", fits.iter().map(|trial| trial.train).sum::<usize>().into()),
-            ("fit_seconds", fits.iter().map(|trial| trial.fit_seconds).sum::<f64>().into()),
+            ("train", self.fits.iter().map(|fit| fit.0).sum::<usize>().into()),
+            ("fit_seconds", self.fits.iter().map(|fit| fit.1).sum::<Option<f64>>().into()),
             ("test", trials.iter().map(|trial| trial.scores.test).sum::<usize>().into()),
             ("unseen_test", trials.iter().map(|trial| trial.scores.unseen_test).sum::<usize>().into()),
-            ("predict_seconds", trials.iter().map(|trial| trial.predict_seconds).sum::<f64>().into()),
+            ("predict_seconds", self.predict_seconds.into()),
         ];
         figures.extend(totals.map(|(key, total)| (key.into(), total)));
+        figures.extend(self.costs.clone());
         figures
+    }
+
+    fn calibration(&self) -> Vec<(f32, f32)> {
+        let coverage = |&[low, high]: &[f32; 2]| {
+            let ends = self.sampled.quantile(low)?.iter().zip(self.sampled.quantile(high)?);
+            let inside =
+                ends.zip(&self.truths).filter(|&((&low, &high), truth)| (low..=high).contains(truth));
+            Some((
+                (100.0 * (high - low)).round() / 100.0,
+                inside.count() as f32 / self.truths.len().max(1) as f32,
+            ))
+        };
+        INTERVALS.iter().filter_map(coverage).collect()
+    }
+
+    fn error_quantiles(&self) -> Vec<(f32, f32)> {
+        let mut errors =
+            Vec::from_iter(self.sampled.predictions.iter().zip(&self.truths).map(|(a, b)| (a - b).abs()));
+        ERROR_LEVELS.map(|level| (level, quantile(&mut errors, level.into()))).into()
     }
 }
 
@@ -193,17 +291,4 @@ fn pair_microseconds(model: &Model, cells: &[Query], run: &Run) -> Result<f32> {
         Ok(start.elapsed().as_secs_f32() * 1e6)
     });
     Ok(median(&mut times.collect::<Result<Vec<_>>>()?))
-}
-
-fn calibration(model: &Model, rows: &[Observation], cells: &[Query], run: &Run) -> Result<Vec<(f32, f32)>> {
-    let intervals = model.map_answers(cells, run, |answer| {
-        INTERVALS.map(|mass| {
-            answer.distribution.quantile(0.5 - mass / 2.0)..=answer.distribution.quantile(0.5 + mass / 2.0)
-        })
-    })?;
-    let coverage = |(index, &mass): (usize, &f32)| {
-        let inside = rows.iter().zip(&intervals).filter(|(row, own)| own[index].contains(&row.value));
-        (mass, inside.count() as f32 / rows.len().max(1) as f32)
-    };
-    Ok(INTERVALS.iter().enumerate().map(coverage).collect())
 }

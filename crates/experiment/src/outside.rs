@@ -1,20 +1,17 @@
-//! Models that are not qoscast's, and the tables that they get.
+//! Models that are not qoscast's, and the files that they read and write.
 
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use qoscast_core::{Cell, Dataset, Error, Result, Run, Side};
-use qoscast_io::{ReadOptions, Texts, read_dataset};
+use qoscast::Predictions;
+pub use qoscast::evaluate::{Answers, Question};
+use qoscast_core::{Dataset, Error, Observation, Result, Run, Side};
+use qoscast_io::{PairReader, ReadOptions, Zero, read_dataset};
+use serde_json::{Map, Value};
 
-use super::protocol::{Parts, Setup};
-use qoscast::table::Table;
-
-/// One prediction for each cell that was asked for, and the time taken where it is known.
-pub struct Answers {
-    pub predictions: Vec<f32>,
-    pub fit_seconds: Option<f64>,
-    pub predict_seconds: Option<f64>,
-}
+use super::job::{Job, quantile_levels};
+use super::provenance::file_digest;
+use super::setup::{Parts, Setup};
 
 pub trait Outside: Send + Sync {
     fn name(&self) -> &str;
@@ -22,49 +19,43 @@ pub trait Outside: Send + Sync {
     /// A saved run is used again only while this stays the same.
     fn revision(&self, setup: &Setup) -> String;
 
-    /// Learns from `train` and answers for `cells`, which are numbered like its rows.
-    fn answer(&self, setup: &Setup, train: &Dataset, cells: &[Cell], run: &Run) -> Result<Answers>;
+    fn settings(&self) -> Settings {
+        Settings::default()
+    }
+
+    /// The job's `settings` are the study's changes.
+    fn answer(&self, job: &Job, question: Question, run: &Run) -> Result<Answers>;
 }
 
-/// The columns `user`, `service` and, where `frame` has time, `time`, which is the slice's number.
-pub fn pairs_table(frame: &Dataset, cells: impl Iterator<Item = Cell> + Clone) -> Table {
-    let mut table = Table::default();
-    for side in Side::BOTH {
-        let ids = &frame.entities(side).ids;
-        table.text(side.noun(), cells.clone().map(|cell| ids.name(cell.entity(side))).collect());
-    }
-    if frame.timeline.is_some() {
-        table.whole("time", cells.map(|cell| cell.time.into()).collect());
-    }
-    table
+/// The parameters of an outside model.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+pub struct Settings {
+    /// Where a study makes no change.
+    pub values: Map<String, Value>,
+    /// It also takes names that are not among these.
+    pub open: bool,
 }
 
-/// The rows that have a value: the columns of [`pairs_table`], then `value`.
-pub fn training_table(train: &Dataset) -> Table {
-    let rows = train.rows.iter().filter(|row| !row.failed());
-    let mut table = pairs_table(train, rows.clone().map(|row| train.cell(row)));
-    table.number("value", rows.map(|row| row.value).collect());
-    table
-}
-
-/// The ids of one side, and a column for each attribute.
-pub fn attributes_table(data: &Dataset, side: Side) -> Table {
-    let (entities, mut table) = (data.entities(side), Table::default());
-    table.text(side.noun(), entities.ids.names().collect());
-    for column in &entities.columns {
-        let values = (0..entities.len() as u32).map(|entity| column.get(entity).unwrap_or(""));
-        table.text(&column.name, values.collect::<Texts>());
+impl Settings {
+    pub(super) fn changed(mut self, model: &str, changes: &Map<String, Value>) -> Result<Value> {
+        if let Some(key) = changes.keys().find(|key| !self.open && !self.values.contains_key(*key)) {
+            let known = Vec::from_iter(self.values.keys().map(String::as_str)).join(", ");
+            let known = if known.is_empty() { "none" } else { &known };
+            return Err(Error::Usage(format!("{model} has no setting {key:?}; it has {known}")));
+        }
+        self.values.extend(changes.clone());
+        Ok(self.values.into())
     }
-    table
 }
 
 /// Writes what an outside model may know of a split. The test rows come without their values.
-pub(super) fn export(Parts { train, test }: &Parts, folder: &Path) -> Result<()> {
+pub(super) fn export(parts: &Parts, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-    training_table(train).write(&folder.join("train.csv.gz"))?;
-    pairs_table(test, test.rows.iter().map(|row| test.cell(row))).write(&folder.join("test.csv.gz"))?;
+    let question = parts.question();
+    question.training_table().write(&folder.join("train.csv.gz"))?;
+    question.pairs_table().write(&folder.join("test.csv.gz"))?;
     Side::BOTH.into_iter().try_for_each(|side| {
-        attributes_table(train, side).write(&folder.join(format!("{}s.csv.gz", side.noun())))
+        question.attributes_table(side).write(&folder.join(format!("{}s.csv.gz", side.noun())))
     })
 }
 
@@ -86,38 +77,59 @@ impl PredictionFiles {
     }
 }
 
+/// One column of a file of predictions, in the order of the test rows.
+fn read_column(
+    path: &str,
+    column: &str,
+    header: &[String],
+    question: Question,
+    run: &Run,
+) -> Result<Vec<f32>> {
+    let is_other =
+        |name: &&String| !["user", "service", "time", column].contains(&name.to_lowercase().as_str());
+    let options = ReadOptions {
+        value_column: Some(column.into()),
+        ignore_column: header.iter().filter(is_other).cloned().collect(),
+        zero: Some(Zero::Value),
+        ..ReadOptions::default()
+    };
+    let (given, _) = read_dataset(&[path.to_owned()], &options, run)?;
+    fn ids<'a>(data: &'a Dataset, row: &Observation) -> [&'a str; 2] {
+        Side::BOTH.map(|side| data.entities(side).ids.name(row.entity(side)))
+    }
+    let values: HashMap<_, f32> =
+        given.successes().map(|row| ((ids(&given, row), row.time), row.value)).collect();
+    let value = |row: &Observation| {
+        let [user, service] = ids(question.test, row);
+        values.get(&([user, service], question.slice(row).unwrap_or(0))).copied().ok_or_else(|| {
+            Error::Data(format!(
+                "{path} has no {column} for user {user:?} and service {service:?}; \
+                 give every row of test.csv.gz, with all its columns, a {column} from 0 up"
+            ))
+        })
+    };
+    question.test.rows.iter().map(value).collect()
+}
+
 impl Outside for PredictionFiles {
     fn name(&self) -> &str {
         &self.name
     }
 
     fn revision(&self, setup: &Setup) -> String {
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&std::fs::read(self.path(setup)).unwrap_or_default()))
+        file_digest(&self.path(setup)).unwrap_or_default()
     }
 
-    fn answer(&self, setup: &Setup, train: &Dataset, cells: &[Cell], run: &Run) -> Result<Answers> {
-        let path = self.path(setup).to_string_lossy().into_owned();
-        let options = ReadOptions { value_column: Some("prediction".into()), ..ReadOptions::default() };
-        let (given, _) = read_dataset(std::slice::from_ref(&path), &options, run)?;
-        fn key<'a>(data: &'a Dataset, cell: &Cell, slice: i64) -> (&'a str, &'a str, i64) {
-            (data.users.ids.name(cell.user), data.services.ids.name(cell.service), slice)
-        }
-        let values: HashMap<_, f32> =
-            given.successes().map(|row| (key(&given, &given.cell(row), row.time), row.value)).collect();
-        let predictions = cells.iter().map(|cell| {
-            let key = key(train, cell, cell.time.into());
-            values.get(&key).copied().ok_or_else(|| {
-                Error::Data(format!(
-                    "{path} has no prediction for user {:?} and service {:?}; \
-                     give every row of test.csv.gz, with all its columns, a prediction from 0 up",
-                    key.0, key.1
-                ))
-            })
-        });
+    fn answer(&self, job: &Job, question: Question, run: &Run) -> Result<Answers> {
+        let path = self.path(&job.setup).to_string_lossy().into_owned();
+        let header = PairReader::open(&path, &ReadOptions::default(), run)?.header().to_vec();
+        let read = |column: &str| read_column(&path, column, &header, question, run);
+        let levels = quantile_levels().into_iter().map(|level| (level, Predictions::quantile_name(level)));
+        let quantiles = levels.filter(|(_, name)| header.contains(name));
         Ok(Answers {
-            predictions: predictions.collect::<Result<_>>()?,
-            fit_seconds: None,
-            predict_seconds: None,
+            predictions: read("prediction")?,
+            quantiles: quantiles.map(|(level, name)| Ok((level, read(&name)?))).collect::<Result<_>>()?,
+            ..Answers::default()
         })
     }
 }

@@ -4,19 +4,40 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use qoscast_core::{AtomicFile, Error, Result, Run};
+use qoscast::Predictions;
+use qoscast::evaluate::Answers;
+use qoscast_core::{AtomicFile, Error, Observation, Result, Run};
 
-use super::{Experiment, Job, Record, SPLITS, outside};
+use super::{Experiment, Job, RUNS, Record, SPLITS, outside};
 
-const RUNS: &str = "runs";
+pub(super) const PREDICTIONS: &str = "predictions";
 
 impl Experiment {
-    /// The runs that have no record yet, or that failed.
+    /// The runs that have no record yet, that failed, or whose predictions are wanted and were not kept.
     pub fn pending(&self) -> Vec<&Job> {
-        self.jobs
-            .iter()
-            .filter(|job| self.record(&job.id()).is_none_or(|record| record.error.is_some()))
-            .collect()
+        let is_done = |job: &Job| {
+            self.record(&job.id()).is_some_and(|record| record.error.is_none())
+                && (!job.keep_predictions || self.predictions_path(&job.id()).exists())
+        };
+        self.jobs.iter().filter(|job| !is_done(job)).collect()
+    }
+
+    /// Where the predictions of the run with this id are, if they were kept.
+    pub fn predictions_path(&self, id: &str) -> PathBuf {
+        self.options.folder.join(PREDICTIONS).join(format!("{id}.csv.gz"))
+    }
+
+    fn save_predictions(&self, job: &Job, answers: Answers) -> Result<()> {
+        let (folder, parts) = (self.options.folder.join(PREDICTIONS), job.setup.parts(self.data(job))?);
+        std::fs::create_dir_all(&folder).map_err(Error::io("create", &folder))?;
+        let mut table = parts.question().pairs_table();
+        let value = |row: &Observation| if row.failed() { f32::NAN } else { row.value };
+        table.number("value", parts.test.rows.iter().map(value).collect());
+        table.number("prediction", answers.predictions);
+        for (level, values) in answers.quantiles {
+            table.number(&Predictions::quantile_name(level), values);
+        }
+        table.write(&self.predictions_path(&job.id()))
     }
 
     fn record_path(&self, id: &str) -> PathBuf {
@@ -36,11 +57,14 @@ impl Experiment {
     }
 
     /// A run that is saved twice still has one record.
-    pub fn save(&self, record: &Record, run: &Run) -> Result<()> {
+    pub fn save(&self, mut record: Record, run: &Run) -> Result<()> {
         if let Some(cause) = &record.error {
-            run.notice(format!("{} failed on {}: {cause}", record.job.model, record.job.setup.name()));
+            run.notice(format!("{} failed on {}: {cause}", record.job.label, record.job.setup.name()));
         }
-        let json = serde_json::to_vec_pretty(record).expect("records are plain data");
+        if let Some(answers) = record.answers.take() {
+            self.save_predictions(&record.job, answers)?;
+        }
+        let json = serde_json::to_vec_pretty(&record).expect("records are plain data");
         AtomicFile::write_whole(&self.record_path(&record.job.id()), &json)
     }
 
@@ -58,7 +82,7 @@ impl Experiment {
                 let outside =
                     self.options.outside.iter().find(|own| job.outside.is_some() && own.name() == job.model);
                 let record = pool.install(|| job.execute(self.data(job), outside.map(AsRef::as_ref), run));
-                let saved = record.and_then(|record| self.save(&record, run)).and_then(|()| task.advance(1));
+                let saved = record.and_then(|record| self.save(record, run)).and_then(|()| task.advance(1));
                 saved.inspect_err(|_| next.store(pending.len(), Ordering::Relaxed))?;
             }
             Ok(())

@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Result, options_as_keys};
+use qoscast_io::ReadOptions;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::data::Source;
-use super::study::Study;
+use super::study::{SPLIT_KEYS, Study};
 
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../suites/", $name, ".toml")))),*] };
 }
 
 /// The suites that can be run by name, with their text.
-pub const SHIPPED: [(&str, &str); 5] = shipped!("qosmgaa", "pdsnet", "ldif", "tltc", "all");
+pub const SHIPPED: [(&str, &str); 7] =
+    shipped!("qosmgaa", "qosmgaa-eel", "pdsnet", "ldif", "tltc", "tltc-throughput", "all");
 
 /// What to run: one or more studies, and the data that they name.
 #[derive(Clone, Debug)]
@@ -24,6 +26,8 @@ pub struct Suite {
     pub title: String,
     pub about: String,
     pub reduced: bool,
+    /// As it was given, for the report.
+    pub(super) text: String,
     /// The most runs at a time, for data of which memory holds few copies.
     pub(super) jobs: Option<usize>,
     pub(super) sources: BTreeMap<String, Source>,
@@ -53,6 +57,14 @@ pub(super) fn typed<T: DeserializeOwned>(value: Value, what: &str) -> Result<T> 
         0 => Error::Usage(format!("{what}: {}", cause.inner())),
         _ => Error::Usage(format!("{what}: {}: {}", cause.path(), cause.inner())),
     })
+}
+
+/// `message` with a suite's keys in place of the options of other commands.
+pub(super) fn in_suite_terms(message: &str) -> String {
+    let of_sources = qoscast_core::settings::to_json(&ReadOptions::default());
+    let message = message.replace("--density-of observed", "a protocol with `density_of` = \"observed\"");
+    let is_key = |key: &str| of_sources.get(key).is_some() || ["better", "last_slices"].contains(&key);
+    options_as_keys(&message.replace("--model ", "the model "), is_key)
 }
 
 /// One of the files under `suites/reference`.
@@ -103,11 +115,12 @@ impl Suite {
             let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
             Error::Usage(format!("{name}, line {line}: {}", cause.message().replace('\n', "; ")))
         })?;
-        Self::from_value(value, name, reduced)
+        Ok(Self { text: text.into(), ..Self::from_value(value, name, reduced)? })
     }
 
     /// From the same keys as a JSON object.
     pub fn from_value(mut value: Value, name: &str, reduced: bool) -> Result<Self> {
+        let text = format!("{value:#}");
         if !reduce(&mut value, reduced) && reduced {
             return Err(Error::Usage(format!(
                 "{name} has no reduced form; add a [reduced] table, or run it whole"
@@ -121,6 +134,9 @@ impl Suite {
         let mut studies = Vec::new();
         for (number, own) in (1..).zip(file.study) {
             let mut keys = file.shared.clone();
+            if SPLIT_KEYS.iter().any(|key| own.contains_key(*key)) {
+                keys.retain(|key, _| !SPLIT_KEYS.contains(&key.as_str()));
+            }
             keys.extend(own);
             keys.entry("name")
                 .or_insert(if several { format!("Study {number}") } else { "Comparison".into() }.into());
@@ -145,6 +161,7 @@ impl Suite {
             title: file.title.unwrap_or_else(|| name.to_owned()),
             about: file.about,
             reduced,
+            text,
             jobs: file.jobs,
             sources: file.source,
             studies,
@@ -152,21 +169,8 @@ impl Suite {
         })
     }
 
-    /// Leaves out every built-in model but these.
-    pub fn keep_models(&mut self, names: &[String]) -> Result<()> {
-        let kept =
-            names.iter().map(|name| Ok(qoscast::registry::find(name)?.name)).collect::<Result<Vec<_>>>()?;
-        for study in &mut self.studies {
-            study
-                .models
-                .retain(|entry| kept.iter().any(|name| name.eq_ignore_ascii_case(entry.model.trim())));
-        }
-        self.studies.retain(|study| !study.models.is_empty());
-        Ok(())
-    }
-
     /// Checks every model and setting, which needs no data.
     pub fn check_models(&self) -> Result<()> {
-        self.studies.iter().try_for_each(|study| study.variants().map(drop))
+        self.studies.iter().try_for_each(|study| study.variants(&[], &[]).map(drop))
     }
 }

@@ -50,7 +50,13 @@ fn means(
 }
 
 /// The cluster of each point, by Lloyd's algorithm from a k-means++ start.
-fn k_means(points: &[f32], dimensions: usize, clusters: usize, rng: &mut Rng, run: &Run) -> Result<Vec<u32>> {
+pub(crate) fn k_means(
+    points: &[f32],
+    dimensions: usize,
+    clusters: usize,
+    rng: &mut Rng,
+    run: &Run,
+) -> Result<Vec<u32>> {
     let distance = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>();
     let points: Vec<&[f32]> = points.chunks(dimensions).collect();
     let (mut centres, mut gaps) = (Vec::new(), vec![1e30; points.len()]);

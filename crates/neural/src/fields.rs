@@ -13,6 +13,8 @@ use crate::weights::{Id, Plan, Start, Weights, load_array};
 
 /// Each attribute widens a network's input, or adds an edge to every node.
 const MOST_ATTRIBUTES: usize = 32;
+/// The most fields that a model may add to each side's.
+pub const MOST_ADDED: usize = 16;
 pub const EMBEDDING_START: Start = Start::Within(0.03);
 
 /// Which attributes a model uses.
@@ -83,6 +85,18 @@ impl Fields {
         fields
     }
 
+    /// Adds `count` fields to one side. `keys` has them entity by entity, each below `values`.
+    pub fn add(&mut self, side: Side, count: usize, values: u32, keys: &[u32]) {
+        let mut all = Vec::new();
+        for (entity, own) in (0..).zip(keys.chunks(count)) {
+            all.extend(self.attribute_rows(side, entity));
+            all.extend((0..).zip(own).map(|(field, key): (u32, _)| self.size as u32 + field * values + key));
+        }
+        self.keys[side as usize] = all;
+        self.attributes[side as usize] += count;
+        self.size += count * values as usize;
+    }
+
     /// The fields of one side: its id and its attributes.
     pub fn of_side(&self, side: Side) -> usize {
         1 + self.attributes[side as usize]
@@ -124,7 +138,7 @@ impl Fields {
         for side in Side::BOTH {
             let (count, keys) = (attributes[side as usize], saved.get_indices(side.noun(), size)?);
             if size < shape.users + shape.services
-                || count > MOST_ATTRIBUTES
+                || count > MOST_ATTRIBUTES + MOST_ADDED
                 || keys.len() != count * shape.count(side)
             {
                 return Err(Error::damaged("the attribute keys do not fit the ids"));

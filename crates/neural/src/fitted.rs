@@ -6,7 +6,7 @@ use qoscast_core::{Cell, Predictor, Reader, Result, Writer};
 
 use crate::array::{Array, Matrix};
 use crate::pass::Pass;
-use crate::target::Scale;
+use crate::target::{Scale, Target};
 use crate::weights::{Plan, Weights};
 
 /// Small enough to stay in the cache, and below the size at which burn starts threads.
@@ -22,6 +22,11 @@ pub struct Batch<'a> {
 /// Turns the vectors of a pair into a score.
 pub trait Head: Send + Sync {
     fn score(&self, pass: &mut Pass, batch: &Batch) -> Matrix;
+
+    /// The loss of each row.
+    fn losses(&self, pass: &mut Pass, batch: &Batch, target: &Target) -> Matrix {
+        target.losses(self.score(pass, batch))
+    }
 }
 
 /// A head with the plan of its parameters.

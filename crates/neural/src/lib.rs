@@ -24,7 +24,7 @@ mod tests;
 mod train;
 mod weights;
 
-pub use baselines::{Dcn, DcnLdif, DcnV2, Deepfm, Graphmf, Ldcf, Ncf, Qosgnn, Wdl};
+pub use baselines::{Dcn, DcnLdif, DcnV2, Deepfm, Graphmf, HsaNet, Ldcf, Ncf, Ncrl, Nfmf, Qosgnn, Wdl};
 pub use fields::Attributes;
 pub use fitted::Fitted;
 pub use pdsnet::Pdsnet;

@@ -9,7 +9,7 @@ use crate::*;
 
 macro_rules! for_all_models {
     ($check:ident) => {
-        for_all_models!($check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, DcnLdif, Graphmf, Qosgnn)
+        for_all_models!($check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, DcnLdif, Graphmf, Qosgnn, Nfmf, Ncrl, HsaNet)
     };
     ($check:ident: $($model:ident),*) => {{ $($check::<$model>();)* }};
 }
@@ -84,6 +84,13 @@ fn every_ablation_of_pdsnet_learns_and_has_an_effect() {
 }
 
 #[test]
+fn the_second_task_the_residual_units_and_the_hidden_states_have_an_effect() {
+    assert_all_differ(&["", "lambda=0"].map(learns_and_reloads::<Nfmf>));
+    assert_all_differ(&["", "layers=0"].map(learns_and_reloads::<Ncrl>));
+    assert_all_differ(&["", "states=2", "attributes=none"].map(learns_and_reloads::<HsaNet>));
+}
+
+#[test]
 fn the_defaults_learn_five_rows() {
     fn check<C: Config>() {
         let sample = Sample::new();
@@ -93,7 +100,7 @@ fn the_defaults_learn_five_rows() {
         assert!(mean_error(&model, &rows) < 0.6, "{}: {}", C::NAME, mean_error(&model, &rows));
     }
     // The features of `dcn-ldif` leave out a row's own value, so it cannot learn rows by heart.
-    for_all_models!(check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, Graphmf, Qosgnn);
+    for_all_models!(check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, Graphmf, Qosgnn, Nfmf, Ncrl, HsaNet);
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub trait Objective {
 
 impl Objective for Arc<dyn Head> {
     fn losses(&mut self, pass: &mut Pass, batch: &Batch, target: &Target, _rates: Rates) -> Matrix {
-        target.losses(self.score(pass, batch))
+        Head::losses(&**self, pass, batch, target)
     }
 }
 

@@ -2,29 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float32Type;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use pyo3_arrow::PyArray;
-use qoscast::{Cell, Dataset, Error, Result, Run, Side};
-use qoscast_experiment::outside::{Answers, Outside, attributes_table, pairs_table, training_table};
-use qoscast_experiment::{self as experiment, Job, Options, Record, Setup, Suite};
+use qoscast::{Dataset, Error, Result, Run};
+use qoscast_experiment::outside::{Answers, Outside, Question, Settings};
+use qoscast_experiment::{self as experiment, Job, Measurements, Options, Record, Setup, Suite};
 
 use crate::call::Call;
 use crate::errors::{from_json, raise, to_json};
+use crate::outside::{Raised, ask};
 use crate::tables::{Input, to_batch, to_python};
 
-/// A model in Python. A suite needs only its name and revision; a run also needs its function.
+/// A model in Python. A suite needs only its description; a run also needs its function.
+#[derive(Default, serde::Deserialize)]
 struct Callback {
     name: String,
     revision: String,
+    settings: Settings,
+    #[serde(skip)]
     function: Option<Py<PyAny>>,
     /// A KeyboardInterrupt or the like, which ends the suite and not only the run.
-    interruption: Mutex<Option<PyErr>>,
+    #[serde(skip)]
+    interruption: Raised,
 }
 
 impl Outside for Callback {
@@ -36,29 +38,18 @@ impl Outside for Callback {
         self.revision.clone()
     }
 
-    fn answer(&self, setup: &Setup, train: &Dataset, cells: &[Cell], _: &Run) -> Result<Answers> {
+    fn settings(&self) -> Settings {
+        self.settings.clone()
+    }
+
+    fn answer(&self, job: &Job, question: Question, _: &Run) -> Result<Answers> {
         let function =
             self.function.as_ref().ok_or_else(|| Error::Usage(format!("{} is not here", self.name)))?;
-        let [users, services] = Side::BOTH.map(|side| attributes_table(train, side));
-        let tables =
-            [training_table(train), pairs_table(train, cells.iter().copied()), users, services].map(to_batch);
-        Python::attach(|py| {
-            let ask = || -> PyResult<(PyArray, f64, f64)> {
-                let [train, pairs, users, services] = tables.map(|batch| to_python(py, vec![batch]));
-                function.call1(py, (train?, pairs?, users?, services?, setup.seed))?.extract(py)
-            };
-            match ask() {
-                Ok((values, fit, predict)) => Ok(Answers {
-                    predictions: values.array().as_primitive::<Float32Type>().values().to_vec(),
-                    fit_seconds: Some(fit),
-                    predict_seconds: Some(predict),
-                }),
-                Err(error) if error.is_instance_of::<PyException>(py) => Err(Error::Data(error.to_string())),
-                Err(error) => {
-                    *self.interruption.lock().expect("nothing panics with the lock") = Some(error);
-                    Err(Error::Cancelled)
-                }
-            }
+        let answers =
+            ask(function, question, &to_json(&job.settings), &experiment::quantile_levels(), job.setup.seed);
+        answers.map_err(|error| match Python::attach(|py| error.is_instance_of::<PyException>(py)) {
+            true => Error::Data(error.to_string()),
+            false => self.interruption.keep(error),
         })
     }
 }
@@ -87,26 +78,29 @@ impl Data {
     /// The record of a Python model's run. It stays on the calling thread, where Ctrl-C reaches it.
     fn execute_outside(&self, py: Python, job: &str, function: Py<PyAny>) -> PyResult<String> {
         let job: Job = from_json(job).map_err(raise)?;
-        let (name, revision, interruption) = (job.model.clone(), String::new(), Mutex::default());
-        let model = Callback { name, revision, function: Some(function), interruption };
+        let model = Callback { function: Some(function), ..Callback::default() };
         let record = py.detach(|| job.execute(&self.0, Some(&model), &Run::default()));
-        match model.interruption.into_inner() {
-            Ok(Some(interruption)) => Err(interruption),
-            _ => record.map(|record| to_json(&record)).map_err(raise),
-        }
+        model.interruption.or(record.map(|record| to_json(&record)).map_err(raise))
     }
 }
 
-#[derive(serde::Deserialize)]
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
 struct Request {
     /// A path, a shipped suite's name, or the suite's keys.
     suite: serde_json::Value,
     reduced: bool,
     folder: PathBuf,
     data_folders: Vec<PathBuf>,
-    /// The revision of each Python model.
-    outside: BTreeMap<String, String>,
+    outside: Vec<Callback>,
+    only: Vec<String>,
+    reference: Option<String>,
+    keep_predictions: bool,
+    command: String,
 }
+
+/// The report's path, its figures, the records, and the file of each one's predictions.
+type Findings = (PathBuf, Py<PyAny>, String, Vec<Option<PathBuf>>);
 
 #[pyclass(frozen, module = "qoscast._native")]
 pub struct Experiment(Arc<experiment::Experiment>);
@@ -114,26 +108,50 @@ pub struct Experiment(Arc<experiment::Experiment>);
 #[pymethods]
 impl Experiment {
     #[new]
-    fn new(py: Python, request: &str, tables: BTreeMap<String, Input>, call: &Call) -> PyResult<Self> {
-        let Request { suite, reduced, folder, data_folders, outside } = from_json(request).map_err(raise)?;
+    fn new(
+        py: Python,
+        request: &str,
+        tables: BTreeMap<String, (Input, Option<Input>)>,
+        call: &Call,
+    ) -> PyResult<Self> {
+        let Request {
+            suite,
+            reduced,
+            folder,
+            data_folders,
+            outside,
+            only,
+            reference,
+            keep_predictions,
+            command,
+        } = from_json(request).map_err(raise)?;
         call.run(py, move |run| {
             let suite = match suite.as_str() {
                 Some(path) => Suite::open(path.as_ref(), reduced)?,
                 None => Suite::from_value(suite, "the suite", reduced)?,
             };
-            let mut options = Options { folder, data_folders, ..Options::default() };
-            for (name, input) in tables {
-                options.tables.insert(name, Arc::new(input.dataset(run)?));
+            let outside = outside.into_iter().map(|model| Arc::new(model) as Arc<dyn Outside>).collect();
+            let mut options = Options {
+                folder,
+                data_folders,
+                outside,
+                only,
+                reference,
+                keep_predictions,
+                command,
+                tables: BTreeMap::new(),
+            };
+            for (name, (input, test)) in tables {
+                let data = input.dataset(run)?;
+                let test = test.map(|test| test.metrics(&[(&data).into()], run)).transpose()?;
+                let test = test.and_then(|metrics| metrics.into_iter().next());
+                options.tables.insert(name, Measurements { data, test });
             }
-            for (name, revision) in outside {
-                options.outside.push(Arc::new(Callback {
-                    name,
-                    revision,
-                    function: None,
-                    interruption: Mutex::default(),
-                }));
-            }
-            let experiment = experiment::Experiment::new(suite, options, run)?;
+            let experiment =
+                experiment::Experiment::new(suite, options, run).map_err(|cause| match cause {
+                    Error::Data(message) => Error::Data(message.replace("with --data", "with --data-folder")),
+                    other => other,
+                })?;
             experiment.prepare_folder()?;
             Ok(Self(Arc::new(experiment)))
         })
@@ -160,20 +178,29 @@ impl Experiment {
 
     fn save(&self, py: Python, record: &str, call: &Call) -> PyResult<()> {
         let (record, experiment): (Record, _) = (from_json(record).map_err(raise)?, self.0.clone());
-        call.run(py, move |run| experiment.save(&record, run))
+        call.run(py, move |run| experiment.save(record, run))
     }
 
     fn save_failure(&self, py: Python, job: &str, cause: &str, call: &Call) -> PyResult<()> {
         self.save(py, &to_json(&from_json::<Job>(job).map_err(raise)?.failed(cause)), call)
     }
 
-    /// Writes the report, and gives its path, its figures and the records.
-    fn report(&self, py: Python, call: &Call) -> PyResult<(PathBuf, Py<PyAny>, String)> {
+    fn export_splits(&self, py: Python, call: &Call) -> PyResult<Vec<PathBuf>> {
         let experiment = self.0.clone();
-        let (path, table, records) = call.run(py, move |_| {
+        call.run(py, move |run| experiment.export_splits(run))
+    }
+
+    /// Writes the report.
+    fn report(&self, py: Python, call: &Call) -> PyResult<Findings> {
+        let experiment = self.0.clone();
+        let (path, table, records, files) = call.run(py, move |_| {
             let report = experiment.report();
-            Ok((experiment.write_report(&report)?, to_batch(report.table()), to_json(&report.records)))
+            let file = |record: &Record| {
+                Some(experiment.predictions_path(&record.job.id())).filter(|path| path.exists())
+            };
+            let files = report.records.iter().map(file).collect();
+            Ok((experiment.write_report(&report)?, to_batch(report.table()), to_json(&report.records), files))
         })?;
-        Ok((path, to_python(py, vec![table])?, records))
+        Ok((path, to_python(py, vec![table])?, records, files))
     }
 }

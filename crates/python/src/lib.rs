@@ -4,6 +4,7 @@ mod call;
 mod errors;
 mod experiment;
 mod model;
+mod outside;
 mod predict;
 mod tables;
 

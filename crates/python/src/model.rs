@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 
 use crate::call::Call;
 use crate::errors::{from_json, raise, to_json};
+use crate::outside::{Raised, for_evaluate};
 use crate::tables::{Input, to_batch, to_python};
 
 #[derive(Deserialize)]
@@ -257,11 +258,14 @@ pub fn evaluate(
     data: Input,
     test: Option<Input>,
     choice: &str,
+    outside: Vec<(String, Py<PyAny>)>,
     design: &str,
     call: &Call,
 ) -> PyResult<String> {
     let (models, design): (_, Design) = (specs(choice)?, from_json(design).map_err(raise)?);
-    call.run(py, move |run| {
+    let raised = Raised::default();
+    let outside = outside.into_iter().map(|model| for_evaluate(model, &raised)).collect();
+    let results = call.run(py, move |run| {
         let data = data.metrics(&[], run)?;
         let several = || Error::Usage("give only one of test, density, folds, last_slices and replay".into());
         let holdout = match (test, design.density, design.folds, design.last_slices) {
@@ -278,13 +282,14 @@ pub fn evaluate(
         };
         let request = qoscast::evaluate::Request {
             models,
-            outside: Vec::new(),
+            outside,
             holdout,
             rounds: design.rounds,
             better: design.better,
         };
         Ok(to_json(&qoscast::evaluate::evaluate(&data, &request, run)?))
-    })
+    });
+    raised.or(results)
 }
 
 #[pyfunction]

@@ -25,6 +25,9 @@ pub static MODELS: &[Entry] = &[
     Entry::point::<models::factorisation::BiasMf>(),
     Entry::point::<models::factorisation::Nmf>(),
     Entry::point::<models::factorisation::Cmf>(),
+    Entry::point::<models::factorisation::Csmf>(),
+    Entry::point::<models::factorisation::Hmf>(),
+    Entry::point::<models::factorisation::D2eLf>(),
     Entry::point::<models::factorisation::Ntf>(),
     Entry::point::<models::factorisation::WsPred>(),
     Entry::point::<models::clus::Clus>(),
@@ -52,6 +55,12 @@ pub static MODELS: &[Entry] = &[
     Entry::point::<qoscast_neural::Graphmf>(),
     #[cfg(feature = "neural")]
     Entry::point::<qoscast_neural::Qosgnn>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Nfmf>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::Ncrl>(),
+    #[cfg(feature = "neural")]
+    Entry::point::<qoscast_neural::HsaNet>(),
 ];
 
 /// A setting's name and its new value.

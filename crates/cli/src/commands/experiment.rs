@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use qoscast::core::overwrite;
 use qoscast::{Error, Result, Run};
 use qoscast_experiment::outside::{Outside, PredictionFiles};
 use qoscast_experiment::{self as experiment, Options, Suite};
@@ -17,7 +16,7 @@ use crate::output::{print, table};
   qoscast experiment qosmgaa --reduced -o results
   qoscast experiment mine.toml -o results")]
 pub struct Experiment {
-    /// A TOML file, or a shipped suite: qosmgaa, pdsnet, ldif, tltc or all
+    /// A TOML file, or a shipped suite: qosmgaa, qosmgaa-eel, pdsnet, ldif, tltc, tltc-throughput or all
     suite: PathBuf,
     /// Where the runs and the report go
     #[arg(short, long, value_name = "FOLDER")]
@@ -28,7 +27,7 @@ pub struct Experiment {
     /// Look here for the data, before the cache of `qoscast fetch`
     #[arg(long, value_name = "FOLDER", env = "QOSCAST_DATA")]
     data: Vec<PathBuf>,
-    /// Run only these of the suite's models
+    /// Run only these of the suite's models; the report keeps the finished runs of the others
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     model: Vec<String>,
     /// The most runs at a time [default: one for each thread]
@@ -43,27 +42,65 @@ pub struct Experiment {
     /// Also score the predictions in NAME.csv of each exported split
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     outside: Vec<String>,
+    /// Test the other rows against this one, not against the best
+    #[arg(long, value_name = "LABEL")]
+    reference: Option<String>,
+    /// Write each run's prediction for every test row to FOLDER/predictions
+    #[arg(long)]
+    keep_predictions: bool,
+}
+
+/// `word`, as a shell would need it.
+fn quoted(word: &str) -> String {
+    match word.chars().all(|c| c.is_alphanumeric() || "-_./,".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }
 
 impl Experiment {
+    /// With every option that bears on the report, those from the environment too.
+    fn command_line(&self, seed: u64) -> String {
+        let path = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let list = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
+        let options = [
+            ("-o", Some(path(&self.output))),
+            ("--model", list(&self.model)),
+            ("--outside", list(&self.outside)),
+            ("--reference", self.reference.clone()),
+            ("--jobs", self.jobs.map(|jobs| jobs.to_string())),
+            ("--seed", Some(seed.to_string())),
+        ];
+        let mut line = format!("qoscast experiment {}", quoted(&path(&self.suite)));
+        for (option, value) in
+            options.into_iter().chain(self.data.iter().map(|folder| ("--data", Some(path(folder)))))
+        {
+            line.extend(value.map(|value| format!(" {option} {}", quoted(&value))));
+        }
+        line.extend(self.reduced.then_some(" --reduced"));
+        line.extend(self.keep_predictions.then_some(" --keep-predictions"));
+        line
+    }
+
     pub fn run(self, run: &Run) -> Result<()> {
-        let mut suite = Suite::open(&self.suite, self.reduced)?;
-        if !self.model.is_empty() {
-            suite.keep_models(&self.model)?;
-        }
-        // A report's Markdown is written first, so a table without it is someone else's.
-        if !self.output.join("tables.md").exists() {
-            overwrite::check_new(&self.output.join("tables.csv"), "write the report to another folder")?;
-        }
+        let suite = Suite::open(&self.suite, self.reduced)?;
         let files = |name: &String| Arc::new(PredictionFiles::new(name, &self.output)) as Arc<dyn Outside>;
-        let outside = self.outside.iter().map(files).collect();
-        let options = Options { folder: self.output, data_folders: self.data, outside, ..Options::default() };
+        let options = Options {
+            outside: self.outside.iter().map(files).collect(),
+            command: self.command_line(run.seed),
+            folder: self.output,
+            data_folders: self.data,
+            only: self.model,
+            reference: self.reference,
+            keep_predictions: self.keep_predictions,
+            ..Options::default()
+        };
         let experiment = experiment::Experiment::new(suite, options, run)?;
         if self.list {
             let runs = experiment
                 .pending()
                 .into_iter()
-                .map(|job| vec![job.id(), job.model.clone(), job.setup.name()]);
+                .map(|job| vec![job.id(), job.label.clone(), job.setup.name()]);
             return print(&table(&runs.collect::<Vec<_>>()));
         }
         if self.export_splits {

@@ -35,6 +35,8 @@ fn baselines_reach_their_published_errors() {
         ("pmf", 0.569, 0.9..=1.03),
         ("nmf", 0.546, 0.9..=1.03),
         ("biasmf", 0.596, 0.9..=1.03),
+        ("csmf", 0.550, 0.85..=1.03),
+        ("d2e-lf", 0.473, 0.85..=1.03),
     ];
     assert_errors("rt-5", "", &expected);
 }
@@ -57,6 +59,11 @@ fn ldif_reaches_its_error_on_throughput() {
 #[cfg(feature = "neural")]
 fn neural_models_reach_their_published_errors() {
     assert_errors("rt-5", "", &[("ncf", 0.440, 0.8..=1.03), ("ldcf", 0.413, 0.8..=1.03)]);
+    assert_errors(
+        "rt-5",
+        "",
+        &[("nfmf", 0.447, 0.7..=1.05), ("ncrl", 0.358, 0.9..=1.05), ("hsa-net", 0.347, 0.9..=1.05)],
+    );
     assert_errors("rt-2.5", "", &[("qosmgaa", 0.397, 0.9..=1.0), ("graphmf", 0.448, 0.85..=1.03)]);
 }
 

@@ -28,7 +28,7 @@ impl Metric {
     pub const MAE: Self = lowest("mae", "MAE");
     pub const RMSE: Self = lowest("rmse", "RMSE");
     pub const FIT_SECONDS: Self = lowest("fit_seconds", "fit, s");
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self::MAE,
         Self::RMSE,
         lowest("nmae", "NMAE"),
@@ -40,6 +40,8 @@ impl Metric {
         Self { key: "coverage", label: "80% coverage", goal: Goal::Nearest(0.8) },
         lowest("interval_width", "80% width"),
         Self { key: "ndcg_at_10", label: "NDCG@10", goal: Goal::Highest },
+        lowest("pinball", "pinball loss"),
+        lowest("brier", "Brier score"),
         lowest("regret", "regret"),
         Self::FIT_SECONDS,
         lowest("predict_seconds", "predict, s"),
@@ -53,6 +55,15 @@ impl Metric {
 
     pub fn of(&self, record: &Record) -> Option<f64> {
         record.figures.get(self.key)?.as_f64()
+    }
+
+    /// Which figure is best, unless that is the lowest.
+    pub fn unusual_goal(&self) -> Option<String> {
+        match self.goal {
+            Goal::Lowest => None,
+            Goal::Highest => Some(format!("the highest {}", self.label)),
+            Goal::Nearest(target) => Some(format!("the {} nearest to {target}", self.label)),
+        }
     }
 
     /// Maps values so that smaller is better.

@@ -1,28 +1,31 @@
 //! What an experiment found, and all that is needed to repeat it.
 
+mod chart;
+mod files;
 mod grid;
 mod html;
+mod latex;
+mod listings;
 mod metric;
 mod plot;
 mod published;
 mod significance;
+mod style;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
-use qoscast_core::{AtomicFile, Result, Side};
-
-use super::{Block, Experiment, Loaded, NoiseKind, Record, VERSION};
+use super::{Block, Experiment, Loaded, NoiseKind, Record, Row, VERSION};
+pub(super) use files::check_folder;
 use grid::Grid;
+use listings::Listing;
 pub(super) use metric::Metric;
 use plot::Picture;
 pub(super) use plot::Plot;
-use qoscast::Preset;
+use style::Styles;
 
-const KEY: &str = "Figures are the mean ± the sample deviation over the rounds. The best of a column is bold. \
-    † marks a model that is worse than the best at p < 0.05, by a two-sided t-test paired by split and \
-    Holm-corrected within the column. With few rounds, the lack of a mark says little.";
+/// By id.
+type Records = BTreeMap<String, Record>;
 
 /// One study on one data set.
 struct Panel {
@@ -33,24 +36,19 @@ struct Panel {
 
 struct Section {
     name: String,
-    remarks: String,
-    /// What must go with a table wherever it is printed.
-    caveat: String,
+    note: String,
     panels: Vec<Panel>,
-}
-
-/// A table of texts.
-struct Listing {
-    title: &'static str,
-    header: &'static [&'static str],
-    rows: Vec<Vec<String>>,
 }
 
 pub struct Report {
     title: String,
     remarks: Vec<String>,
     sections: Vec<Section>,
-    listings: [Listing; 3],
+    failures: Listing,
+    settings: Listing,
+    /// The data, how the runs were made, and what to cite.
+    provenance: [Listing; 3],
+    suite: String,
     /// The runs that have a record, in the order of [`Experiment::jobs`].
     pub records: Vec<Record>,
 }
@@ -63,162 +61,108 @@ impl Loaded {
             .filter(|(applies, _)| *applies)
             .fold(self.name.clone(), |title, (_, mark)| title + mark)
     }
-
-    fn sides(&self) -> Vec<usize> {
-        let sides = Side::BOTH.map(|side| self.data.measured(side));
-        sides.into_iter().chain(self.data.timeline.map(|line| line.slices as usize)).collect()
-    }
-
-    fn values_per_cell(&self) -> f64 {
-        self.data.successes().count() as f64
-            / self.sides().iter().map(|&side| side.max(1) as f64).product::<f64>()
-    }
-
-    fn describe(&self) -> Vec<String> {
-        vec![
-            self.title(),
-            self.sides().iter().map(usize::to_string).collect::<Vec<_>>().join(" × "),
-            self.data.successes().count().to_string(),
-            format!("{:.3}", self.values_per_cell()),
-            self.fingerprint.clone(),
-            self.credit.clone(),
-        ]
-    }
 }
 
 fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-impl Experiment {
-    fn section(&self, blocks: &[Block], records: &BTreeMap<String, Record>) -> Section {
-        let Block { study, variants, .. } = &blocks[0];
+/// Those that are there, as one paragraph.
+fn sentences(all: impl IntoIterator<Item = Option<String>>) -> String {
+    Vec::from_iter(all.into_iter().flatten().filter(|sentence| !sentence.is_empty())).join(" ")
+}
+
+impl Row {
+    fn ids(&self) -> impl Iterator<Item = &String> {
+        self.runs.iter().flatten()
+    }
+}
+
+impl Block {
+    /// The protocol and its caveats, which must go with the table wherever it is printed.
+    fn method(&self, seed: u64) -> String {
+        let study = &self.study;
         let rounds = match study.rounds() {
-            1 => format!("One round, with seed {}", self.seed),
-            count => format!(
-                "{count} rounds, with seeds {} to {}",
-                self.seed,
-                self.seed.wrapping_add(u64::from(count) - 1)
-            ),
+            1 => format!("One round, with seed {seed}"),
+            count => {
+                format!("{count} rounds, with seeds {seed} to {}", seed.wrapping_add(u64::from(count) - 1))
+            }
         };
         let departure = match study.protocol.rounds {
             own if own == study.rounds() => String::new(),
             own => format!(" (the protocol has {own})"),
         };
-        let fast: BTreeSet<&str> =
-            variants.iter().filter(|own| own.preset == Preset::Fast).map(|own| &*own.model).collect();
-        let caveat = [
-            Some(format!("{rounds}{departure}.")),
-            study
-                .test_rows
-                .map(|most| format!("At most about {most} test rows, drawn at random, are scored.")),
-            (!fast.is_empty()).then(|| format!("With the fast preset: {}.", joined(fast))),
-            study.noise.map(NoiseKind::describe).map(Into::into),
-        ];
-        let caveat = caveat.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let name = study.protocol.name.as_deref().unwrap_or("the suite's own");
-        let remarks = format!("{} Protocol: {name}. {} {caveat}", study.note, study.protocol.describe());
-        let panel = |block: &Block| {
-            let mut grids = Grid::of(block, records);
-            grids[0].notes.extend(sizes(block, records));
-            let pictures = study.plots.iter().filter_map(|plot| plot.draw(block, records)).collect();
-            Panel { data: block.data.name.clone(), grids, pictures }
+        let fast = self.rows.iter().filter(|row| row.variant.fast).map(|row| &row.variant.label);
+        let fast = match Vec::from_iter(fast) {
+            labels if labels.is_empty() => None,
+            labels if labels.len() == self.rows.len() => Some("every row".into()),
+            labels => Some(joined(labels)),
         };
-        Section {
-            name: study.name.clone(),
-            remarks: remarks.trim().into(),
-            caveat,
-            panels: blocks.iter().map(panel).collect(),
-        }
-    }
-
-    /// From the records that are saved now.
-    pub fn report(&self) -> Report {
-        let ids: Vec<String> = self.jobs.iter().map(|job| job.id()).collect();
-        let mut records: BTreeMap<String, Record> =
-            ids.iter().filter_map(|id| Some((id.clone(), self.record(id)?))).collect();
-        let studies = || self.blocks.chunk_by(|a, b| a.study.name == b.study.name);
-        let sections = studies().map(|blocks| self.section(blocks, &records)).collect();
-        let records: Vec<Record> = ids.iter().filter_map(|id| records.remove(id)).collect();
-        let failures = records.iter().filter_map(|Record { job, error, .. }| {
-            Some(vec![job.model.clone(), job.setup.name(), error.clone()?])
-        });
-        let failures: Vec<_> = failures.collect();
-        let settings = studies()
-            .flat_map(|blocks| blocks[0].variants.iter().map(|variant| (&blocks[0].study.name, variant)));
-        let settings = settings.map(|(study, variant)| {
-            let settings = match variant.settings.as_object() {
-                Some(all) => joined(all.iter().map(|(key, value)| format!("{key}={value}"))),
-                None => "an outside model".into(),
-            };
-            vec![
-                study.clone(),
-                variant.label.clone(),
-                settings + if variant.each_slice { "; one model for each slice" } else { "" },
-            ]
-        });
-        let remarks = [
-            self.suite.about.clone(),
-            format!(
-                "qoscast {VERSION}. {} of {} runs finished and {} failed. Threads for each run of a built-in model: {}.",
-                records.len() - failures.len(),
-                ids.len(),
-                failures.len(),
-                joined(
-                    records
-                        .iter()
-                        .filter(|record| record.job.outside.is_none())
-                        .map(|record| record.threads)
-                        .collect::<BTreeSet<_>>()
-                )
-            ),
-            if self.absent.is_empty() {
-                String::new()
-            } else {
-                format!("Not found, and left out: {}.", joined(&self.absent))
-            },
-        ];
-        Report {
-            title: self.suite.title.clone() + if self.suite.reduced { " (reduced)" } else { "" },
-            remarks: remarks.into_iter().filter(|remark| !remark.is_empty()).collect(),
-            sections,
-            listings: [
-                Listing { title: "Failed runs", header: &["model", "split", "cause"], rows: failures },
-                Listing {
-                    title: "Data",
-                    header: &["name", "size", "values", "values per cell", "fingerprint", "credit"],
-                    rows: self.data.iter().map(|data| data.describe()).collect(),
-                },
-                Listing {
-                    title: "Settings",
-                    header: &["study", "model", "settings"],
-                    rows: settings.collect(),
-                },
-            ],
-            records,
-        }
-    }
-
-    /// Writes the page and the tables, and returns the page's path.
-    pub fn write_report(&self, report: &Report) -> Result<PathBuf> {
-        let path = |name| self.options.folder.join(name);
-        AtomicFile::write_whole(&path("tables.md"), report.markdown().as_bytes())?;
-        AtomicFile::write_whole(&path("tables.tex"), report.latex().as_bytes())?;
-        report.table().write(&path("tables.csv"))?;
-        AtomicFile::write_whole(&path("report.html"), report.html().as_bytes())?;
-        Ok(path("report.html"))
+        sentences([
+            Some(format!("Protocol: {}.", study.protocol.name.as_deref().unwrap_or("the suite's own"))),
+            Some(study.protocol.describe(self.conditions[0].holdout)),
+            Some(format!("{rounds}{departure}.")),
+            study.test_rows.map(|most| {
+                format!("About {most} test rows at most are scored: all those of a random sample of the users, in each slice.")
+            }),
+            fast.map(|labels| format!("With the fast preset: {labels}.")),
+            study.noise.map(NoiseKind::describe).map(Into::into),
+        ])
     }
 }
 
-/// How many rows the first round of each condition had.
-fn sizes(block: &Block, records: &BTreeMap<String, Record>) -> Option<String> {
-    let mut sizes: Vec<String> = (0..block.conditions.len())
-        .filter_map(|condition| {
-            let mut first_rounds = block.runs.iter().filter_map(|runs| records.get(&runs[condition][0]));
-            let figures = &first_rounds.find(|record| record.error.is_none())?.figures;
-            Some(format!("{} and {}", figures.get("train")?, figures.get("test")?))
-        })
-        .collect();
-    sizes.dedup();
-    (!sizes.is_empty()).then(|| format!("Training and test rows in the first round: {}.", sizes.join("; ")))
+impl Experiment {
+    /// From the records that are saved now.
+    pub fn report(&self) -> Report {
+        let ids = |blocks: &[Block]| {
+            BTreeSet::from_iter(blocks.iter().flat_map(|block| &block.rows).flat_map(Row::ids).cloned())
+        };
+        let mut records: Records = ids(&self.blocks)
+            .into_iter()
+            .filter_map(|id| self.record(&id).map(|record| (id, record)))
+            .collect();
+        let (mut blocks, mut not_run) = (self.blocks.clone(), BTreeSet::new());
+        for block in &mut blocks {
+            let unasked =
+                block.rows.extract_if(.., |row| !row.chosen && !row.ids().any(|id| records.contains_key(id)));
+            not_run.extend(unasked.map(|row| row.variant.family));
+        }
+        blocks.retain(|block| !block.rows.is_empty());
+        let styles = Styles::new(&self.blocks);
+        let panel = |block: &Block| Panel {
+            data: block.data.name.clone(),
+            grids: Grid::of(block, &records, block.method(self.seed)),
+            pictures: block.study.plots.iter().flat_map(|plot| plot.draw(block, &records, &styles)).collect(),
+        };
+        let section = |blocks: &[Block]| Section {
+            name: blocks[0].study.name.clone(),
+            note: blocks[0].study.note.clone(),
+            panels: blocks.iter().map(panel).collect(),
+        };
+        let failed = records.values().filter(|record| record.error.is_some()).count();
+        let remarks = [
+            Some(self.suite.about.clone()),
+            Some(format!(
+                "qoscast {VERSION}. {} of {} runs finished and {failed} failed.",
+                records.len() - failed,
+                ids(&blocks).len()
+            )),
+            (!self.absent.is_empty()).then(|| format!("Not found, and left out: {}.", joined(&self.absent))),
+            (!not_run.is_empty()).then(|| format!("Not run, and left out: {}.", joined(&not_run))),
+        ];
+        Report {
+            title: self.suite.title.clone() + if self.suite.reduced { " (reduced)" } else { "" },
+            remarks: remarks.into_iter().flatten().filter(|remark| !remark.is_empty()).collect(),
+            sections: blocks.chunk_by(|a, b| a.study.name == b.study.name).map(section).collect(),
+            failures: Listing::failures(&blocks, &records),
+            settings: Listing::settings(&blocks),
+            provenance: [
+                Listing::data(&blocks),
+                Listing::making(self, &records),
+                Listing::citations(&blocks),
+            ],
+            suite: self.suite.text.clone(),
+            records: self.jobs.iter().filter_map(|job| records.remove(&job.id())).collect(),
+        }
+    }
 }

@@ -1,54 +1,34 @@
-//! The report's plots, as SVG.
+//! What the report's plots show.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-use plotters::prelude::*;
 use qoscast_core::stats::mean_and_deviation;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::Metric;
-use crate::protocol::percent;
+use super::chart::{Chart, Point, Scale, Series};
+use super::style::{MARKS, Style, Styles};
+use super::{Metric, Records};
 use crate::study::Condition;
-use crate::{Block, Record};
-
-const SIZE: (u32, u32) = (540, 340);
-const COLOURS: [u32; 10] =
-    [0x1f6fb2, 0xe07b00, 0x2a9441, 0xcc2f2f, 0x8557b8, 0x85553f, 0xd958ad, 0x555555, 0x9c9c10, 0x12a8b8];
-/// With the colours, they tell thirty models apart.
-const MARKS: [&str; 3] = ["●", "▲", "✕"];
+use crate::variant::{labelled, shown};
+use crate::{Block, Record, Row};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Plot {
+    /// Against the densities, or whatever else sizes the splits.
     Density,
     Noise,
+    Sweep,
     Time,
+    Errors,
     Calibration,
 }
 
 pub struct Picture {
-    pub caption: String,
+    /// A part of its file's name.
+    pub name: String,
     pub svg: String,
-}
-
-/// The colour and the mark of the model at `index` in its study.
-pub fn style(index: usize) -> (u32, &'static str) {
-    (COLOURS[index % COLOURS.len()], MARKS[index / COLOURS.len() % MARKS.len()])
-}
-
-/// (x, y, the deviation of y)
-type Point = (f64, f64, f64);
-
-struct Chart {
-    x_label: String,
-    y_label: String,
-    /// The x values are logarithms to base 10.
-    logarithmic: bool,
-    /// Draws a line at y = 0.
-    baseline: bool,
-    /// One for each model.
-    series: Vec<Vec<Point>>,
 }
 
 fn point(x: f64, ys: impl IntoIterator<Item = f64>) -> Option<Point> {
@@ -58,137 +38,197 @@ fn point(x: f64, ys: impl IntoIterator<Item = f64>) -> Option<Point> {
     Some((x, mean, deviation))
 }
 
+struct Plotter<'a> {
+    block: &'a Block,
+    records: &'a Records,
+    styles: &'a Styles,
+}
+
 impl Plot {
     pub fn all() -> Vec<Self> {
-        vec![Self::Density, Self::Noise, Self::Time, Self::Calibration]
+        vec![Self::Density, Self::Noise, Self::Sweep, Self::Time, Self::Errors, Self::Calibration]
     }
 
-    /// `None` where the study has nothing to show in such a plot.
-    pub(super) fn draw(self, block: &Block, records: &BTreeMap<String, Record>) -> Option<Picture> {
-        let (first, metric) = (block.conditions[0], block.study.metrics[0]);
-        let done = |ids: &[String]| -> Vec<&Record> { ids.iter().filter_map(|id| records.get(id)).collect() };
-        let values = |ids: &[String], metric: Metric| {
-            done(ids).into_iter().filter_map(move |record| metric.of(record))
+    /// None where the study has nothing to show in such a plot.
+    pub(super) fn draw(self, block: &Block, records: &Records, styles: &Styles) -> Vec<Picture> {
+        let (plotter, metrics) = (Plotter { block, records, styles }, block.study.metrics.iter().copied());
+        let charts: Vec<(String, Chart)> = match self {
+            Self::Density => metrics.filter_map(|metric| plotter.against_split(metric)).collect(),
+            Self::Noise => metrics.filter_map(|metric| plotter.against_noise(metric)).collect(),
+            Self::Sweep => {
+                let keys = BTreeSet::from_iter(block.variants().flat_map(|variant| variant.swept.keys()));
+                let both = keys.into_iter().flat_map(|key| metrics.clone().map(move |metric| (key, metric)));
+                both.filter_map(|(key, metric)| plotter.against_setting(key, metric)).collect()
+            }
+            Self::Time => vec![("time".into(), plotter.time())],
+            Self::Errors => vec![("errors".into(), plotter.errors())],
+            Self::Calibration => vec![("calibration".into(), plotter.calibration())],
         };
-        let each_model = |points: &dyn Fn(&[Vec<String>]) -> Vec<Point>| {
-            block.runs.iter().map(|runs| points(runs)).collect()
+        charts.into_iter().filter_map(|(name, chart)| Some(Picture { name, svg: chart.svg()? })).collect()
+    }
+}
+
+impl Plotter<'_> {
+    fn done<'a>(&'a self, ids: &'a [String]) -> impl Iterator<Item = &'a Record> {
+        ids.iter().filter_map(|id| self.records.get(id))
+    }
+
+    fn mean_at(&self, x: f64, ids: &[String], metric: Metric) -> Option<Point> {
+        point(x, self.done(ids).filter_map(|record| metric.of(record)))
+    }
+
+    fn each_row(&self, points: impl Fn(&Row) -> Vec<Point>) -> Vec<Series> {
+        let series = |row: &Row| {
+            let label = row.variant.label.clone();
+            Series { style: self.styles.of(&label), label, points: points(row) }
         };
-        let along = |x: &dyn Fn(&Condition) -> Option<f64>| {
-            (block.conditions.iter().filter_map(x).count() > 1).then(|| {
-                each_model(&|runs| {
-                    let points = block.conditions.iter().zip(runs);
-                    points
-                        .filter_map(|(condition, ids)| point(100.0 * x(condition)?, values(ids, metric)))
-                        .collect()
+        self.block.rows.iter().map(series).collect()
+    }
+
+    /// `title`, for a plot of the first condition alone.
+    fn at_first(&self, title: &str) -> String {
+        format!("{title}, {}", self.block.conditions[0].heading(self.block.study.noise))
+    }
+
+    /// Over the conditions to which `x` gives a place, if there are several.
+    fn against(
+        &self,
+        metric: Metric,
+        (name, unit): (&str, &str),
+        x: impl Fn(&Condition) -> Option<f64>,
+    ) -> Option<(String, Chart)> {
+        self.block.conditions.iter().filter_map(&x).nth(1)?;
+        let series = self.each_row(|row| {
+            let points = self.block.conditions.iter().zip(&row.runs);
+            points.filter_map(|(condition, ids)| self.mean_at(x(condition)?, ids, metric)).collect()
+        });
+        let (title, x_label) = (format!("{} against {name}", metric.label), format!("{name}{unit}"));
+        let chart = Chart { title, x_label, y_label: metric.label.into(), series, ..Chart::default() };
+        Some((format!("{}-{name}", metric.key), chart))
+    }
+
+    fn against_split(&self, metric: Metric) -> Option<(String, Chart)> {
+        let first = self.block.conditions[0];
+        let (name, unit, _) = first.holdout.axis();
+        self.against(metric, (name, unit), |own| (own.noise == first.noise).then(|| own.holdout.axis().2))
+    }
+
+    fn against_noise(&self, metric: Metric) -> Option<(String, Chart)> {
+        let first = self.block.conditions[0].holdout;
+        let axis = (self.block.study.noise?.label(), ", %");
+        let (name, mut chart) =
+            self.against(metric, axis, |own| (own.holdout == first).then(|| 100.0 * own.level()))?;
+        chart.title += &format!(", {}", first.heading());
+        Some((name, chart))
+    }
+
+    /// One line for each condition, and for each combination of the other swept settings.
+    fn against_setting(&self, key: &str, metric: Metric) -> Option<(String, Chart)> {
+        let Block { rows, conditions, study, .. } = self.block;
+        let swept = Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.variant.swept.get(key)?))));
+        let mut values: Vec<&Value> = Vec::new();
+        for (_, value) in &swept {
+            values.extend((!values.contains(value)).then_some(value));
+        }
+        let size = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
+        values.sort_by(|a, b| size(a).total_cmp(&size(b)));
+        values.get(1)?;
+        let mut lines: Vec<(&str, Series)> = Vec::new();
+        for (Row { variant, runs, .. }, value) in swept {
+            let name = labelled(&variant.family, variant.swept.iter().filter(|(own, _)| *own != key));
+            let place = values.iter().position(|own| *own == value)? as f64;
+            for (condition, ids) in conditions.iter().zip(runs) {
+                let label = format!("{name}, {}", condition.heading(study.noise));
+                if lines.iter().all(|(_, line)| line.label != label) {
+                    let earlier = lines.iter().filter(|(family, _)| *family == variant.family).count();
+                    let style = shade(self.styles.of(&variant.family), earlier);
+                    lines.push((&variant.family, Series { label: label.clone(), style, points: Vec::new() }));
+                }
+                let (_, line) = lines.iter_mut().find(|(_, line)| line.label == label)?;
+                line.points.extend(self.mean_at(place, ids, metric));
+            }
+        }
+        let chart = Chart {
+            title: format!("{} against {key}", metric.label),
+            x_label: key.into(),
+            y_label: metric.label.into(),
+            scale: Scale::Named(values.into_iter().map(shown).collect()),
+            series: lines.into_iter().map(|(_, line)| line).collect(),
+            baseline: false,
+        };
+        Some((format!("{}-{key}", metric.key), chart))
+    }
+
+    fn time(&self) -> Chart {
+        let series = self.each_row(|row| {
+            let seconds = self.mean_at(0.0, &row.runs[0], Metric::FIT_SECONDS).filter(|point| point.1 > 0.0);
+            Vec::from_iter(
+                seconds.and_then(|(_, mean, _)| self.mean_at(mean.log10(), &row.runs[0], Metric::MAE)),
+            )
+        });
+        let (title, x_label) = (self.at_first("Accuracy against time"), "seconds to fit".into());
+        Chart {
+            title,
+            x_label,
+            y_label: Metric::MAE.label.into(),
+            scale: Scale::Logarithmic,
+            series,
+            baseline: false,
+        }
+    }
+
+    /// For each level of a curve that the first condition's runs record, the mean of their values.
+    fn mean_curve(&self, row: &Row, curve: fn(&Record) -> &[(f32, f32)]) -> Vec<Point> {
+        let mut all = Vec::from_iter(self.done(&row.runs[0]).flat_map(curve).copied());
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let levels = all.chunk_by(|a, b| a.0 == b.0);
+        levels.filter_map(|level| point(level[0].0.into(), level.iter().map(|own| own.1.into()))).collect()
+    }
+
+    fn errors(&self) -> Chart {
+        let series = self.each_row(|row| {
+            let curve = self.mean_curve(row, |record| &record.error_quantiles).into_iter();
+            curve
+                .filter(|point| point.1 > 0.0)
+                .map(|(level, error, _)| (error.log10(), 100.0 * level, 0.0))
+                .collect()
+        });
+        let unit = self.block.data.data.unit.as_ref().map(|unit| format!(", {unit}")).unwrap_or_default();
+        Chart {
+            title: self.at_first("Distribution of the errors"),
+            x_label: format!("absolute error{unit}"),
+            y_label: "test rows within it, %".into(),
+            scale: Scale::Logarithmic,
+            series,
+            baseline: false,
+        }
+    }
+
+    fn calibration(&self) -> Chart {
+        let series = self.each_row(|row| {
+            let curve = self.mean_curve(row, |record| &record.calibration).into_iter();
+            curve
+                .map(|(nominal, actual, spread)| {
+                    (100.0 * nominal, 100.0 * (actual - nominal), 100.0 * spread)
                 })
-            })
-        };
-        let at = format!("at density {}", percent(first.density));
-        let (caption, x_label, y_label, series) = match self {
-            Self::Density => {
-                let series = along(&|own| (own.noise == first.noise).then_some(own.density))?;
-                (format!("{} against density", metric.label), "density, %".into(), metric.label, series)
-            }
-            Self::Noise => {
-                let series = along(&|own| (own.density == first.density).then_some(own.level()))?;
-                let noise = block.study.noise?.label();
-                (format!("{} against noise, {at}", metric.label), format!("{noise}, %"), metric.label, series)
-            }
-            Self::Time => {
-                let series = each_model(&|runs| {
-                    let seconds = point(0.0, values(&runs[0], Metric::FIT_SECONDS));
-                    Vec::from_iter(seconds.and_then(|(_, mean, _)| {
-                        point(mean.max(1e-3).log10(), values(&runs[0], Metric::MAE))
-                    }))
-                });
-                (format!("Accuracy against time, {at}"), "seconds to fit".into(), Metric::MAE.label, series)
-            }
-            Self::Calibration => {
-                let series = each_model(&|runs| {
-                    let mut all: Vec<(f32, f32)> =
-                        done(&runs[0]).iter().flat_map(|record| record.calibration.clone()).collect();
-                    all.sort_by(|a, b| a.0.total_cmp(&b.0));
-                    let gap = |&(nominal, actual): &(f32, f32)| f64::from(100.0 * (actual - nominal));
-                    let levels = all.chunk_by(|a, b| a.0 == b.0);
-                    levels
-                        .filter_map(|level| point((100.0 * level[0].0).into(), level.iter().map(gap)))
-                        .collect()
-                });
-                (
-                    format!("Calibration of the intervals, {at}"),
-                    "nominal coverage, %".into(),
-                    "actual − nominal, points",
-                    series,
-                )
-            }
-        };
-        let (logarithmic, baseline) = (self == Self::Time, self == Self::Calibration);
-        let chart = Chart { x_label, y_label: y_label.into(), logarithmic, baseline, series };
-        Some(Picture { caption, svg: chart.svg()? })
+                .collect()
+        });
+        Chart {
+            title: self.at_first("Calibration of the intervals"),
+            x_label: "nominal coverage, %".into(),
+            y_label: "actual − nominal, points".into(),
+            scale: Scale::Linear,
+            series,
+            baseline: true,
+        }
     }
 }
 
-/// A range with a margin around `values`.
-fn span(values: impl Iterator<Item = f64> + Clone) -> Option<Range<f64>> {
-    let (low, high) = (values.clone().reduce(f64::min)?, values.reduce(f64::max)?);
-    let margin = (0.06 * (high - low)).max(1e-3 * high.abs()).max(1e-12);
-    Some(low - margin..high + margin)
-}
-
-/// A tick's value without the noise of its arithmetic.
-fn tick(value: f64) -> String {
-    format!("{value:.5e}").parse::<f64>().map_or(String::new(), |rounded| (rounded + 0.0).to_string())
-}
-
-impl Chart {
-    fn svg(mut self) -> Option<String> {
-        self.series.iter_mut().for_each(|points| points.sort_by(|a, b| a.0.total_cmp(&b.0)));
-        let points = self.series.iter().flatten();
-        let mut xs = span(points.clone().map(|point| point.0))?;
-        let ys = points.flat_map(|&(_, y, deviation)| [y - deviation, y + deviation]);
-        let ys = span(ys.chain(self.baseline.then_some(0.0)))?;
-        let mut ticks = 8;
-        if self.logarithmic {
-            xs = xs.start.floor()..xs.end.ceil();
-            ticks = (xs.end - xs.start) as usize + 1;
-        }
-        let mut svg = String::new();
-        let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
-        let mut frame = ChartBuilder::on(&area);
-        frame.margin(10).margin_right(20).x_label_area_size(44).y_label_area_size(66);
-        let mut chart = frame.build_cartesian_2d(xs.clone(), ys).ok()?;
-        (chart.configure_mesh())
-            .max_light_lines(0)
-            .bold_line_style(RGBColor(230, 230, 230))
-            .x_labels(ticks)
-            .y_labels(8)
-            .x_label_formatter(&|&x| tick(if self.logarithmic { 10_f64.powf(x) } else { x }))
-            .y_label_formatter(&|&y| tick(y))
-            .label_style(("sans-serif", 15))
-            .x_desc(&self.x_label)
-            .y_desc(&self.y_label)
-            .draw()
-            .ok()?;
-        if self.baseline {
-            chart.draw_series(LineSeries::new([(xs.start, 0.0), (xs.end, 0.0)], BLACK)).ok()?;
-        }
-        for (index, points) in self.series.iter().enumerate() {
-            let (colour, mark) = style(index);
-            let [_, red, green, blue] = colour.to_be_bytes();
-            let colour = RGBColor(red, green, blue);
-            let places = || points.iter().map(|&(x, y, _)| (x, y));
-            chart.draw_series(LineSeries::new(places(), colour.stroke_width(2))).ok()?;
-            let bars = points.iter().map(|&(x, y, d)| PathElement::new([(x, y - d), (x, y + d)], colour));
-            chart.draw_series(bars).ok()?;
-            match mark {
-                "●" => chart.draw_series(places().map(|at| Circle::new(at, 4, colour.filled()))),
-                "▲" => chart.draw_series(places().map(|at| TriangleMarker::new(at, 6, colour.filled()))),
-                _ => chart.draw_series(places().map(|at| Cross::new(at, 4, colour.stroke_width(2)))),
-            }
-            .ok()?;
-        }
-        area.present().ok()?;
-        drop((chart, area));
-        Some(svg)
-    }
+/// A model's further lines in one plot keep its hue, and take other marks and tints.
+fn shade(style: Style, earlier: usize) -> Style {
+    let paleness = [0.0, 0.45, 0.2, 0.6, 0.3][earlier % 5];
+    let colour =
+        style.colour.to_be_bytes().map(|part| (f64::from(part) + paleness * f64::from(255 - part)) as u8);
+    let first = MARKS.iter().position(|&mark| mark == style.mark).unwrap_or(0);
+    Style { colour: u32::from_be_bytes(colour), mark: MARKS[(first + earlier) % MARKS.len()] }
 }

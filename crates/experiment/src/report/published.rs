@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Metric;
 use crate::study::Condition;
 use crate::suite::reference;
-use crate::{Block, NoiseKind};
+use crate::{Block, Holdout, Noise, NoiseKind};
 
 const TABLES: &str = include_str!("../../../../suites/reference/published.toml");
 
@@ -19,9 +19,11 @@ pub struct Published {
     pub caution: String,
     protocol: String,
     data: String,
-    /// Figures on disturbed data are quoted apart from ours: the disturbance is not the same one.
-    pub noise: Option<NoiseKind>,
-    pub densities: Vec<f64>,
+    /// They cannot be compared with ours, so they get a table of their own.
+    #[serde(default)]
+    pub apart: bool,
+    pub noise: Option<Noise>,
+    densities: Vec<f64>,
     /// By model and density: MAE and RMSE.
     pub figures: BTreeMap<String, Vec<[f64; 2]>>,
 }
@@ -34,13 +36,17 @@ impl Published {
         all.remove("table").filter(|_| study.published && data.public)?.into_iter().find(|table| {
             study.protocol.name.as_ref() == Some(&table.protocol)
                 && table.data == data.name
-                && table.noise == study.noise.filter(|&kind| kind == NoiseKind::Outliers)
+                && table.noise.map(|noise| noise.kind)
+                    == study.noise.filter(|&kind| kind == NoiseKind::Outliers)
         })
     }
 
+    pub fn conditions(&self) -> impl Iterator<Item = Condition> {
+        self.densities.iter().map(|&share| Condition { holdout: Holdout::Density(share), noise: self.noise })
+    }
+
     pub fn figure(&self, model: &str, condition: &Condition, metric: &Metric) -> Option<f64> {
-        let density =
-            self.densities.iter().position(|&own| own == condition.density && condition.noise.is_none())?;
+        let density = self.conditions().position(|own| own == *condition)?;
         let column = Metric::usual().iter().position(|own| own == metric)?;
         Some(self.figures.get(model)?.get(density)?[column])
     }

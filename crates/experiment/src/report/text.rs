@@ -1,10 +1,14 @@
-//! The tables as Markdown, LaTeX and columns.
+//! The tables as Markdown and as columns.
 
-use super::grid::{Figure, Grid, Line, Origin};
-use super::{KEY, Report};
+use std::ops::Range;
+
 use qoscast::table::Table;
 
-fn escaped(text: &str, special: impl Fn(char) -> Option<String>) -> String {
+use super::grid::{Figure, Grid, Origin};
+use super::{Listing, Report};
+use crate::study::Condition;
+
+pub(super) fn escaped(text: &str, special: impl Fn(char) -> Option<String>) -> String {
     text.chars().map(|c| special(c).unwrap_or_else(|| if c.is_control() { ' ' } else { c }.into())).collect()
 }
 
@@ -12,90 +16,69 @@ fn markdown_text(text: &str) -> String {
     escaped(text, |c| "\\`*_[]<>|&~$#".contains(c).then(|| format!("\\{c}")))
 }
 
-fn latex_text(text: &str) -> String {
-    escaped(text, |c| match c {
-        '&' | '%' | '$' | '#' | '_' | '{' | '}' => Some(format!("\\{c}")),
-        '\\' => Some(r"\textbackslash{}".into()),
-        '~' => Some(r"\textasciitilde{}".into()),
-        '^' => Some(r"\textasciicircum{}".into()),
-        '<' | '>' | '|' => Some(format!("${c}$")),
-        '[' | ']' | '*' => Some(format!("{{{c}}}")),
-        '±' => Some(r"$\pm$".into()),
-        '×' => Some(r"$\times$".into()),
-        'µ' => Some(r"$\mu$".into()),
-        _ => None,
-    })
-}
-
-/// A line's label and figures. `bold` goes around the best, and `worse` after those that are.
-fn cells(line: &Line, escape: fn(&str) -> String, bold: [&str; 2], worse: &str) -> Vec<String> {
-    let figures = line.figures.iter().map(|figure| match figure {
-        None => "-".into(),
-        Some(figure) if figure.best => format!("{}{}{}", bold[0], escape(&figure.text()), bold[1]),
-        Some(figure) => escape(&figure.text()) + if figure.is_worse() { worse } else { "" },
-    });
-    std::iter::once(escape(&line.label())).chain(figures).collect()
+/// `bold` goes around the best, and `raised` writes a mark of significance.
+pub(super) fn cells(
+    figures: &[Option<Figure>],
+    escape: fn(&str) -> String,
+    bold: [&str; 2],
+    raised: fn(&str) -> String,
+) -> Vec<String> {
+    let cell = |figure: &Figure| {
+        let [before, after] = if figure.best { bold } else { [""; 2] };
+        format!("{before}{}{after}{}", escape(&figure.text()), figure.mark().map(raised).unwrap_or_default())
+    };
+    figures.iter().map(|figure| figure.as_ref().map_or("-".into(), cell)).collect()
 }
 
 impl Grid {
-    fn markdown(&self) -> String {
-        let mut out = format!("### {}\n\n| model |", markdown_text(&self.caption));
+    fn markdown_part(&self, columns: Range<usize>) -> String {
+        let mut out = "| model |".to_owned();
+        let all = Vec::from_iter(self.columns());
         out.extend(
-            self.columns()
+            all[columns.clone()]
+                .iter()
                 .map(|(condition, metric)| format!(" {}, {} |", metric.label, self.heading(condition))),
         );
-        out += &format!("\n|---|{}\n", "---:|".repeat(self.columns().count()));
-        out.extend(
-            self.lines
-                .iter()
-                .map(|line| format!("| {} |\n", cells(line, markdown_text, ["**"; 2], " †").join(" | "))),
-        );
-        out.extend(self.notes.iter().map(|note| format!("\n{}\n", markdown_text(note))));
+        out += &format!("\n|---|{}\n", "---:|".repeat(columns.len()));
+        for line in &self.lines {
+            let figures =
+                cells(&line.figures[columns.clone()], markdown_text, ["**"; 2], |mark| format!(" {mark}"));
+            out += &format!("| {} | {} |\n", markdown_text(&line.label()), figures.join(" | "));
+        }
         out + "\n"
     }
 
-    fn latex(&self, remarks: &str) -> String {
-        let caption = latex_text(&format!("{}. {remarks} {}", self.caption, self.notes.join(" ")));
-        let mut out = format!("\\begin{{table*}}\n\\centering\n\\caption{{{}}}\n", caption.trim_end());
-        out += &format!("\\begin{{tabular}}{{l{}}}\n\\toprule\n", "r".repeat(self.columns().count()));
-        for condition in &self.conditions {
-            out += &format!(
-                " & \\multicolumn{{{}}}{{c}}{{{}}}",
-                self.metrics.len(),
-                latex_text(&self.heading(condition))
-            );
-        }
-        out += " \\\\\nmodel";
-        out.extend(self.columns().map(|(_, metric)| format!(" & {}", latex_text(metric.label))));
-        out += " \\\\\n\\midrule\n";
-        out.extend(
-            self.lines.iter().map(|line| {
-                cells(line, latex_text, [r"\textbf{", "}"], r"$^\dagger$").join(" & ") + " \\\\\n"
-            }),
-        );
-        out + "\\bottomrule\n\\end{tabular}\n\\end{table*}\n\n"
+    fn markdown(&self) -> String {
+        let mut out = format!("### {}\n\n", markdown_text(&self.caption));
+        out.extend(self.parts_for_a_screen().into_iter().map(|columns| self.markdown_part(columns)));
+        out.extend(self.notes.iter().map(|note| format!("{}\n\n", markdown_text(note))));
+        out
+    }
+}
+
+impl Listing {
+    fn markdown(&self) -> String {
+        let line = |texts: Vec<String>| format!("| {} |\n", texts.join(" | "));
+        let mut out = format!("## {}\n\n", self.title);
+        out += &line(self.header.iter().map(|&name| name.into()).collect());
+        out += &format!("|{}\n", "---|".repeat(self.header.len()));
+        out.extend(self.rows.iter().map(|row| line(row.iter().map(|text| markdown_text(text)).collect())));
+        out + "\n"
     }
 }
 
 impl Report {
     pub fn markdown(&self) -> String {
-        let mut out = format!("# {}\n\n", markdown_text(&self.title));
-        out.extend(self.remarks.iter().map(|remark| format!("{}\n\n", markdown_text(remark))));
-        out += &format!("{KEY}\n\n");
+        let paragraph =
+            |text: &str| if text.is_empty() { String::new() } else { format!("{}\n\n", markdown_text(text)) };
+        let mut out = format!("# {}", paragraph(&self.title));
+        out.extend(self.remarks.iter().map(|remark| paragraph(remark)));
         for section in &self.sections {
-            out += &format!("## {}\n\n{}\n\n", markdown_text(&section.name), markdown_text(&section.remarks));
+            out += &format!("## {}{}", paragraph(&section.name), paragraph(&section.note));
             out.extend(section.panels.iter().flat_map(|panel| &panel.grids).map(Grid::markdown));
         }
-        out
-    }
-
-    pub(super) fn latex(&self) -> String {
-        let mut out = format!("% Needs \\usepackage{{booktabs}}.\n% {KEY}\n\n");
-        for section in &self.sections {
-            out.extend(
-                section.panels.iter().flat_map(|panel| &panel.grids).map(|grid| grid.latex(&section.caveat)),
-            );
-        }
+        let listings = [&self.failures].into_iter().chain(&self.provenance);
+        out.extend(listings.filter(|listing| !listing.rows.is_empty()).map(Listing::markdown));
         out
     }
 
@@ -112,7 +95,7 @@ impl Report {
                         let origin = if line.origin == Origin::Measured { "measured" } else { "published" };
                         let noise = grid.noise.map_or("", |kind| kind.name());
                         texts.push([&section.name, &panel.data, &line.model, origin, metric.key, noise]);
-                        figures.push((condition, figure));
+                        figures.push((condition, figure, grid));
                     }
                 }
             }
@@ -121,16 +104,24 @@ impl Report {
         for (index, name) in ["study", "data", "model", "origin", "metric", "noise"].into_iter().enumerate() {
             table.text(name, texts.iter().map(|row| row[index]).collect());
         }
-        table.number("level", figures.iter().map(|(condition, _)| condition.level() as f32).collect());
-        table.number("density", figures.iter().map(|(condition, _)| condition.density as f32).collect());
-        let column = |of: fn(&Figure) -> Option<f64>| {
-            figures.iter().map(|(_, f)| of(f).map_or(f32::NAN, |x| x as f32)).collect()
+        let column = |of: fn(&Condition, &Figure) -> Option<f64>| {
+            figures
+                .iter()
+                .map(|(condition, figure, _)| of(condition, figure).map_or(f32::NAN, |x| x as f32))
+                .collect()
         };
-        table.number("mean", column(|figure| Some(figure.mean)));
-        table.number("deviation", column(|figure| figure.deviation));
-        table.number("p_value", column(|figure| figure.p_value));
-        table.whole("rounds", figures.iter().map(|(_, figure)| figure.rounds as i64).collect());
-        table.whole("best", figures.iter().map(|(_, figure)| figure.best.into()).collect());
+        table.number("level", column(|condition, _| Some(condition.level())));
+        table.number("density", column(|condition, _| condition.holdout.density()));
+        table.number("mean", column(|_, figure| Some(figure.mean)));
+        table.number("deviation", column(|_, figure| figure.deviation));
+        table.number("p_value", column(|_, figure| figure.p_value));
+        table.whole("rounds", figures.iter().map(|(_, figure, _)| figure.rounds as i64).collect());
+        table.whole("best", figures.iter().map(|(_, figure, _)| figure.best.into()).collect());
+        table.text("split", figures.iter().map(|(condition, ..)| condition.holdout.heading()).collect());
+        table.text(
+            "reference",
+            figures.iter().map(|(.., grid)| grid.reference.as_deref().unwrap_or("")).collect(),
+        );
         table
     }
 }

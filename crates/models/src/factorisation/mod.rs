@@ -1,5 +1,9 @@
-//! Low-rank models: PMF, BiasMF, NMF and CMF for pairs, and NTF and WSPred with time.
+//! Low-rank models: PMF, BiasMF, NMF and CMF for pairs, NTF and WSPred with time, and those built on them.
 
+mod csmf;
+mod d2e;
+mod descent;
+mod hmf;
 mod solve;
 
 use qoscast_core::settings::within;
@@ -12,6 +16,9 @@ use crate::common::{
     Slices, check_memory, climb, dot, mean_value, occupied_at_most, pairs_at_most, typical_value,
     within_if_set,
 };
+pub use csmf::Csmf;
+pub use d2e::D2eLf;
+pub use hmf::Hmf;
 use solve::{Penalty, Problem};
 
 /// What tells the models apart.

@@ -2,7 +2,10 @@
 
 mod collaborative;
 mod cross;
+mod fusion;
 mod graph;
+mod hidden_states;
+mod residual;
 mod scanned;
 mod wide;
 
@@ -10,7 +13,10 @@ use crate::layers::Mlp;
 use crate::weights::Plan;
 pub use collaborative::{Ldcf, Ncf};
 pub use cross::{Dcn, DcnV2};
+pub use fusion::Nfmf;
 pub use graph::{Graphmf, Qosgnn};
+pub use hidden_states::HsaNet;
+pub use residual::Ncrl;
 pub use scanned::DcnLdif;
 pub use wide::{Deepfm, Wdl};
 
@@ -38,10 +44,19 @@ macro_rules! baseline {
 }
 
 /// Implements `Settings` and `Config` for a head on the field embedding. The settings have `width`,
-/// `hidden`, `attributes` and a `network` method.
+/// `hidden`, `attributes` and a `network` method. `$fast` is the fast preset's `embedding_rate`, which
+/// a deeper head needs higher, and `$fields` makes other fields than the ids and attributes.
 macro_rules! field_model {
     ($model:ident, $name:literal, $summary:literal) => {
-        $crate::baselines::baseline!($model, $name, $summary, embedding_rate: 5e-3, width: 8, hidden: 32);
+        field_model!($model, $name, $summary, 5e-3);
+    };
+    ($model:ident, $name:literal, $summary:literal, $fast:expr) => {
+        field_model!($model, $name, $summary, $fast, |own: &$model, data, run| {
+            Result::Ok(Fields::new(data, own.attributes, run))
+        });
+    };
+    ($model:ident, $name:literal, $summary:literal, $fast:expr, $fields:expr) => {
+        $crate::baselines::baseline!($model, $name, $summary, embedding_rate: $fast, width: 8, hidden: 32);
 
         const _: () = {
             use qoscast_core::{Config, Reader, Result, Run, Shape, Training};
@@ -51,7 +66,7 @@ macro_rules! field_model {
 
             impl $model {
                 fn train(&self, earlier: Option<Fitted>, data: &Training, run: &Run) -> Result<Fitted> {
-                    let fields = Arc::new(Fields::new(data, self.attributes, run));
+                    let fields = Arc::new($fields(self, data, run)?);
                     let mut trainer = Trainer::new(self.network(&fields));
                     let mut embedding = Embedding::new(&mut trainer.plan, fields, self.width);
                     trainer.fit(&mut embedding, self.common(), earlier, data, run)
