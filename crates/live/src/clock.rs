@@ -74,7 +74,7 @@ impl Clock {
 
     /// A time as users know it; `None` for that of undated rows.
     pub fn moment(&self, at: i64) -> Option<Moment> {
-        self.kind().filter(|_| at >= self.first).map(|kind| Moment { kind, at })
+        self.kind().filter(|_| at >= self.first || at > UNDATED_UPDATE).map(|kind| Moment { kind, at })
     }
 
     /// The usual gap between two probes of a pair.

@@ -117,6 +117,17 @@ impl Live {
         Ok(Self { clock, failures: self.failures.clone(), tracking: Some(tracking) })
     }
 
+    /// The state that also knows the causes which `old` found before this one's log begins.
+    /// `rescope` gives each of their scopes in `world`, where it has one.
+    pub fn succeeding(&self, old: &Self, world: &World, rescope: impl Fn(Scope) -> Option<Scope>) -> Self {
+        let Some((own, old)) = self.tracking.as_ref().zip(old.tracking.as_ref()) else { return self.clone() };
+        let log = own.log.continuing(old.causes.rescoped(rescope), world, &own.baselines, &self.clock);
+        Self {
+            tracking: Some(Tracking { causes: Arc::new(log.causes()), log, ..own.clone() }),
+            ..self.clone()
+        }
+    }
+
     pub fn clock(&self) -> &Clock {
         &self.clock
     }

@@ -151,15 +151,50 @@ impl Log {
             Self { blocks: self.blocks[..kept].to_vec(), last_probes: OnceLock::new(), ..self.clone() };
         for probes in fresh.chunks(self.block_size) {
             run.check()?;
-            let (before, open) =
-                next.blocks.last().map_or((&[][..], &[][..]), |b| (&b.probes, &b.found.open));
-            let found = causes::search([before, probes], open, &network.world, baselines, clock);
-            next.blocks.push(Arc::new(Block { probes: probes.to_vec(), found }));
+            next.push_block(probes, &[], &network.world, baselines, clock);
             if next.blocks.len() > self.most_blocks() {
                 next.drop_oldest();
             }
         }
         Ok(next)
+    }
+
+    /// `earlier` are the causes from before the log, for its first block.
+    fn push_block(
+        &mut self,
+        probes: &[Probe],
+        earlier: &[Cause],
+        world: &World,
+        baselines: &Baselines,
+        clock: &Clock,
+    ) {
+        let (before, open) = self.blocks.last().map_or((&[][..], earlier), |b| (&b.probes, &b.found.open));
+        let found = causes::search([before, probes], open, world, baselines, clock);
+        self.blocks.push(Arc::new(Block { probes: probes.to_vec(), found }));
+    }
+
+    /// The same probes, searched as the continuation of a longer log that had the `earlier` causes.
+    pub fn continuing(
+        &self,
+        mut earlier: Vec<Cause>,
+        world: &World,
+        baselines: &Baselines,
+        clock: &Clock,
+    ) -> Self {
+        // The first block becomes final, which only a full one can.
+        let [first, _, ..] = &self.blocks[..] else { return self.clone() };
+        earlier.retain(|cause| cause.since() < first.probes[0].row.time);
+        if earlier.is_empty() {
+            return self.clone();
+        }
+        earlier.sort_by_key(|cause| cause.until().unwrap_or(i64::MAX));
+        let ended = earlier.partition_point(|cause| cause.until().is_some());
+        earlier.drain(..ended.saturating_sub(ENDED_CAUSES_HELD));
+        let mut next = Self { truncated: true, blocks: Vec::new(), ended: Arc::default(), ..self.clone() };
+        self.blocks
+            .iter()
+            .for_each(|block| next.push_block(&block.probes, &earlier, world, baselines, clock));
+        next
     }
 
     fn drop_oldest(&mut self) {

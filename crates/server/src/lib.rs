@@ -34,6 +34,9 @@ pub use prometheus::Prometheus;
 use signals::Signals;
 pub use store::export;
 
+/// For large jobs and for gzip, beside the threads that the lanes of requests can fill.
+const SPARE_THREADS: usize = 32;
+
 pub struct Options {
     /// The model file, which is only ever read. Without one, the server fits its own.
     pub model: Option<PathBuf>,
@@ -79,17 +82,28 @@ fn avoid_huge_pages() {
     }
 }
 
+/// The C library would reserve 64 MB of address space for each thread, and soon reach a cap on that.
+fn share_malloc_arenas() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this sets a parameter of the allocator, and takes no pointer.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 /// Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight. It logs through `tracing`.
 pub fn serve(options: Options, run: &Run) -> Result<()> {
     let guard = Guard::new(options.listen, options.token.as_deref(), options.read_token.as_deref())?;
     let mut run = run.clone();
     run.observer = Some(Arc::new(log::Notices));
     avoid_huge_pages();
+    share_malloc_arenas();
     let listener = TcpListener::bind(options.listen)
         .map_err(failed(format!("cannot listen on {} (choose another with --listen)", options.listen)))?;
     let no_threads = || failed("cannot start the threads");
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())
+        .max_blocking_threads(SPARE_THREADS + 4 * rayon::current_num_threads())
         .enable_all()
         .build()
         .map_err(no_threads())?;

@@ -71,6 +71,14 @@ pub(crate) struct Cause {
 }
 
 impl Cause {
+    pub(crate) fn since(&self) -> i64 {
+        self.since
+    }
+
+    pub(crate) fn until(&self) -> Option<i64> {
+        self.until
+    }
+
     fn shift_at(&self, time: i64) -> f32 {
         let step = self.steps.partition_point(|step| step.since <= time).saturating_sub(1);
         self.steps.get(step).map_or(0.0, |step| step.shift)
@@ -179,6 +187,12 @@ impl Causes {
             (own[0].last().scope, end - own.len()..end)
         });
         Self { by_scope: ranges.collect(), series }
+    }
+
+    /// Each cause to which `rescope` gives a scope, with that.
+    pub fn rescoped(&self, rescope: impl Fn(Scope) -> Option<Scope>) -> Vec<Cause> {
+        let causes = self.series.iter().flat_map(|series| &series.episodes);
+        causes.filter_map(|cause| Some(Cause { scope: rescope(cause.scope)?, ..cause.clone() })).collect()
     }
 
     fn covering(&self, world: &World, ends: [u32; 2]) -> impl Iterator<Item = &Series> {

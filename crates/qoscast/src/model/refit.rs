@@ -1,8 +1,10 @@
 //! Fitting a model's successor without making its running incidents the usual state.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use qoscast_core::{Dataset, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline};
-use qoscast_live::{Direction, Incident, Party};
+use qoscast_live::{Direction, Incident, Party, Scope};
 
 use super::{Model, measured};
 use crate::ModelSpec;
@@ -41,6 +43,23 @@ impl Model {
             Party::Group { table, key } => {
                 let table = &self.features[side as usize].tables[table as usize];
                 all.filter(|&entity| table.key(entity) == Some(key)).collect()
+            }
+        }
+    }
+
+    /// The same users or services as `other` numbers them, if it has them.
+    fn party_in(&self, other: &Self, side: Side, party: Party) -> Option<Party> {
+        match party {
+            Party::All => Some(Party::All),
+            Party::Id(entity) => {
+                other.entities(side).ids.find(self.entities(side).ids.name(entity)).map(Party::Id)
+            }
+            Party::Group { table, key } => {
+                let own = &self.features[side as usize].tables[table as usize];
+                let tables = (0..u8::MAX).zip(&other.features[side as usize].tables);
+                tables.filter(|(_, theirs)| theirs.column() == own.column()).find_map(|(table, theirs)| {
+                    Some(Party::Group { table, key: theirs.keys().find(own.keys().name(key))? })
+                })
             }
         }
     }
@@ -91,6 +110,15 @@ impl Model {
         }
         let mut counts = counts.into_iter();
         Ok(next.map_metrics(|mut model| {
+            if let Some(old) = self.find_metric(&model.names().value) {
+                let rescope = |Scope([user, service]): Scope| {
+                    Some(Scope([
+                        old.party_in(&model, Side::User, user)?,
+                        old.party_in(&model, Side::Service, service)?,
+                    ]))
+                };
+                model.live = Arc::new(model.live.succeeding(&old.live, &model.world(), rescope));
+            }
             model.manifest.fitted_entities =
                 Side::BOTH.map(|side| measured(&model.history, side, model.entities(side)));
             (model.manifest.fitted_rows, model.manifest.updated_rows) =

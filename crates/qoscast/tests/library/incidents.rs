@@ -191,3 +191,30 @@ proptest! {
         prop_assert_eq!(now(&at_once, pairs()), now(&in_parts, pairs()));
     }
 }
+
+#[test]
+fn a_refit_keeps_the_incidents_from_before_the_measurements_that_it_is_given() {
+    let factor = |user, service, round| match (user % ZONES, service) {
+        (_, 3) if round >= NOW + 90 => 6.0,
+        (0, 1 | 4 | 7) if round < NOW + 30 => 4.0,
+        _ => 1.0,
+    };
+    let old = updated(&FITTED, rounds(NOW..NOW + 400, factor));
+    let all = |model: &Model| {
+        let found =
+            model.incidents(&incidents::Request { all: true, ..Default::default() }, &Run::new(0)).unwrap();
+        Vec::from_iter(found.into_iter().map(|one| (one.user, one.service, one.kind, one.since, one.until)))
+    };
+    assert_eq!((all(&old).len(), blamed(&old)), (2, vec!["service * s3 worse".into()]));
+
+    // From after the first incident. Most of what is left of the slow service is from its own.
+    let data = dataset(rounds(NOW + 31..NOW + 400, factor));
+    let new =
+        Model::from_bytes(old.refit(vec![(data, 0)], old.spec(), &Run::new(0)).unwrap().to_bytes()).unwrap();
+    assert_eq!(all(&new), all(&old));
+    assert_within(factors(&new, |_, s| s == 3), 5.0, 7.0);
+    assert!(!old.has_incident_that_ends_in(&new));
+
+    let plain = fit("variational", &old.dataset());
+    assert!(old.has_incident_that_ends_in(&plain));
+}

@@ -18,7 +18,7 @@ use crate::problem::{Outcome, Problem};
 const FREE_BYTES: usize = 1 << 16;
 /// What parsing makes of an item in a list, and of an object.
 const BYTES_PER_ITEM: usize = 48;
-const BYTES_PER_OBJECT: usize = 256;
+const BYTES_PER_OBJECT: usize = 400;
 
 /// A JSON body within the limits, not yet parsed.
 pub struct Body(pub Bytes, #[expect(dead_code, reason = "held until the body is dropped")] Room);
@@ -32,7 +32,7 @@ pub struct Room {
 impl Room {
     pub fn grow_to(&mut self, bytes: usize) -> Outcome<()> {
         let taken = self.taken.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let more = bytes.min(limits::ALL_BODIES_BYTES).saturating_sub(FREE_BYTES + taken);
+        let more = bytes.saturating_sub(FREE_BYTES + taken);
         if more > 0 {
             let granted = self.all.clone().try_acquire_many_owned(more as u32);
             let mut granted =
@@ -103,7 +103,14 @@ impl FromRequest<Arc<App>> for Body {
             Some(_) => return unsupported("Content-Encoding", "send the body plain or as gzip"),
         };
         let count = |mark| memchr::memchr_iter(mark, &bytes).count();
-        room.grow_to(bytes.capacity() + BYTES_PER_ITEM * count(b',') + BYTES_PER_OBJECT * count(b'{'))?;
+        let parsed = bytes.len() + BYTES_PER_ITEM * count(b',') + BYTES_PER_OBJECT * count(b'{');
+        if parsed > limits::ALL_BODIES_BYTES {
+            return Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the body has too many items; send it in parts",
+            ));
+        }
+        room.grow_to(parsed)?;
         Ok(Self(bytes.into(), room))
     }
 }

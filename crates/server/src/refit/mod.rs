@@ -66,7 +66,7 @@ struct Refitter {
     live: Arc<Live>,
     pool: ThreadPool,
     watched: Option<Watched>,
-    /// Refits that nobody waits for rest as long as they work.
+    /// Unless it is forced, a refit waits for as long as the last one took.
     rested: Instant,
 }
 
@@ -115,12 +115,11 @@ impl Refitter {
             watched.deleted = retention.cutoff;
         }
         let mut due = due::for_edits(&served, store)?;
-        if due.is_none() && live.options.refit && Instant::now() >= self.rested {
+        if due.is_none() && live.options.refit {
             due = due::for_measurements(&served, watched.held, store, &live.options)?;
         }
-        let Some(due) = due.filter(|due| due.is_forced || served.applied.rows >= watched.retry_from) else {
-            return Ok(());
-        };
+        let may_try = Instant::now() >= self.rested && served.applied.rows >= watched.retry_from;
+        let Some(due) = due.filter(|due| due.is_forced || may_try) else { return Ok(()) };
         watched.retry_from = served.applied.rows + 1 + (served.applied.rows - served.base.includes.rows) / 4;
 
         lock(&live.refits).running = true;

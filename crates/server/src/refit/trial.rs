@@ -34,9 +34,14 @@ pub fn objection(mut models: [Served; 2], store: &Store, end: Position, run: &Ru
     if models[0].model.has_incident_that_ends_in(&models[1].model) {
         return Ok(Some("it would end a running incident".into()));
     }
-    let [old, new] = losses.each_ref().map(|losses| losses.iter().sum::<f64>() / losses.len() as f64);
-    let describe =
-        || format!("its loss on the last {} measurements is {new:.4}, against {old:.4}", end.rows - start);
+    let [old, new] = losses.each_ref().map(|losses| losses.iter().sum::<f64>());
+    let describe = || {
+        format!(
+            "its loss on the last {} measurements is {:.1}% higher",
+            end.rows - start,
+            100.0 * (new / old - 1.0)
+        )
+    };
     Ok(is_worse(&losses[1], &losses[0]).then(describe))
 }
 

@@ -73,7 +73,7 @@ fn rows_that_another_batch_brought_count_once_unless_the_keys_differ() {
 fn a_clock_that_runs_ahead_cannot_move_the_present() {
     let scratch = fitted_fleet();
     let server = Server::start(&scratch, "");
-    let in_ten_hours = fleet::rounds(3800..3801);
+    let in_ten_hours = fleet::rounds(36_000..36_001);
     let reply = server.ok("/v1/measurements", &in_ten_hours);
     assert!(reply["notices"][0].as_str().unwrap().contains("after the server's clock"), "{reply}");
     assert_eq!(server.ok("/v1/measurements", &in_ten_hours)["stored"], fleet::PAIRS);

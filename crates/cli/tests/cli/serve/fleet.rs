@@ -1,7 +1,6 @@
 //! A simulated fleet in which every user probes every service once a round.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use qoscast::Moment;
 use qoscast::core::stats::mix;
@@ -10,14 +9,14 @@ use serde_json::{Value, json};
 pub const USERS: u64 = 6;
 pub const SERVICES: u64 = 5;
 pub const PAIRS: u64 = USERS * SERVICES;
-const ROUND_MILLISECONDS: i64 = 10_000;
-/// Rounds up to this one are in the past.
-const LAST_ROUND: i64 = 200;
+const ROUND_MILLISECONDS: i64 = 1000;
+/// Rounds up to this one are from just before the test, so their incidents have not faded.
+const LAST_ROUND: i64 = 140;
 
 /// The time of a round.
 pub fn time(round: i64) -> String {
-    static NOW: LazyLock<Moment> = LazyLock::new(Moment::now);
-    Moment { at: NOW.at + (round - LAST_ROUND) * ROUND_MILLISECONDS, ..*NOW }.to_string()
+    thread_local!(static NOW: Moment = Moment::now());
+    NOW.with(|now| Moment { at: now.at + (round - LAST_ROUND) * ROUND_MILLISECONDS, ..*now }).to_string()
 }
 
 /// User `uN` is nearest to service `sN`, counted round the services, and next to the one after it.

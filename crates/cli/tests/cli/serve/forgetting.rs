@@ -8,7 +8,7 @@ use super::{FIT, Server, fleet};
 use crate::support::Scratch;
 
 const ADD: &str = "/v1/measurements";
-const ROUNDS_A_DAY: i64 = 8640;
+const ROUNDS_A_DAY: i64 = 86_400;
 
 #[test]
 fn a_retired_id_stays_away_until_it_is_measured_again() {

@@ -44,6 +44,10 @@ fn large_bodies_share_a_bound_and_leave_room_for_small_ones() {
     statuses.dedup();
     assert_eq!(statuses, [200, 429]);
     assert_eq!(server.send("/v1/incidents", &[], Some(&body)).unwrap().0, 200);
+
+    // Parsing would make far more of this than its size.
+    let (status, reply) = server.post("/v1/recommend", &json!({"candidates": vec![1; 4_000_000]}));
+    assert!(status == 413 && reply["error"].as_str().unwrap().contains("too many items"), "{reply}");
 }
 
 #[test]
