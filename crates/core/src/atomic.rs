@@ -3,7 +3,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 use crate::{Error, Result, access, overwrite};
 
@@ -13,12 +13,12 @@ fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes every [`AtomicFile`] that is still being written, for a process about to exit without
+/// Removes every [`AtomicFile`] and [`TemporaryFolder`] that is still being written, for a process about to exit without
 /// unwinding. No other can be started while the returned guard lives.
 pub fn discard_unfinished_files() -> impl Drop {
     let paths = unfinished();
     for path in paths.iter() {
-        let _ = std::fs::remove_file(path);
+        let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
     }
     paths
 }
@@ -28,6 +28,29 @@ struct Temporary(TempPath);
 impl Drop for Temporary {
     fn drop(&mut self) {
         unfinished().retain(|path| *path != *self.0);
+    }
+}
+
+/// A hidden folder that is removed when it is dropped, or when the process is told to stop.
+pub struct TemporaryFolder(TempDir);
+
+impl TemporaryFolder {
+    pub fn create_in(parent: &Path) -> Result<Self> {
+        let mut paths = unfinished();
+        let folder = tempfile::Builder::new().prefix(".qoscast-").tempdir_in(parent);
+        let folder = folder.map_err(Error::io("write in", parent))?;
+        paths.push(folder.path().to_owned());
+        Ok(Self(folder))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        unfinished().retain(|path| path != self.path());
     }
 }
 

@@ -28,7 +28,7 @@ mod time;
 mod time_range;
 
 pub use access::open_private;
-pub use atomic::{AtomicFile, discard_unfinished_files};
+pub use atomic::{AtomicFile, TemporaryFolder, discard_unfinished_files};
 pub use dataset::{Cell, ColumnNames, Dataset, Row, Side};
 pub use distribution::Distribution;
 pub use early_stop::{EarlyStop, Verdict};

@@ -63,9 +63,13 @@ impl Better {
         };
         // Across words, these three letters also turn up in names such as start_time.
         let round_trip = words.iter().any(|word| word.starts_with("rtt") || word.ends_with("rtt"));
-        let timed_probe = ["httpms", "tcpms", "icmpms"].contains(&joined.as_str());
+        // A time in seconds may be an uptime, and `mb_s` is a rate.
+        let short_time = words
+            .last()
+            .is_some_and(|last| ["ms", "us", "ns", "millis", "milliseconds"].contains(&last.as_str()))
+            && !mentions(name, &["per"]);
         match (
-            round_trip || timed_probe || says(&LOWER_PARTS, &LOWER_WORDS),
+            round_trip || short_time || says(&LOWER_PARTS, &LOWER_WORDS),
             says(&HIGHER_PARTS, &HIGHER_WORDS),
         ) {
             (true, false) => Some(Self::Lower),
@@ -95,13 +99,15 @@ mod tests {
 
     #[test]
     fn direction_comes_only_from_plain_names() {
-        for name in ["Latency (ms)", "response_time", "rtt_ms", "pingMs", "tcp_out_delay", "hops"] {
+        for name in ["Latency (ms)", "response_time", "rtt_ms", "pingMs", "tcp_out_delay", "hops", "query_ms"]
+        {
             assert_eq!(Better::from_name(name), Some(Better::Lower), "{name}");
         }
         for name in ["throughput", "download_Mbps"] {
             assert_eq!(Better::from_name(name), Some(Better::Higher), "{name}");
         }
-        for name in ["value", "score", "port", "start_time", "throughput_per_latency"] {
+        for name in ["value", "score", "port", "start_time", "bytes_per_ms", "mb_s", "throughput_per_latency"]
+        {
             assert_eq!(Better::from_name(name), None, "{name}");
         }
     }

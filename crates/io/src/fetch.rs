@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{AtomicFile, Entities, Error, Result, Run};
+use qoscast_core::{AtomicFile, Entities, Error, Result, Run, TemporaryFolder, overwrite};
 use zip::ZipArchive;
 
 use crate::wsdream::{LISTS, MATRICES, SERIES};
@@ -193,13 +193,16 @@ impl PublicData {
                 other => other,
             });
         }
-        // The name is fixed, so that the next try clears away what an interrupted one left.
-        let staging = folder.join(".unchecked");
-        let _ = fs::remove_dir_all(&staging);
-        fs::create_dir_all(&staging).map_err(Error::io("create", folder))?;
+        let (measurements, others) = self.files();
+        for file in measurements.iter().chain(others) {
+            overwrite::check_new(&folder.join(file), "fetch into another folder, or remove it")?;
+        }
+        fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
         let fetch = || {
-            let files = self.unpack(download(url, &staging, run)?, &http::public_name(url), &staging, run)?;
-            self.check_shape(&staging, run)?;
+            let unchecked = TemporaryFolder::create_in(folder)?;
+            let staging = unchecked.path();
+            let files = self.unpack(download(url, staging, run)?, &http::public_name(url), staging, run)?;
+            self.check_shape(staging, run)?;
             // The file that marks the data as present arrives last.
             let mut files = files.iter().rev();
             files
@@ -207,7 +210,6 @@ impl PublicData {
                 .map_err(Error::io("write in", folder))
         };
         let outcome = fetch();
-        let _ = fs::remove_dir_all(&staging);
         if outcome.is_err() {
             let _ = fs::remove_dir(folder);
         }

@@ -60,6 +60,8 @@ fn a_wrong_download_leaves_nothing() {
         assert!(!scratch.path("out").exists());
     }
     let url = archive(&[("../rtdata.txt", "0 0 0 1.5\n141 4499 63 2\n".into())]);
+    scratch.write("readme.txt", "mine");
+    scratch.fails(&format!("fetch wsdream2 -o . --url {url}"), 2, &["readme.txt exists"]);
     scratch.ok(&format!("fetch wsdream2 -o out --url {url}"));
     assert!(scratch.path("out/rtdata.txt").exists() && !scratch.path("rtdata.txt").exists());
 }
