@@ -18,8 +18,10 @@ use crate::log::{Found, Probe};
 use crate::scope::{self, Party, Scope, Support};
 
 const FEWEST_OFF: u32 = 3;
-/// A group is blamed only if most of its members are off, or so many.
+/// A group is blamed only if most of its members are off, or so many. A few are enough where the
+/// group is a minority, since they would hardly all be in it by chance.
 const MANY_MEMBERS: u32 = 6;
+const FEW_MEMBERS: u32 = 3;
 /// Ordinary probes end a cause once their log-likelihood ratio against it reaches this.
 const EVIDENCE_OF_END: f32 = 5.0;
 /// The odds that a cause lasts until its next probe.
@@ -136,15 +138,15 @@ impl Search<'_> {
     /// Whether enough of a group is off for the rest to be suspected too.
     fn is_widespread(&self, scope: Scope, support: &Support) -> bool {
         let fewest = support.ends[0].min(support.ends[1]);
-        let is_mostly_off = |side: Side| {
+        let is_suspect = |side: Side| {
             let entities = 0..self.world.features[side as usize].len() as u32;
-            let members = entities.filter(|&entity| {
-                self.world.history.count(side, entity) > 0 && scope.covers_entity(self.world, side, entity)
-            });
-            support.ends[side as usize] == fewest
-                && members.take(2 * fewest as usize).count() < 2 * fewest as usize
+            let measured = entities.filter(|&entity| self.world.history.count(side, entity) > 0);
+            let members =
+                measured.clone().filter(|&entity| scope.covers_entity(self.world, side, entity)).count();
+            let is_telling = fewest >= FEW_MEMBERS && 2 * members <= measured.count();
+            support.ends[side as usize] == fewest && (members < 2 * fewest as usize || is_telling)
         };
-        scope.ids() > 0 || fewest >= MANY_MEMBERS || Side::BOTH.into_iter().any(is_mostly_off)
+        scope.ids() > 0 || fewest >= MANY_MEMBERS || Side::BOTH.into_iter().any(is_suspect)
     }
 
     fn candidates(
