@@ -4,6 +4,7 @@ Both learn from the first half of the log, and are scored on the second. A chang
 one that is at most two probes away.
 """
 
+import bisect
 import json
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ import ruptures
 from common import data, qoscast
 
 TOLERANCE = 2
-LONGEST_DELAY = 12
+LONGEST_DELAY = 64
 Changes = dict[str, list[int]]
 
 
@@ -48,7 +49,9 @@ def pelt(series: pd.DataFrame, kernel: str, shortest: int, penalty: float) -> li
         return []
     # In units of the series' own noise, so that one penalty serves them all.
     values = values / max(float(np.median(np.abs(np.diff(values)))), 2e-3)
-    search = ruptures.KernelCPD(kernel, min_size=shortest, params={"gamma": 0.01} if kernel == "rbf" else None)
+    search = ruptures.KernelCPD(
+        kernel, min_size=shortest, params={"gamma": 0.01} if kernel == "rbf" else None
+    )
     return [int(place) for place in search.fit(values).predict(pen=penalty)[:-1]]
 
 
@@ -74,10 +77,11 @@ def reported(model: Path, rows: pd.DataFrame, series: dict[str, pd.DataFrame]) -
 
 def delay(model: Path, user: str, series: pd.DataFrame, change: int) -> int:
     """How many probes at the new level it takes."""
-    for probes in range(1, LONGEST_DELAY):
-        if matches(reported(model, series[: change + probes], {user: series})[user], [change]):
-            return probes
-    return LONGEST_DELAY
+
+    def is_reported(probes: int) -> bool:
+        return bool(matches(reported(model, series[: change + probes], {user: series})[user], [change]))
+
+    return bisect.bisect_left(range(LONGEST_DELAY), True, lo=1, key=is_reported)
 
 
 def main() -> None:
@@ -86,7 +90,9 @@ def main() -> None:
     log["instant"] = pd.to_datetime(log["time"], utc=True)
     halves = [log[: len(log) // 2], log[len(log) // 2 :]]
     series = [{str(user): own for user, own in half.dropna().groupby("user")} for half in halves]
-    marked = [{u: places(s, list(truth["time"][truth["user"] == u])) for u, s in half.items()} for half in series]
+    marked = [
+        {u: places(s, list(truth["time"][truth["user"] == u])) for u, s in half.items()} for half in series
+    ]
 
     settings = tuned_pelt(series[0], marked[0])
     peer = {user: pelt(own, *settings) for user, own in series[1].items()}
@@ -99,7 +105,9 @@ def main() -> None:
         print("qoscast: F1 {:.3f}, precision {:.3f}, recall {:.3f}".format(*scores(ours, marked[1])))
         found = [(user, change) for user in ours for change in matches(ours[user], marked[1][user])]
         delays = [delay(model, user, series[1][user], change) for user, change in found]
-    print(f"probes until a change is reported: median {np.median(delays):g}, 90% {np.quantile(delays, 0.9):g}")
+    print(
+        f"probes until a change is reported: median {np.median(delays):g}, 90% {np.quantile(delays, 0.9):g}"
+    )
 
 
 if __name__ == "__main__":

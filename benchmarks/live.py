@@ -24,7 +24,9 @@ def replay() -> None:
         ours, *_, peer = json.loads(qoscast("evaluate", log, "--replay", "--json").stdout)
         for own, theirs in zip(ours["horizons"], peer["horizons"], strict=True):
             ratio = own["pinball"] / theirs["pinball"]
-            print(f"{name}, {own['horizon']}: pinball {ratio:.3f} of own history, covers {own['coverage']:.1%}")
+            print(
+                f"{name}, {own['horizon']}: pinball {ratio:.3f} of own history, covers {own['coverage']:.1%}"
+            )
 
 
 def quiet_fleet(seed: int) -> pd.DataFrame:
