@@ -9,6 +9,8 @@ use super::{Criterion, Recommendation, Request, SloChance};
 use crate::slo::Objective;
 use crate::{Answer, Basis, Model, Predictions};
 
+const LEAST_OUTAGE: f32 = 0.2;
+
 struct Judged {
     candidate: usize,
     /// Smaller is better; later entries break ties.
@@ -20,6 +22,15 @@ struct Judged {
     last_measured: Option<Moment>,
     /// The notable ones.
     effects: Vec<Effect>,
+}
+
+impl Judged {
+    /// A median hardly moves until half of the probes fail, so an outage that hits fewer counts apart.
+    fn is_unreliable(&self) -> bool {
+        let is_outage =
+            |effect: &Effect| effect.direction == Direction::Failing && effect.chance >= LEAST_OUTAGE;
+        self.score.is_none() || self.effects.iter().any(is_outage)
+    }
 }
 
 pub(super) struct Judge<'a> {
@@ -170,7 +181,8 @@ impl Judge<'_> {
         };
         let by_order = |a: &Judged, b: &Judged| {
             let keys = a.order.iter().zip(&b.order).map(|(a, b)| a.total_cmp(b));
-            keys.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then).then(a.candidate.cmp(&b.candidate))
+            let [first, second] = [a, b].map(|one| self.objective.is_none() && one.is_unreliable());
+            keys.fold(first.cmp(&second), std::cmp::Ordering::then).then(a.candidate.cmp(&b.candidate))
         };
         let mut remarks = Remarks::default();
         remarks.left_out_self = users

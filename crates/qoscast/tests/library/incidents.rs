@@ -74,6 +74,14 @@ fn a_dead_service_is_no_longer_first_and_the_ranking_says_why() {
 }
 
 #[test]
+fn a_service_that_fails_a_third_of_the_time_comes_last() {
+    let flaky = |u: u32, s, round: i64| if s == 0 && (i64::from(u) + round) % 3 == 0 { FAILED } else { 1.0 };
+    let model = updated(&FITTED, rounds(NOW..NOW + 30, flaky));
+    let ranking = model.recommend(&Request::new(Audience::User("u9".into())), &Run::new(0)).unwrap();
+    assert!(ranking[8].service == "s0" && ranking[8].score < ranking[0].score && ranking[8].score.is_some());
+}
+
+#[test]
 fn an_offline_user_and_a_partition_spare_the_others() {
     let offline = updated(&FITTED, burst(|u, _| u == 5, NOW, 10, FAILED));
     assert_eq!(blamed(&offline), ["user u5 * failing"]);
