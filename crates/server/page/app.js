@@ -34,8 +34,7 @@ function showAge() {
 }
 
 /** @param {Page} page */
-function metricChoice(page) {
-  const { metrics, metric } = page;
+function metricChoice({ model: { metrics }, metric }) {
   const names = metrics.map(({ name }) => name);
   const options = names.map((name) => /** @type {const} */ ([name, name]));
   return html`

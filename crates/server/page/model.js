@@ -14,7 +14,7 @@ const betterField = ({ name }) => `better.${name}`;
  * @param {State} state @param {Metric} metric
  * @returns {Metric}
  */
-export function directed(state, metric) {
+function directed(state, metric) {
   const better = metric.better ?? state[betterField(metric)] ?? localStorage.getItem(betterField(metric));
   return { ...metric, better: better === "lower" || better === "higher" ? better : null };
 }
@@ -25,15 +25,29 @@ export function chooseDirection(metric, better) {
   go({ [betterField(metric)]: better });
 }
 
+/** The fields that put a question about a metric. @param {State} state @param {Metric} metric */
+export const about = (state, metric) => ({
+  metric: metric.name,
+  better: metric.better ? null : directed(state, metric).better,
+});
+
 /** @param {State} state @param {Model} model @returns {Page} */
 export function pageOf(state, model) {
-  const metrics = [{ name: model.columns.value, unit: model.unit, better: model.better }];
-  const metric = directed(state, metrics.find(({ name }) => name === state.metric) ?? metrics[0]);
-  return { state, model, metrics, metric, about: { better: metric.better } };
+  const metric = model.metrics.find(({ name }) => name === state.metric) ?? model.metrics[0];
+  return { state, model, metric: directed(state, metric), about: about(state, metric) };
 }
 
-/** The SLO that the reader gave. @param {Page} page */
-export const slos = ({ state, metric }) => state[sloField(metric)];
+/** Those that can have an SLO: a question gives a direction for its own metric alone. @param {Page} page */
+export const limitable = ({ model, metric }) =>
+  model.metrics.filter(({ name, better }) => better || name === metric.name);
+
+/** The SLOs that the reader gave, by metric. @param {Page} page @returns {State | undefined} */
+export function slos(page) {
+  const given = limitable(page)
+    .map((metric) => [metric.name, page.state[sloField(metric)]])
+    .filter(([, slo]) => slo);
+  return given.length ? Object.fromEntries(given) : undefined;
+}
 
 /** How many users, or services, the model knows. @param {Model} model @param {Side} side */
 export const size = (model, side) => model[`${side}s`] + model[`unmeasured_${side}s`];

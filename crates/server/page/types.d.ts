@@ -24,9 +24,7 @@ interface Model {
   measurements: number;
   present: string | null;
   last_measured: string | null;
-  columns: { value: string };
-  unit: string | null;
-  better: Better | null;
+  metrics: Metric[];
   can_update: boolean;
   refit_due: string | null;
   /** Null while the server has no model, and then alone among these fields. */
@@ -37,11 +35,10 @@ interface Model {
 interface Page {
   state: State;
   model: Model;
-  metrics: Metric[];
   /** The chosen metric, with the direction that the reader gave where the model has none. */
   metric: Metric;
   /** The fields that put a question about that metric. */
-  about: { better: Better | null };
+  about: { metric: string; better: Better | null };
 }
 
 interface Interval {
@@ -61,7 +58,11 @@ interface Incident {
   witnesses: number;
   share: number;
   episodes: number;
-  metric?: string;
+}
+
+/** An incident, with the metrics that show it. */
+interface Finding extends Incident {
+  metrics: string[];
 }
 
 interface Span {
@@ -104,6 +105,7 @@ interface Recommendation extends Interval {
   basis: Basis;
   note?: string;
   last_measured?: string | null;
+  slos?: { metric: string; prediction: number; chance: number }[];
 }
 
 interface Probe {

@@ -2,7 +2,7 @@
 
 import { addressWith, go } from "../address.js";
 import { sentence } from "../format.js";
-import { chooseDirection, sloField } from "../model.js";
+import { chooseDirection, limitable, sloField } from "../model.js";
 import { html, nothing } from "../vendor/lit-html.js";
 
 /** The page's names for the fields that the server may refuse. @type {Record<string, string>} */
@@ -40,10 +40,10 @@ export const field = (label, state, name, placeholder = "") => html`
   </label>`;
 
 /** @param {Page} page */
-export const sloFields = ({ state, metrics }) =>
-  metrics.map((metric) => {
-    const label = metrics.length > 1 ? `SLO for ${metric.name}` : "SLO";
-    return field(label, state, sloField(metric), metric.unit ?? "");
+export const sloFields = (page) =>
+  limitable(page).map((metric) => {
+    const label = page.model.metrics.length > 1 ? `SLO for ${metric.name}` : "SLO";
+    return field(label, page.state, sloField(metric), metric.unit ?? "");
   });
 
 /** @param {Metric} metric */

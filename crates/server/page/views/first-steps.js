@@ -15,7 +15,7 @@ export function firstSteps() {
   const post = [
     `curl ${quoted(`${server}/v1/measurements`)} -H 'Content-Type: application/json'`,
     ...(hasToken() ? ['-H "Authorization: Bearer $QOSCAST_TOKEN"'] : []),
-    `-d '{"measurements": [{"user": "fra", "service": "eu", "value": 23}]}'`,
+    `-d '{"measurements": [{"user": "fra", "service": "eu", "values": {"http_ms": 23}}]}'`,
   ];
   return html`
     <section id="first-steps" class="card">

@@ -1,28 +1,56 @@
 // What is wrong now, and what was.
 
 import { ago, between, count, moment, number, percent, timeValue } from "../format.js";
+import { about } from "../model.js";
 import { ask } from "../server.js";
 import { html } from "../vendor/lit-html.js";
 import { answered, link, notices } from "./controls.js";
 import { zoomFields } from "./map.js";
 
+/** @typedef {{ findings: Finding[], notices: string[] }} Findings */
+
 const LISTED = 8;
 const OLD_MS = 15 * 60_000;
 const KINDS = ["failing", "worse", "better"];
 
-/** @param {Page} page */
-const allIncidents = ({ about }) => ask("incidents", { ...about, all: true });
+/**
+ * Those of every metric, each asked with its own direction. An outage that several show is one.
+ * @param {Page} page @returns {Answer<Findings>}
+ */
+function allIncidents({ state, model }) {
+  const metrics = model.can_update ? model.metrics : [];
+  const answers = metrics.map((metric) =>
+    ask("incidents", { ...about(state, metric), all: true }, `incidents ${metric.name}`),
+  );
+  const found = answers.flatMap(
+    ({ reply }, index) => reply?.incidents.map((one) => ({ ...one, metric: metrics[index].name })) ?? [],
+  );
+  const alike = Map.groupBy(found, ({ kind, metric, user, service, since, until }) =>
+    JSON.stringify([kind === "failing" || metric, kind, user, service, since, until]),
+  );
+  const reply = {
+    findings: [...alike.values()].map((same) => ({
+      ...same[0],
+      metrics: metrics.length > 1 ? same.map(({ metric }) => metric) : [],
+    })),
+    notices: answers.flatMap((answer) => answer.reply?.notices ?? []),
+  };
+  return {
+    reply: answers.every((answer) => answer.reply) ? reply : undefined,
+    error: answers.find(({ error }) => error)?.error,
+    busy: answers.some(({ busy }) => busy),
+  };
+}
 
-/** @param {Incident} incident */
+/** @param {Finding} incident */
 const isTrouble = ({ until, kind }) => until === null && kind !== "better";
 
 /** @param {Page} page */
-export const lastingCount = (page) =>
-  (page.model.can_update && allIncidents(page).reply?.incidents.filter(isTrouble).length) || 0;
+export const lastingCount = (page) => allIncidents(page).reply?.findings.filter(isTrouble).length ?? 0;
 
-/** A link that shows the incident on the map. @param {Incident} incident */
-function subject({ scope, user, service }) {
-  const whole = { ...zoomFields("user"), ...zoomFields("service") };
+/** A link that shows the incident on the map. @param {Finding} incident */
+function subject({ scope, user, service, metrics }) {
+  const whole = { ...zoomFields("user"), ...zoomFields("service"), metric: metrics[0] };
   if (scope === "groups") {
     const [users, services] = [user, service].map((group) => group?.split("=")[0] ?? "");
     const text = `${user ?? "every user"} → ${service ?? "every service"}`;
@@ -35,25 +63,25 @@ function subject({ scope, user, service }) {
   return html`${side} ${link({ ...whole, ...zoomFields(side, id, id), [side]: id }, id)}`;
 }
 
-/** @param {Incident} incident */
+/** @param {Finding} incident */
 function size({ factor, share, episodes }) {
   const effect = factor === null ? `${percent(share)} of probes fail` : `${number(factor)} × its usual`;
   return episodes > 1 ? `${effect}, in ${episodes} episodes` : effect;
 }
 
-/** @param {Incident} incident @param {unknown} when */
+/** @param {Finding} incident @param {unknown} when */
 const item = (incident, when) => html`
   <li>
     <span class="badge ${incident.kind}">${incident.kind}</span>
     <span class="subject">${subject(incident)}</span>
-    <span>${size(incident)}</span>
+    <span>${size(incident)} <span class="note">${incident.metrics.join(", ")}</span></span>
     <span class="note">${when}</span>
     <span class="note">seen on ${count(incident.witnesses, "pair")}</span>
   </li>`;
 
 /**
  * The first few, or all of them once the address has `name`.
- * @param {State} state @param {string} name @param {Incident[]} all @param {(shown: Incident[]) => unknown} draw
+ * @param {State} state @param {string} name @param {Finding[]} all @param {(shown: Finding[]) => unknown} draw
  */
 function shortened(state, name, all, draw) {
   const toggle = state[name]
@@ -64,12 +92,12 @@ function shortened(state, name, all, draw) {
     ${all.length > LISTED ? html`<p>${toggle}</p>` : ""}`;
 }
 
-/** @param {Page} page @param {Replies["incidents"]} reply */
+/** @param {Page} page @param {Findings} reply */
 function lastingList({ state, model }, reply) {
-  const lasting = reply.incidents.filter(({ until }) => until === null);
+  const lasting = reply.findings.filter(({ until }) => until === null);
   if (!lasting.length) return html`<p class="well">No incident at the moment.</p>`;
   lasting.sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind) || b.witnesses - a.witnesses);
-  const began = (/** @type {Incident} */ { since }) =>
+  const began = (/** @type {Finding} */ { since }) =>
     since && html`<span title=${moment(since)}>began ${ago(since, model)}</span>`;
   return html`
     ${shortened(state, "lasting", lasting, (shown) => shown.map((incident) => item(incident, began(incident))))}
@@ -96,7 +124,7 @@ export function incidents(page) {
     </section>`;
 }
 
-/** Each with a bar for its place in the time that they span together. @param {Incident[]} ended */
+/** Each with a bar for its place in the time that they span together. @param {Finding[]} ended */
 function timeline(ended) {
   const times = ended.flatMap(({ since, until }) => (since && until ? [since, until].map(timeValue) : []));
   const [first, span] = [Math.min(...times), Math.max(...times) - Math.min(...times) || 1];
@@ -111,7 +139,7 @@ function timeline(ended) {
 
 /** @param {Page} page */
 export function history(page) {
-  const all = (page.model.can_update && allIncidents(page).reply?.incidents) || [];
+  const all = allIncidents(page).reply?.findings ?? [];
   const ended = all.filter(({ until }) => until !== null);
   ended.sort((a, b) => timeValue(`${b.until}`) - timeValue(`${a.until}`));
   return html`

@@ -109,7 +109,7 @@ export function map(page) {
     last: state[`${side}s.last`],
     find: state[side],
   }));
-  const answer = ask("matrix", { users, services });
+  const answer = ask("matrix", { ...page.about, users, services });
   return html`
     <section id="map" class="card">
       <div class="fields">

@@ -21,6 +21,7 @@ function table(page, list) {
   const { state, model, metric } = page;
   const { place } = scale(list.flatMap((one) => [one["q0.1"], one["q0.9"]]));
   const hasSlo = slos(page) !== undefined;
+  const others = (list[0]?.slos ?? []).map((slo) => slo.metric).filter((name) => name !== metric.name);
   const hasFailures = list.some((one) => one.failure_rate !== undefined);
   const rows = list.map((one) => {
     const { user, service, failure_rate: failing = 0 } = one;
@@ -30,6 +31,7 @@ function table(page, list) {
       <td class="figure">${number(one.prediction)}</td>
       <td class="roomy">${intervalBar(one, place)}</td>
       <td class="roomy note">${number(one["q0.1"])} – ${number(one["q0.9"])}</td>
+      ${one.slos?.filter((slo) => slo.metric !== metric.name).map((slo) => html`<td class="figure roomy">${number(slo.prediction)}</td>`)}
       ${hasSlo ? html`<td class="figure">${percent(one.score ?? 0)}</td>` : ""}
       ${hasFailures ? html`<td class="figure ${failing >= 0.05 ? "error" : "note"}">${percent(failing)}</td>` : ""}
       <td class="roomy">${basisBadge(one.basis)} <span class="note">${one.last_measured && ago(one.last_measured, model)}</span></td>`;
@@ -40,6 +42,7 @@ function table(page, list) {
       <thead><tr>
         <th class="figure">#</th><th>Service</th><th class="figure">${withUnit("Median", metric)}</th>
         <th class="roomy" colspan="2">80% interval</th>
+        ${others.map((name) => html`<th class="figure roomy">${name}</th>`)}
         ${hasSlo ? html`<th class="figure">Meets SLO</th>` : ""}
         ${hasFailures ? html`<th class="figure">Fails</th>` : ""}
         <th class="roomy">Basis</th>
@@ -54,7 +57,7 @@ function body(page, user) {
   if (!metric.better) return directionQuestion(metric);
   const [top, slo] = [Number(state.top) || LISTED, slos(page)];
   const order = slo
-    ? "the chance of meeting the SLO"
+    ? "the chance of meeting every SLO given"
     : `the median, the ${metric.better === "lower" ? "lowest" : "highest"} first`;
   return (
     unknownId("user", user) ??

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::Shared;
 use super::body::Body;
+use super::input::{Direction, for_metric};
 use crate::problem::Outcome;
 use axis::{Axis, AxisRequest};
 
@@ -25,6 +26,10 @@ const USERS_PER_ROW: usize = 64;
 struct MatrixRequest {
     users: AxisRequest,
     services: AxisRequest,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
+    /// Which values are better, where the value column's name does not say.
+    better: Option<Direction>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -97,9 +102,14 @@ fn row(model: &Model, users: &[u32], columns: &[Vec<u32>], pairs_per_block: usiz
 }
 
 /// The users and the services that a lasting incident is put down to, those that fail first.
-fn at_fault(model: &Model, run: &Run) -> [Vec<u32>; 2] {
+fn at_fault(model: &Model, better: Option<Direction>, run: &Run) -> [Vec<u32>; 2] {
+    let own = incidents::Request {
+        all: false,
+        metric: Some(model.names().value.clone()),
+        better: better.map(Into::into),
+    };
     // A model that follows no network has no incidents.
-    let mut lasting = model.incidents(&incidents::Request::default(), run).unwrap_or_default();
+    let mut lasting = model.incidents(&own, run).unwrap_or_default();
     lasting.retain(|incident| incident.kind != "better");
     lasting.sort_by_key(|incident| incident.kind != "failing");
     Side::BOTH.map(|side| {
@@ -110,7 +120,7 @@ fn at_fault(model: &Model, run: &Run) -> [Vec<u32>; 2] {
 }
 
 fn view(model: &Model, request: &MatrixRequest, run: &Run) -> Outcome<MatrixReply> {
-    let [faulty_users, faulty_services] = at_fault(model, run);
+    let [faulty_users, faulty_services] = at_fault(model, request.better, run);
     let (users, rows) = request.users.resolve(model, Side::User, &faulty_users)?;
     let (services, columns) = request.services.resolve(model, Side::Service, &faulty_services)?;
     let pairs_per_block = PAIRS_PER_VIEW.div_ceil((rows.len() * columns.len()).max(1));
@@ -126,7 +136,7 @@ fn view(model: &Model, request: &MatrixRequest, run: &Run) -> Outcome<MatrixRepl
 pub async fn matrix(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
         let (request, served): (MatrixRequest, _) = (body.parse()?, job.app.live.served()?);
-        view(&served.model, &request, &job.run).map(Json)
+        view(&*for_metric(&served.model, request.metric.as_deref())?, &request, &job.run).map(Json)
     });
     work.await
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Amount, Direction, Text, clean};
+use super::input::{Amount, Direction, Text, clean, for_metric};
 use super::{BasisSchema, Shared};
 use crate::problem::{Outcome, Problem};
 
@@ -28,6 +28,8 @@ struct PairRequest<'a> {
     user: Text<'a>,
     #[serde(borrow)]
     service: Text<'a>,
+    /// One of the model's metrics. The default is its first.
+    metric: Option<String>,
     /// Also give the chance of a value at least as good as this.
     slo: Option<Amount>,
     /// Which values are better, where the value column's name does not say.
@@ -149,7 +151,7 @@ fn describe(model: &Model, request: &PairRequest, run: &Run) -> Outcome<PairRepl
 pub async fn pair(State(app): Shared, body: Body) -> Response {
     let work = app.predictions.run(&app, move |job| {
         let (request, served): (PairRequest, _) = (body.parse()?, job.app.live.served()?);
-        describe(&served.model, &request, &job.run).map(Json)
+        describe(&*for_metric(&served.model, request.metric.as_deref())?, &request, &job.run).map(Json)
     });
     work.await
 }
