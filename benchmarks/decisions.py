@@ -6,17 +6,16 @@ import logging
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import or_
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from common import data, qoscast
-from qoscast import fit
+from qoscast import Model, fit
 
 SEEDS = range(5)
 #: A network, the share of its pairs that is known, and (sites, SLO in ms) to ask for.
@@ -34,7 +33,10 @@ def coverage(folder: Path) -> None:
         # Only a machine's pair with itself is missing.
         truth = rows.pivot(index="user", columns="service", values=metric).fillna(0)
         pairs = pd.Series([" ".join(sorted(ends)) for ends in zip(rows.user, rows.service, strict=True)])
-        attributes = ["--users", network / "users.csv", "--services", network / "services.csv"]
+        for side, ids in (("users", truth.index), ("services", truth.columns)):
+            listed = pd.read_csv(network / f"{side}.csv")
+            listed[listed.id.isin(ids)].to_csv(folder / f"{side}.csv", index=False)
+        attributes = ["--users", folder / "users.csv", "--services", folder / "services.csv"]
         results = []
         for seed in SEEDS:
             known = pairs.drop_duplicates().sample(frac=share, random_state=seed)
@@ -96,31 +98,41 @@ def quiet_log(noise: float, loss: float) -> pd.DataFrame:
     return log
 
 
+def moves(models: list[Model], user: int, slo: float | None, is_held: bool) -> Iterator[float]:
+    last = models[0].route(user, slo=slo)
+    for model in models[1:]:
+        before = {one["service"]: one["share"] for one in last["services"]}
+        last = model.route(user, slo=slo, previous=last if is_held else None)
+        yield sum(max(0, one["share"] - before.get(one["service"], 0)) for one in last["services"])
+
+
 def steadiness(_: Path, steps: int = 40) -> None:
     """The share of a user's traffic that moves in a step, over the last steps of a log."""
     seattle = pd.read_csv(data("networks/seattle/measurements.csv.gz"))
     logs = {
-        "simulated, 5% noise": quiet_log(0.05, 0),
-        "simulated, 30% noise and 1% loss": quiet_log(0.3, 0.01),
-        "seattle, 20 users and 20 services": seattle[(seattle.user < 20) & seattle.service.between(20, 39)],
+        "simulated, 5% noise": (quiet_log(0.05, 0), 23),
+        "simulated, 30% noise and 1% loss": (quiet_log(0.3, 0.01), 35),
+        "seattle, 20 users and 20 services": (
+            seattle[(seattle.user < 20) & seattle.service.between(20, 39)],
+            100,
+        ),
     }
-    for name, log in logs.items():
+    for name, (log, limit) in logs.items():
         times = sorted(set(log.time))[-steps:]
-        model = fit(log[log.time < times[0]], progress=False)
-        moved: dict[bool, list[float]] = {True: [], False: []}
-        last: dict[tuple[int, bool], Any] = {
-            (u, held): model.route(u) for u in set(log.user) for held in moved
-        }
+        models = [fit(log[log.time < times[0]], progress=False)]
         for time in times:
-            model = model.update(log[log.time == time], progress=False)
-            for (user, held), before in last.items():
-                now = last[user, held] = model.route(user, previous=before if held else None)
-                shares = {one["service"]: one["share"] for one in before["services"]}
-                moved[held].append(
-                    sum(max(0, one["share"] - shares.get(one["service"], 0)) for one in now["services"])
+            models.append(models[-1].update(log[log.time == time], progress=False))
+        for slo in (None, limit):
+            held, free = (
+                statistics.mean(
+                    moved for user in set(log.user) for moved in moves(models, user, slo, is_held)
                 )
-        held, free = (statistics.mean(moved[held]) for held in (True, False))
-        print(f"{name}: {held:.2%} moves in a step, and {free:.2%} without the previous answer", flush=True)
+                for is_held in (True, False)
+            )
+            print(
+                f"{name}, SLO {slo}: {held:.2%} moves in a step; {free:.2%} without the previous answer",
+                flush=True,
+            )
 
 
 def main() -> None:

@@ -24,12 +24,13 @@ impl Model {
     /// Like [`Self::with_attributes`], with the same predictions, but a given value replaces the one
     /// that the model has. It is for one decision, and not to be saved.
     pub fn with_newer_attributes(&self, users: &Entities, services: &Entities) -> Self {
-        let mut next = self.with_attributes(users, services);
-        for (entities, given) in next.entities.iter_mut().zip([users, services]) {
+        let informed = self.with_attributes(users, services);
+        let mut entities = informed.entities.clone();
+        for (entities, given) in entities.iter_mut().zip([users, services]) {
             if !given.columns.is_empty() {
                 Arc::make_mut(entities).overlay(given);
             }
         }
-        next
+        informed.map_metrics(|model| Self { entities: entities.clone(), ..model })
     }
 }

@@ -1,5 +1,6 @@
 //! The few services, or sites, that together serve the users best.
 
+mod luck;
 mod problem;
 mod report;
 mod search;
@@ -42,6 +43,8 @@ pub struct Placement {
     pub services: Vec<String>,
     /// The expected share of the users who meet the SLO, or who reach `quantile`.
     pub covered: f32,
+    /// What has been taken off `covered`, since a search favours sites whose predictions are too good.
+    pub luck: f32,
     /// The value of the quantile, if one was asked for, and then null where it falls among failures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quantile: Option<Option<f32>>,

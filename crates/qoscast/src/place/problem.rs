@@ -5,6 +5,7 @@ use qoscast_io::parse_value;
 use rayon::prelude::*;
 
 use super::Request;
+use super::luck::Luck;
 use super::search::{Found, Worths};
 use super::sketch::{Levels, Sketch};
 use crate::recommend::Criterion;
@@ -37,6 +38,7 @@ pub(super) struct Solution {
     pub limit: f32,
     /// False where the quantile falls among failures, and `limit` is one that every value meets.
     pub is_reached: bool,
+    pub luck: Luck,
 }
 
 fn weights(model: &Model, attribute: Option<&str>, run: &Run) -> Result<Vec<f32>> {
@@ -157,9 +159,9 @@ impl<'a> Problem<'a> {
         chance + TIE_BREAK * if self.better == Better::Lower { near_zero } else { 1.0 - near_zero }
     }
 
-    fn solution(worths: &Worths, found: Found, limit: f32, is_reached: bool) -> Solution {
+    fn solution(&self, worths: &Worths, found: Found, limit: f32, run: &Run) -> Result<Solution> {
         let next = worths.best_addition(&worths.best_of(&found.sites), &found.sites).map(|next| next.0);
-        Solution { found, next, limit, is_reached }
+        Ok(Solution { found, next, limit, is_reached: true, luck: Luck::of_search(self, worths, run)? })
     }
 
     pub fn most_within(&self, limit: f32, run: &Run) -> Result<Solution> {
@@ -168,7 +170,7 @@ impl<'a> Problem<'a> {
             self.weights[answer.cell.user as usize] * worth
         })?;
         let worths = Worths { users: self.users(), cells };
-        Ok(Self::solution(&worths, worths.best_set(self.kept, self.count, &[], run)?, limit, true))
+        self.solution(&worths, worths.best_set(self.kept, self.count, &[], run)?, limit, run)
     }
 
     /// A set with a better quantile would serve more users within the present one. So the search for
@@ -177,19 +179,19 @@ impl<'a> Problem<'a> {
         let share = if self.better == Better::Lower { level } else { 1.0 - level };
         let (levels, users) = (Levels::around(share, self.better), self.users());
         let sketches: Vec<Sketch> = self.survey(&self.sites, run, |answer, _| levels.sketch(answer))?;
-        let quantile = |sites: &[usize]| {
+        let quantile = |sites: &[usize], luck: Luck| {
             levels.strictest(|limit| {
                 let served = self.weights.par_iter().enumerate().with_min_len(1024).map(|(user, weight)| {
                     let chances =
                         sites.iter().map(|site| levels.chance(&sketches[site * users + user], limit));
-                    weight * chances.fold(0.0, f32::max)
+                    weight * luck.taken_from(chances.fold(0.0, f32::max))
                 });
                 super::search::total(&served.collect::<Vec<_>>()) >= f64::from(share)
             })
         };
         let cost = |quantile: Option<f32>| quantile.map_or(f32::INFINITY, |value| self.better.cost(value));
         let mut sites = Vec::from_iter(0..self.count);
-        let (mut reached, mut rounds) = (quantile(&sites), 0);
+        let (mut reached, mut rounds) = (quantile(&sites, Luck::NONE), 0);
         loop {
             let limit = reached.unwrap_or(levels.loosest());
             let cells = sketches.par_iter().enumerate().map(|(cell, sketch)| {
@@ -200,7 +202,7 @@ impl<'a> Problem<'a> {
             // The first set is arbitrary, and a poor start for swaps.
             let found =
                 worths.best_set(self.kept, self.count, if rounds == 0 { &[] } else { &sites }, run)?;
-            let next = quantile(&found.sites);
+            let next = quantile(&found.sites, Luck::NONE);
             rounds += 1;
             let has_improved = cost(next) < cost(reached);
             if cost(next) <= cost(reached) {
@@ -208,7 +210,10 @@ impl<'a> Problem<'a> {
             }
             if !has_improved || rounds == MOST_QUANTILE_ROUNDS {
                 let found = Found { sites, exact: found.exact && !has_improved };
-                return Ok(Self::solution(&worths, found, reached.unwrap_or(limit), reached.is_some()));
+                let solution = self.solution(&worths, found, limit, run)?;
+                let reached = quantile(&solution.found.sites, solution.luck);
+                let limit = reached.unwrap_or(levels.loosest());
+                return Ok(Solution { limit, is_reached: reached.is_some(), ..solution });
             }
         }
     }

@@ -24,7 +24,14 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
         let (chance, median) = (problem.chance(answer, chance, limit), answer.distribution.median());
         Some(Offer { chance, median, basis: answer.basis })
     })?;
-    let offers = Vec::from_iter(offers.into_iter().flatten());
+    let mut offers = Vec::from_iter(offers.into_iter().flatten());
+    let weighted = |offers: &[Offer]| {
+        let cells = offers.iter().zip(weights.iter().cycle()).map(|(offer, weight)| offer.chance * weight);
+        Worths { users, cells: cells.collect() }
+    };
+    let chosen = Vec::from_iter(0..count);
+    let with_luck = total(&weighted(&offers).best_of(&chosen)).min(1.0);
+    offers.iter_mut().for_each(|offer| offer.chance = solution.luck.taken_from(offer.chance));
     let name = |site: usize| model.entities(Side::Service).ids.name(services[site]).to_owned();
 
     let (mut shares, mut losses, mut assignments) = (vec![0.0; count], vec![0.0; count], Vec::new());
@@ -49,9 +56,8 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
         });
     }
 
-    let cells = offers.iter().zip(weights.iter().cycle()).map(|(offer, weight)| offer.chance * weight);
-    let mut chances = Worths { users, cells: cells.collect() };
-    let of_all = chances.best_of(&Vec::from_iter(0..count));
+    let mut chances = weighted(&offers);
+    let of_all = chances.best_of(&chosen);
     let next =
         solution.next.map(|_| NextSite { service: name(count), gain: chances.gain(count, &of_all) as f32 });
     chances.cells.truncate(count * users);
@@ -74,6 +80,7 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
     Ok(Placement {
         services: sites.iter().map(|site| site.service.clone()).collect(),
         covered: covered as f32,
+        luck: (with_luck - covered).max(0.0) as f32,
         quantile: None,
         exact: solution.found.exact,
         sites,

@@ -18,10 +18,15 @@ const NEARLY_EQUAL_ANGLE: f32 = 0.25;
 const FAILURE_PENALTY: f32 = 2.0;
 /// A service is failing while its failure rate lies so far above the lowest. It is back at half of that.
 const FAILING_EXCESS: f32 = 0.2;
-/// A weight stands while a gap within this margin would give it.
+/// A weight stands while a gap within this margin would give it. Before it is lowered, the noise is added.
 const MARGIN: f32 = 0.7;
-/// Before a weight is lowered, the margin widens with the noise of the pair, up to this.
-const WIDEST_MARGIN: f32 = 3.0;
+/// The noise of a chance, in gaps.
+const CHANCE_NOISE: f32 = 0.4;
+/// A service without traffic counts as worse by what its noise has above this.
+const HARMLESS_NOISE: f32 = 2.0;
+/// Noise holds traffic in place over so many gaps at most, and over fewer while an incident hits it.
+const MOST_HELD: f32 = 9.0;
+const MOST_HELD_IN_INCIDENT: f32 = 3.0;
 
 pub(super) struct Split<'a> {
     pub has_slo: bool,
@@ -42,24 +47,35 @@ fn failure_rate(one: &Recommendation) -> f32 {
     one.failure_rate.unwrap_or(0.0)
 }
 
-/// The standard deviation of a probe's log, in gaps.
-fn noise(one: &Recommendation) -> f32 {
-    (log(one.high) - log(one.low)) / 2.56 / NEARLY_EQUAL_LOG
+/// A service that is not failing. Its figures are in gaps.
+struct Contender<'a> {
+    ranked: &'a Recommendation,
+    /// Smaller is better.
+    cost: f32,
+    noise: f32,
+    previous_weight: Option<u32>,
 }
 
 impl Split<'_> {
-    /// In gaps, and smaller is better. The values count beside an SLO as far as no service meets it.
-    fn costs(&self, ranking: &[&Recommendation]) -> Vec<f32> {
+    /// The values count beside an SLO as far as no service meets it.
+    fn contenders<'a>(&self, ranking: &[&'a Recommendation]) -> Vec<Contender<'a>> {
         let chance = |one: &Recommendation| one.score.filter(|_| self.has_slo).unwrap_or(0.0).clamp(0.0, 1.0);
         let missed = 1.0 - ranking.iter().map(|one| chance(one)).fold(0.0, f32::max);
         // Where one quantile falls among failures, quantiles are too erratic to compare.
         let by_score = !self.has_slo && ranking.iter().all(|one| one.score.is_some());
-        let cost = |one: &&Recommendation| {
+        let contender = |&one: &&'a Recommendation| {
             let value = one.score.filter(|_| by_score).unwrap_or(one.prediction);
             let of_value = self.better.cost(log(value)) + FAILURE_PENALTY * failure_rate(one);
-            missed * of_value / NEARLY_EQUAL_LOG - chance(one).sqrt().asin() / NEARLY_EQUAL_ANGLE
+            // The 80% interval spans 2.56 standard deviations.
+            let deviation = (log(one.high) - log(one.low)) / 2.56;
+            Contender {
+                ranked: one,
+                cost: missed * of_value / NEARLY_EQUAL_LOG - chance(one).sqrt().asin() / NEARLY_EQUAL_ANGLE,
+                noise: missed * deviation / NEARLY_EQUAL_LOG + (1.0 - missed) * CHANCE_NOISE,
+                previous_weight: self.previous.weight(&one.service),
+            }
         };
-        ranking.iter().map(cost).collect()
+        ranking.iter().map(contender).collect()
     }
 
     /// The services that take part: the active ones, the backups in their order, and the failing ones.
@@ -69,16 +85,20 @@ impl Split<'_> {
             let was_failing = self.previous.role(&one.service) == Some(Role::Failing);
             failure_rate(one) - lowest_rate >= FAILING_EXCESS / if was_failing { 2.0 } else { 1.0 }
         });
-        let costs = self.costs(&working);
-        let Some((best, least)) = working.iter().zip(&costs).min_by(|a, b| a.1.total_cmp(b.1)) else {
+        let mut contenders = self.contenders(&working);
+        let is_hit = |one: &Contender| one.previous_weight > Some(0) && one.ranked.note.is_some();
+        let most_held = if contenders.iter().any(is_hit) { MOST_HELD_IN_INCIDENT } else { MOST_HELD };
+        for one in contenders.iter_mut().filter(|one| one.previous_weight == Some(0)) {
+            one.cost += (one.noise - HARMLESS_NOISE).clamp(0.0, most_held);
+        }
+        let Some(best) = contenders.iter().min_by(|a, b| a.cost.total_cmp(&b.cost)) else {
             return Vec::new();
         };
         let (mut active, mut waiting) = (Vec::new(), Vec::new());
-        for (&one, cost) in working.iter().zip(&costs) {
-            let gap = cost - least;
-            let margin = (MARGIN + noise(one).hypot(noise(best))).min(WIDEST_MARGIN);
+        for &Contender { ranked: one, cost, noise, previous_weight } in &contenders {
+            let (gap, margin) = (cost - best.cost, (MARGIN + noise.hypot(best.noise)).min(most_held));
             let allowed = weight_at(gap + MARGIN)..=weight_at(gap - margin);
-            let before = self.previous.weight(&one.service).filter(|weight| allowed.contains(weight));
+            let before = previous_weight.filter(|weight| allowed.contains(weight));
             match before.unwrap_or(weight_at(gap)) {
                 0 => waiting.push((one, gap - margin * self.previous.standing_as_backup(&one.service))),
                 weight => active.push((one, Role::Active, weight)),

@@ -87,10 +87,29 @@ fn the_figures_agree_with_the_rankings() {
         };
         let best = model.recommend(&ranking, &run).unwrap();
         let covered = best.iter().map(|one| one.score.unwrap()).sum::<f32>() / 25.0;
-        assert!((placement.covered - covered).abs() < 1e-4);
-        assert!((placement.sites.iter().map(|site| site.gain).sum::<f32>() - covered).abs() < 1e-4);
-        assert_near(covered, request.quantile.unwrap_or(covered));
+        assert!((placement.covered + placement.luck - covered).abs() < 1e-4);
+        assert!((placement.sites.iter().map(|site| site.gain).sum::<f32>() - placement.covered).abs() < 1e-4);
+        request.quantile.into_iter().for_each(|level| assert_near(placement.covered, level));
     }
+}
+
+#[test]
+fn the_best_of_many_equal_sites_is_not_promised_its_luck() {
+    // Half of every site's users are within the SLO, and five of each are measured.
+    let draw = |site: u64, turn: u64| qoscast::core::stats::mix(8 * site + turn);
+    let rows = (0..300).flat_map(|site| (0..5).map(move |turn| (site, turn))).map(|(site, turn)| {
+        (format!("u{}", (site + 11 * turn) % 60), format!("s{site}"), (50 + draw(site, turn) % 100) as f32)
+    });
+    let model = fit("imean", &table(rows));
+    let searched = place(&model, &within(1, "100"));
+    let given = place(&model, &Request { keep: searched.services.clone(), ..within(1, "100") });
+    assert!(given.luck < 1e-4 && given.covered > 0.6, "{} {}", given.luck, given.covered);
+    assert!(
+        (0.5..given.covered - 0.05).contains(&searched.covered),
+        "{} {}",
+        searched.covered,
+        given.covered
+    );
 }
 
 #[test]

@@ -80,6 +80,21 @@ fn noise_moves_no_traffic_but_a_real_change_does() {
 }
 
 #[test]
+fn the_wider_probes_scatter_the_more_it_takes_to_move_traffic() {
+    let scattered = |spread: f32, [a, b]: [f32; 2]| {
+        let probes = |(service, usual): (&'static str, f32)| {
+            (0..101).map(move |turn| ("u", service, usual * (spread * (turn as f32 / 50.0 - 1.0)).exp()))
+        };
+        fit("variational", &table([("a", a), ("b", b)].into_iter().flat_map(probes)))
+    };
+    for (spread, slower, moved) in [(0.02, 45.0, 1.0), (1.5, 45.0, 0.0), (1.5, 900.0, 1.0)] {
+        let previous = Some(route(&scattered(spread, [20.0, 30.0]), Request::default()).text());
+        let next = route(&scattered(spread, [slower, 30.0]), Request { previous, ..Request::default() });
+        assert_eq!(next.moved, Some(moved), "{spread} {slower}");
+    }
+}
+
+#[test]
 fn a_damaged_previous_answer_is_read_or_refused() {
     let model = network(&[("a", 20.0, 0), ("b", 40.0, 0), ("c", 5.0, 8)]);
     for format in FORMATS {

@@ -84,6 +84,8 @@ struct Placement {
     services: Vec<String>,
     /// The expected share of the users who meet the SLO, or who reach `quantile`.
     covered: f32,
+    /// What has been taken off `covered`, since a search favours sites whose predictions are too good.
+    luck: f32,
     /// The value of the quantile, if one was asked for. Null where it falls among failures.
     quantile: Option<f32>,
     /// Whether the search has ruled out every other set.
