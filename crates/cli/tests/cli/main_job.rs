@@ -126,6 +126,19 @@ fn follow(page: &str) -> String {
 }
 
 #[test]
+fn the_demo_ends_with_an_incident_that_is_routed_round() {
+    let mut demo = std::process::Command::new(repository().join("scripts/demo"));
+    let output = demo.env("QOSCAST_BINARY", env!("CARGO_BIN_EXE_qoscast")).output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let (before, after) = printed.split_once("the incident is found").expect(&printed);
+    let dead = after.lines().find(|line| line.contains("lasts")).unwrap().split_whitespace().nth(2).unwrap();
+    let gets_traffic = |part: &str| {
+        part.lines().any(|line| line.contains(&format!("server {dead} ")) && !line.contains("backup"))
+    };
+    assert!(gets_traffic(before) && !gets_traffic(after) && after.contains("server "), "{printed}");
+}
+
+#[test]
 fn the_guide_runs_as_written() {
     let printed = follow("docs/guide.md");
     assert!(
