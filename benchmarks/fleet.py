@@ -2,11 +2,11 @@
 
 In each round every user calls its first choice, and then the round's probes are learnt. Regret is
 the median latency of that choice less that of the best one. A call that fails costs a time-out.
+No probe can foresee an incident, so regret is also given without the rounds in which one begins.
 """
 
 import argparse
 import logging
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,7 @@ VIVALDI_ROUNDS = 5
 class Incident:
     where: NDArray[np.bool_]
     factor: float
+    since: int
     until: int
 
 
@@ -68,7 +69,7 @@ class Fleet:
             case _:
                 where[np.ix_(neighbours, siblings)] = True
         factor = np.inf if self.rng.random() < 0.4 else self.rng.uniform(2, 8)
-        return Incident(where, factor, self.round + int(self.rng.integers(5, 25)))
+        return Incident(where, factor, self.round, self.round + int(self.rng.integers(5, 25)))
 
     def advance(self) -> Matrix:
         """The next round's median latencies, infinite where probes fail."""
@@ -114,19 +115,19 @@ def vivaldi_choices(log: list[pd.DataFrame], size: int) -> Pairs:
     return numbered(ranked[ranked["success"].ne(False)].drop_duplicates("user"))
 
 
-def regrets(policy: str, options: argparse.Namespace) -> tuple[float, float]:
-    """The mean regret in ms, and that of the calls that did not fail."""
-    size, fleet, rng = options.size, Fleet(options.size, options.seed), np.random.default_rng(0)
+def regrets(policy: str, seed: int, options: argparse.Namespace) -> tuple[float, float]:
+    """The mean regret in ms, in all rounds and in those in which no incident begins."""
+    size, fleet, rng = options.size, Fleet(options.size, seed), np.random.default_rng(0)
     each = size if policy == "all" else size // 10
     log: list[pd.DataFrame] = []
-    model, missed, failed = None, [], []
+    model, missed, foreseeable = None, [], []
     for number in range(1, FITS[-1] + options.rounds + 1):
         medians = fleet.advance()
         if number > FITS[-1]:
             choices = numbered(model.recommend(top=1).to_pandas()) if model else vivaldi_choices(log, size)
             costs = medians.clip(max=TIMEOUT_MS)
-            missed.extend(costs[choices] - costs.min(axis=1)[choices[0]])
-            failed.extend(costs[choices] == TIMEOUT_MS)
+            missed.append(np.mean(costs[choices] - costs.min(axis=1)[choices[0]]))
+            foreseeable.append(all(incident.since < number for incident in fleet.incidents))
         if policy == "planned" and model:
             pairs = numbered(model.plan(size * each, per_user=each).to_pandas())
         else:
@@ -139,7 +140,7 @@ def regrets(policy: str, options: argparse.Namespace) -> tuple[float, float]:
             )
         elif model:
             model = model.update(log[-1])
-    return float(np.mean(missed)), float(np.mean(missed, where=~np.array(failed)))
+    return float(np.mean(missed)), float(np.mean(missed, where=foreseeable))
 
 
 def main() -> None:
@@ -147,17 +148,13 @@ def main() -> None:
     parser.add_argument("--policy", choices=POLICIES, nargs="+", default=POLICIES)
     parser.add_argument("--size", type=int, default=200, help="users, and services")
     parser.add_argument("--rounds", type=int, default=60)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     options = parser.parse_args()
     logging.getLogger("qoscast").setLevel(logging.ERROR)
     for policy in options.policy:
-        start = time.process_time()
-        regret, answered = regrets(policy, options)
-        print(
-            f"{policy}: regret {regret:.2f} ms, {answered:.2f} ms without failed calls",
-            f"({time.process_time() - start:.0f} s of CPU)",
-            flush=True,
-        )
+        results = np.array([regrets(policy, seed, options) for seed in options.seeds])
+        print(f"{policy}: regret {results[:, 0].mean():.2f} ms {results[:, 0].round(2)};", end=" ")
+        print(f"without onsets {results[:, 1].mean():.2f} ms {results[:, 1].round(2)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What the agent calls its times, and the columns with which its files begin.
+pub const AGENT_METRICS: [&str; 3] = ["http_ms", "tcp_ms", "icmp_ms"];
+pub const AGENT_COLUMNS: [&str; 6] = ["time", "user", "service", "metric", "value", "success"];
+
 pub(crate) const LATITUDE: [&str; 2] = ["latitude", "lat"];
 pub(crate) const LONGITUDE: [&str; 4] = ["longitude", "lon", "lng", "long"];
 

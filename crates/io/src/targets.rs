@@ -23,14 +23,17 @@ pub fn read_targets(path: &Path, mut each: impl FnMut(&str, u32, &str) -> Result
     let url = table.column("url").or(table.column("service_url")).ok_or_else(|| lacks("url"))?;
     // Elsewhere a URL may be the id.
     table.header[url].clear();
-    let id = named_id_column(&table, Side::Service, None)?.ok_or_else(|| lacks("service"))?;
-    let described = (0..header.len()).filter(|&column| {
-        column != id && !table.header[column].is_empty() && names::letters(&header[column]) != "indexlevel0"
-    });
-    let described = Vec::from_iter(described);
+    let id = named_id_column(&table, Side::Service, None)?
+        .or(table.column("name"))
+        .ok_or_else(|| lacks("service"))?;
+    // Row numbers describe nothing.
+    let describes =
+        |column: usize| !["", "id", "indexlevel0"].contains(&&*names::letters(&table.header[column]));
+    let described = Vec::from_iter((0..header.len()).filter(|&column| column != id && describes(column)));
     let mut services = Entities::default();
     table.visit(&mut |record| {
-        if record.is_filler() || record.repeats(&header) || record.get(0).starts_with('#') {
+        let is_comment = id.min(url) == 0 && record.get(0).starts_with('#');
+        if record.is_filler() || record.repeats(&header) || is_comment {
             return Ok(());
         }
         record.check_width(header.len())?;

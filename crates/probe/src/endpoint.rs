@@ -2,10 +2,11 @@
 
 use std::net::Ipv6Addr;
 
+use qoscast_core::names::AGENT_METRICS;
 use qoscast_core::{Error, Result};
 use ureq::http::Uri;
 
-/// From the one that says most about a service.
+/// In the order of [`AGENT_METRICS`], from the one that says most about a service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Http,
@@ -15,11 +16,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn metric(self) -> &'static str {
-        match self {
-            Self::Http => "http_ms",
-            Self::Tcp => "tcp_ms",
-            Self::Icmp => "icmp_ms",
-        }
+        AGENT_METRICS[self as usize]
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use qoscast_core::Result;
+use qoscast_core::names::AGENT_COLUMNS;
 use qoscast_io::{Field, TableWriter, Texts};
 
 use crate::User;
@@ -22,10 +23,9 @@ impl<'a> FileSink<'a> {
     pub fn create(path: &Path, user: &'a User, targets: &'a Targets) -> Result<Self> {
         let names = targets.all().flat_map(|target| &target.attributes).map(|(name, _)| name.as_str());
         let service_attributes = BTreeSet::from_iter(names);
-        let mut header = ["time", "user", "service", "metric", "success"].map(String::from).to_vec();
+        let mut header = AGENT_COLUMNS.map(String::from).to_vec();
         header.extend(user.attributes.iter().map(|(name, _)| format!("user_{name}")));
         header.extend(service_attributes.iter().map(|name| format!("service_{name}")));
-        header.insert(VALUE_COLUMN, "value".into());
         Ok(Self { writer: TableWriter::create(Some(path), &header)?, user, service_attributes })
     }
 

@@ -102,7 +102,7 @@ impl Outbox {
     }
 
     fn send_all(&self, client: &Client, longest_pause: Duration) {
-        let (mut rng, mut was_accepted) = (Rng::seed_from_u64(entropy()), false);
+        let (mut rng, mut was_accepted, mut had_notices) = (Rng::seed_from_u64(entropy()), false, false);
         loop {
             let (body, key) = (client.encode(&self.next_batch()), format!("{:032x}", rng.random::<u128>()));
             let mut pause = FIRST_PAUSE;
@@ -117,7 +117,10 @@ impl Outbox {
                         if queue.overflowed > 0 {
                             warn!("{} measurements were dropped", std::mem::take(&mut queue.overflowed));
                         }
-                        receipt.notices.iter().for_each(|notice| warn!("the server says {notice:?}"));
+                        // A clock that is ahead would bring the same notice with every batch.
+                        if !std::mem::replace(&mut had_notices, !receipt.notices.is_empty()) {
+                            receipt.notices.iter().for_each(|notice| warn!("the server says {notice:?}"));
+                        }
                         (queue.sending, was_accepted) = (0, true);
                         break;
                     }

@@ -10,7 +10,7 @@ use qoscast_core::{Moment, Rng};
 use rand::{RngExt, SeedableRng};
 use tracing::{debug, info, warn};
 
-use crate::client::Client;
+use crate::client::{Client, Fault};
 use crate::endpoint::Kind;
 use crate::measure::{self, Measurement};
 use crate::selection::Rotation;
@@ -98,25 +98,22 @@ impl<'a> Rounds<'a> {
         measurements
     }
 
-    fn choose(&mut self, targets: &Targets, mut server: Option<&Client>) -> Vec<Arc<Target>> {
-        self.rotation.next(targets, self.options.budget.unwrap_or(usize::MAX), |group, quota| {
-            let patience = (self.options.every / 4).clamp(DEFAULT_TIMEOUTS[0], DEFAULT_TIMEOUTS[1]);
-            match server.map(|server| server.plan(group, quota, patience)) {
-                Some(Ok(services)) => {
-                    self.unplanned = false;
-                    return services;
-                }
-                Some(Err(fault)) => {
-                    // A server that has had no measurement yet has no plan either.
-                    if self.started > 1 && !std::mem::replace(&mut self.unplanned, true) {
-                        warn!("the targets take turns, since the server gave no plan: {fault}");
-                    }
-                    server = server.filter(|_| fault.status.is_some());
-                }
-                None => {}
-            }
-            Vec::new()
-        })
+    fn choose(&mut self, targets: &Targets, server: Option<&Client>) -> Vec<Arc<Target>> {
+        let patience = (self.options.every / 4).clamp(DEFAULT_TIMEOUTS[0], DEFAULT_TIMEOUTS[1]);
+        let mut fault: Option<Fault> = None;
+        let chosen =
+            self.rotation.next(targets, self.options.budget.unwrap_or(usize::MAX), |group, quota| {
+                // A server that is away is waited for once a round.
+                let server = server.filter(|_| fault.as_ref().is_none_or(|fault| fault.status.is_some()));
+                let plan = server.map(|server| server.plan(group, quota, patience));
+                plan.and_then(|plan| plan.map_err(|found| fault = Some(found)).ok()).unwrap_or_default()
+            });
+        // A server that has had no measurement yet has no plan either.
+        let fault = fault.filter(|_| self.started > 1);
+        if let (false, Some(fault)) = (std::mem::replace(&mut self.unplanned, fault.is_some()), fault) {
+            warn!("the targets take turns, since the server gave no plan: {fault}");
+        }
+        chosen
     }
 
     /// In the order of `targets`, without those that a stop left unprobed.

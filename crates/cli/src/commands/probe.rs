@@ -76,10 +76,7 @@ fn attribute(text: &str) -> std::result::Result<(String, String), &'static str> 
 impl Probe {
     fn destination(&self) -> Result<Destination> {
         let Some(output) = &self.output else {
-            let token = match &self.token_file {
-                Some(path) => Some(std::fs::read_to_string(path).map_err(Error::io("read", path))?),
-                None => std::env::var_os("QOSCAST_TOKEN").map(|token| token.to_string_lossy().into_owned()),
-            };
+            let token = super::serve::token(self.token_file.clone(), "QOSCAST_TOKEN")?;
             let url = self.server.clone().unwrap_or_default();
             return Ok(Destination::Server { url, token, queue: self.queue.get() });
         };

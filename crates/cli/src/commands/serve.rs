@@ -134,7 +134,7 @@ fn length(text: &str) -> Result<Duration> {
     parse_length(text, "the value").map(|seconds| Duration::from_secs(seconds as u64))
 }
 
-fn token(file: Option<PathBuf>, variable: &str) -> Result<Option<String>> {
+pub fn token(file: Option<PathBuf>, variable: &str) -> Result<Option<String>> {
     match file {
         Some(path) => std::fs::read_to_string(&path).map(Some).map_err(Error::io("read", &path)),
         None => Ok(std::env::var_os(variable).map(|token| token.to_string_lossy().into_owned())),

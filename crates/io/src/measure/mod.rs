@@ -1,5 +1,6 @@
 //! Reads measurements from any sources into one data set.
 
+mod agent;
 mod builder;
 mod embedded;
 mod exports;
@@ -120,7 +121,8 @@ pub fn read_metrics(
     known: &[Conventions],
     run: &Run,
 ) -> Result<Vec<(Dataset, ReadReport)>> {
-    read_passes(sources, &Pass::all(options, known)?, run)
+    let named = known.is_empty().then(|| agent::name_metrics(sources, options)).flatten();
+    read_passes(sources, &Pass::all(named.as_ref().unwrap_or(options), known)?, run)
 }
 
 fn read_passes(sources: &[String], passes: &[Pass], run: &Run) -> Result<Vec<(Dataset, ReadReport)>> {

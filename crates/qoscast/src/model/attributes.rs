@@ -10,7 +10,8 @@ impl Model {
     /// The attribute of that name, or an error that lists those that exist.
     pub fn attribute(&self, side: Side, name: &str) -> Result<&Column> {
         let (entities, noun) = (self.entities(side), side.noun());
-        entities.column(name).ok_or_else(|| {
+        // A column of the measurements keeps its prefix.
+        entities.column(name).or_else(|| entities.column(&format!("{noun}_{name}"))).ok_or_else(|| {
             let names = Vec::from_iter(entities.columns.iter().map(|column| column.name.as_str()));
             Error::Data(match names.is_empty() {
                 true => {

@@ -135,6 +135,33 @@ impl Model {
         self.each_metric().find(|model| names::same(&model.names().value, name))
     }
 
+    /// The services that a decision is among where none are named. One that agents time only in
+    /// another way is left out: this metric would be a guess, and would not show that it is down.
+    pub(crate) fn default_candidates(&self, run: &Run) -> Vec<u32> {
+        let is_agents = |model: &&Self| names::AGENT_METRICS.contains(&model.names().value.as_str());
+        let is_probed = |model: &Self, service: u32| {
+            let history = model.history();
+            history.count(Side::Service, service) > 0
+                || (0..history.users()).any(|user| !history.of_pair(user, service).is_empty())
+        };
+        let others = Vec::from_iter(self.others.models.iter().filter(is_agents).filter(|_| is_agents(&self)));
+        let (services, mut left_out) = (&self.entities(Side::Service).ids, Vec::new());
+        let mut candidates = Vec::from_iter(0..services.len() as u32);
+        candidates.retain(|&service| {
+            let other = others.iter().find(|other| is_probed(other, service) && !is_probed(self, service));
+            left_out.extend(other.map(|other| (services.name(service), &other.names().value)));
+            other.is_none()
+        });
+        if let Some((id, other)) = left_out.first() {
+            run.notice(format!(
+                "{} services are not probed for {} and are left out, such as {id:?}; for that one, ask about the metric {other}",
+                left_out.len(),
+                self.names().value
+            ));
+        }
+        candidates
+    }
+
     /// Where the metric that it answers for stands among them.
     pub(crate) fn metric_place(&self) -> usize {
         self.others.before

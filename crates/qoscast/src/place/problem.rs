@@ -93,7 +93,7 @@ impl<'a> Problem<'a> {
             }
         }
         if request.candidates.is_none() {
-            (0..services as u32).for_each(|service| list(&mut sites, service));
+            model.default_candidates(run).into_iter().for_each(|service| list(&mut sites, service));
         }
         if let Some(id) = unknown.first() {
             run.notice(format!(

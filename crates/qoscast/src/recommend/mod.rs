@@ -216,7 +216,8 @@ impl Model {
 
     fn candidates<'a>(&'a self, request: &'a Request, run: &Run) -> Result<Vec<(&'a str, u32)>> {
         let Some(given) = &request.candidates else {
-            return Ok(self.entities(Side::Service).ids.names().zip(0..).collect());
+            let named = |service| (self.entities(Side::Service).ids.name(service), service);
+            return Ok(self.default_candidates(run).into_iter().map(named).collect());
         };
         let mut seen = std::collections::HashSet::new();
         let distinct = given.iter().map(|id| id.trim()).filter(|id| seen.insert(*id));

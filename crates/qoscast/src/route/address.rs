@@ -95,7 +95,7 @@ pub(super) fn directory<'a>(
     let services = model.entities(Side::Service);
     let columns = match &request.address {
         Some(name) => vec![model.attribute(Side::Service, name)?],
-        None => ATTRIBUTES.iter().filter_map(|name| services.column(name)).collect(),
+        None => ATTRIBUTES.iter().filter_map(|name| model.attribute(Side::Service, name).ok()).collect(),
     };
     let (ports, usual_port) = (services.column("port"), request.port.unwrap_or(Request::DEFAULT_PORT));
     Ok(move |id: &str| {

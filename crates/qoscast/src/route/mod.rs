@@ -171,7 +171,8 @@ impl Model {
         has_address: impl Fn(&str) -> bool,
         run: &Run,
     ) -> Result<Vec<String>> {
-        let known = || self.entities(Side::Service).ids.names().map(String::from).collect();
+        let name = |service| self.entities(Side::Service).ids.name(service).to_owned();
+        let known = || self.default_candidates(run).into_iter().map(name).collect();
         let candidates = request.candidates.clone().unwrap_or_else(known);
         let (routable, others): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|id| request.format == Format::Json || has_address(id));

@@ -81,8 +81,28 @@ fn the_file_is_fitted_and_ranked_with_no_further_option_and_holds_no_secret() {
             && host.requests("/?")[0].header("authorization").is_some()
     );
     scratch.ok("fit out.csv --preset fast -o model.qos");
-    let ranking = scratch.json("recommend model.qos --group-by user_region");
+    let ranking = scratch.json("recommend model.qos --group-by region");
     assert_eq!([0, 1].map(|rank| ranking[rank]["service"].as_str().unwrap()), ["up", "down"]);
+    assert!(scratch.ok("route model.qos --user fra --format nginx").contains(&format!("server {at}")));
+}
+
+#[test]
+fn files_of_mixed_kinds_give_a_metric_each_and_the_commonest_is_ranked() {
+    let (scratch, host) = (Scratch::new(), Host::healthy());
+    scratch
+        .write("targets.csv", host.targets(2).replacen('\n', &format!("\ndb,tcp://{}\n", host.address), 1));
+    scratch.ok(&format!("{PROBE} --rounds 3 -o fra.csv"));
+    scratch.ok(&format!("{} --rounds 3 -o ams.parquet", PROBE.replace("fra", "ams")));
+    scratch.ok("fit fra.csv ams.parquet --preset fast -o model.qos");
+    let ranked = |options: &str| {
+        let ranking = scratch.json(&format!("recommend model.qos --user ams {options}"));
+        let mut services =
+            Vec::from_iter(ranking.as_array().unwrap().iter().map(|one| one["service"].to_string()));
+        services.sort();
+        services.concat().replace('"', "")
+    };
+    assert_eq!(["", "--metric tcp_ms"].map(ranked), ["s0s1", "db"]);
+    assert!(!scratch.ok("route model.qos --user ams").contains("\"db\""));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `qoscast serve`, on loopback.
 
+mod agents;
 mod answers;
 mod counting;
 mod decisions;
