@@ -87,6 +87,8 @@ class Model:
         *,
         metric: str | None = None,
         quantiles: Iterable[float] = (0.1, 0.9),
+        slo: Slo | None = None,
+        better: Better | None = None,
         cluster: "Cluster | None" = None,
         threads: int | None = None,
         progress: Progress = None,
@@ -97,6 +99,7 @@ class Model:
         A pandas or Polars table gives one of its own kind, with the same index and types of id, and
         anything else a `pyarrow.Table`.
         `users` and `services` describe newcomers. With a `cluster`, the pairs are scored there.
+        An `slo`, such as `200` or `"200ms"`, adds `slo_chance`: that a probe succeeds and meets it.
         `metric` chooses among the model's, here and in the other questions; the default is the first.
         """
         import pyarrow as pa
@@ -105,11 +108,13 @@ class Model:
         if cluster is not None:
             if not isinstance(table, pa.Table):
                 raise UsageError("a cluster scores a table in memory; read the file first")
-            return like(pairs, cluster._predict(self, table, levels, {**options, "metric": metric}, progress))
+            arguments = {**options, "metric": metric, "slo": slo, "better": better}
+            return like(pairs, cluster._predict(self, table, levels, arguments, progress))
         if isinstance(table, pa.Table) and len(table) < FEW_PAIRS:
             threads = 1
         with calling(0, threads, progress) as call:
-            names, answers = self._for(metric).predict(native_input(table, options), levels, call)
+            wanted = encode(quantiles=levels, slo=_slos(slo), better=better)
+            names, answers = self._for(metric).predict(native_input(table, options), wanted, call)
         if not isinstance(table, pa.Table):
             return answers
         places = column_places(table)
@@ -128,10 +133,14 @@ class Model:
         *,
         metric: str | None = None,
         quantiles: Iterable[float] = (0.1, 0.9),
+        slo: Slo | None = None,
+        better: Better | None = None,
     ) -> dict[str, Any]:
         """The fields of `predict` for one pair, without the cost of a table."""
         moment = None if time is None else text(time)
-        return self._for(metric).predict_one(text(user), text(service), moment, list(quantiles))
+        return self._for(metric).predict_one(
+            text(user), text(service), moment, list(quantiles), (_slos(slo), better)
+        )
 
     def recommend(
         self,

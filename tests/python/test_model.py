@@ -199,3 +199,11 @@ def test_a_forked_process_can_use_a_model(model, probes):
 def test_the_command_keeps_its_exit_codes(cli):
     assert cli("--version").stdout.split() == ["qoscast", qoscast.__version__]
     assert cli("fit", check=False).returncode == 2
+
+
+def test_predict_gives_the_chance_that_recommend_ranks_by(model):
+    best = model.recommend(1, slo="0.1s").to_pandas()
+    chances = model.predict(best[["user", "service"]], slo="0.1s")["slo_chance"]
+    assert list(chances) == list(best["score"]) and chances.nunique() > 1
+    above = model.predict_one(1, best["service"][0], slo=100, better="higher")["slo_chance"]
+    assert above == pytest.approx(1 - chances[0], abs=1e-4)

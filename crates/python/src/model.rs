@@ -9,7 +9,9 @@ use qoscast::evaluate::Holdout;
 use qoscast::io::{clean_id, parse_moment};
 use qoscast::recommend::Audience;
 use qoscast::registry::{Entry, MODELS};
-use qoscast::{Better, Error, ModelSpec, Predictions, Preset, Result, Run, Side, plan, recommend};
+use qoscast::{
+    Better, Error, ModelSpec, PredictOptions, Predictions, Preset, Result, Run, Side, plan, recommend,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -132,12 +134,12 @@ impl Model {
         &self,
         py: Python,
         pairs: Input,
-        levels: Vec<f32>,
+        options: &str,
         call: &Call,
     ) -> PyResult<(Vec<String>, Py<PyAny>)> {
-        let model = self.0.clone();
+        let (model, options) = (self.0.clone(), from_json(options).map_err(raise)?);
         let (names, batches) =
-            call.run(py, move |run| crate::predict::table(&model, &pairs, &levels, run))?;
+            call.run(py, move |run| crate::predict::table(&model, &pairs, &options, run))?;
         Ok((names, to_python(py, batches)?))
     }
 
@@ -147,18 +149,25 @@ impl Model {
         user: &str,
         service: &str,
         time: Option<&str>,
-        levels: Vec<f32>,
+        quantiles: Vec<f32>,
+        objective: (Vec<String>, Option<String>),
     ) -> PyResult<Bound<'py, PyDict>> {
+        let (slo, better) = objective;
+        let better = better.map(|word| from_json(&to_json(&word))).transpose().map_err(raise)?;
+        let options = PredictOptions { quantiles, slo, better };
         let answer = py.detach(|| {
             let kind = self.0.timeline().map(|timeline| timeline.kind);
             let time = time.map(|text| parse_moment(text, kind)).transpose()?;
-            self.0.predict(&[self.0.cell(user, service, time)?], &levels, &Run::default())
+            self.0.predict_with(&[self.0.cell(user, service, time)?], &options, &Run::default())
         });
         let (answer, fields) = (answer.map_err(raise)?, PyDict::new(py));
         fields.set_item("prediction", answer.prediction[0])?;
         fields.set_item("mean", answer.mean[0])?;
-        for (&level, column) in levels.iter().zip(&answer.quantiles) {
+        for (&level, column) in options.quantiles.iter().zip(&answer.quantiles) {
             fields.set_item(Predictions::quantile_name(level), column[0])?;
+        }
+        if let Some(chances) = answer.slo_chance {
+            fields.set_item("slo_chance", chances[0])?;
         }
         fields.set_item("basis", answer.basis[0].as_str())?;
         if let Some(rates) = answer.failure_rate {

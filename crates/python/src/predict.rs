@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
 use qoscast::io::{PairBatch, Texts};
 use qoscast::table::Values;
-use qoscast::{Basis, Error, Model, Predictions, Result, Run};
+use qoscast::{Basis, Error, Model, PredictOptions, Predictions, Result, Run};
 
 use crate::tables::{Input, array, batch};
 
@@ -17,6 +17,7 @@ fn answer_columns(answers: Predictions, levels: &[f32]) -> Vec<(String, ArrayRef
     let mut columns = vec![numbers("prediction", answers.prediction), numbers("mean", answers.mean)];
     let quantiles = levels.iter().zip(answers.quantiles);
     columns.extend(quantiles.map(|(&level, values)| numbers(&Predictions::quantile_name(level), values)));
+    columns.extend(answers.slo_chance.map(|chances| numbers("slo_chance", chances)));
     let codes = Int8Array::from_iter_values(answers.basis.into_iter().map(|basis| basis as i8));
     let names = Arc::new(StringArray::from_iter_values(BASES.map(Basis::as_str)));
     columns.push(("basis".into(), Arc::new(DictionaryArray::new(codes, names))));
@@ -30,7 +31,7 @@ fn answer_columns(answers: Predictions, levels: &[f32]) -> Vec<(String, ArrayRef
 pub fn table(
     model: &Model,
     pairs: &Input,
-    levels: &[f32],
+    options: &PredictOptions,
     run: &Run,
 ) -> Result<(Vec<String>, Vec<RecordBatch>)> {
     let model = pairs.inform(model, run)?;
@@ -41,7 +42,7 @@ pub fn table(
         let own = names.iter().zip(texts).filter(|_| pairs.table().is_none());
         batch(
             own.map(|(name, texts)| (name.clone(), array(Values::Text(texts))))
-                .chain(answer_columns(answers, levels)),
+                .chain(answer_columns(answers, &options.quantiles)),
         )
     };
     let rows = pairs.table().map(|table| table.batches.iter().map(|batch| batch.num_rows() as u64).sum());
@@ -49,7 +50,7 @@ pub fn table(
     let mut batches = Vec::new();
     model.predict_pairs(
         &mut reader,
-        levels,
+        options,
         run,
         |PairBatch { users, services, time_texts, .. }, answers| {
             task.advance(users.len() as u64)?;
@@ -58,7 +59,7 @@ pub fn table(
         },
     )?;
     if batches.is_empty() {
-        batches.push(result(vec![Texts::default(); names.len()], model.predict(&[], levels, run)?));
+        batches.push(result(vec![Texts::default(); names.len()], model.predict_with(&[], options, run)?));
     }
     Ok((names, batches))
 }

@@ -31,7 +31,8 @@ mod strangers;
 pub mod table;
 
 pub use model::{
-    Answer, Basis, Description, MetricDescription, Model, Predictions, UpdateReport, check_levels,
+    Answer, Basis, Description, MetricDescription, Model, PredictOptions, Predictions, UpdateReport,
+    check_levels,
 };
 pub use qoscast_core::settings::Preset;
 pub use qoscast_core::{

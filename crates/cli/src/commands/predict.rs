@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use qoscast::io::{Field, PairReader, TableWriter, Texts};
-use qoscast::{Predictions, Result, Run, check_levels};
+use qoscast::{PredictOptions, Predictions, Result, Run, check_levels};
 
 use crate::data_options::DataOptions;
 use crate::destination;
+use crate::model_options::Direction;
 
 /// Predict the value of each pair in a table
 #[derive(clap::Args)]
@@ -21,6 +22,12 @@ pub struct Predict {
     /// The quantiles to add as columns
     #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_values_t = Predictions::DEFAULT_LEVELS)]
     quantiles: Vec<f32>,
+    /// Add the chance of a value at least as good as this, such as 0.2 or 200ms; repeat it for several metrics
+    #[arg(long, value_name = "[NAME=]VALUE")]
+    slo: Vec<String>,
+    /// Which values are better, where the value column's name does not say
+    #[arg(long, value_enum, ignore_case = true, requires = "slo")]
+    better: Option<Direction>,
     /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -41,16 +48,22 @@ impl Predict {
         let mut header = reader.columns().to_vec();
         header.extend(["prediction".into(), "mean".into()]);
         header.extend(self.quantiles.iter().map(|&level| Predictions::quantile_name(level)));
+        header.extend((!self.slo.is_empty()).then(|| "slo_chance".into()));
         header.push("basis".into());
         header.extend(model.has_failures().then(|| "failure_rate".into()));
         header.extend(model.time_kind().map(|_| "last_measured".into()));
+        let options =
+            PredictOptions { quantiles: self.quantiles, slo: self.slo, better: self.better.map(Into::into) };
+        // Before the header is written.
+        model.predict_with(&[], &options, run)?;
         let mut writer = TableWriter::create(self.output.as_deref(), &header)?;
-        model.predict_pairs(&mut reader, &self.quantiles, run, |batch, answers| {
+        model.predict_pairs(&mut reader, &options, run, |batch, answers| {
             let basis: Texts = answers.basis.iter().map(|kind| kind.as_str()).collect();
             let mut fields = vec![Field::Text(&batch.users), Field::Text(&batch.services)];
             fields.extend(batch.time_texts.as_ref().map(Field::Text));
             fields.extend([Field::Number(&answers.prediction), Field::Number(&answers.mean)]);
             fields.extend(answers.quantiles.iter().map(|column| Field::Number(column)));
+            fields.extend(answers.slo_chance.as_deref().map(Field::Number));
             fields.push(Field::Text(&basis));
             fields.extend(answers.failure_rate.as_deref().map(Field::Number));
             let last_measured = answers.last_measured_texts();

@@ -26,6 +26,12 @@ fn recommendations_agree_with_predictions() {
         best[0]["prediction"].as_f64()
     );
 
+    let at_q90 = scratch.ok(&format!("predict m pair.csv --slo {}ms", best[0]["q0.9"]));
+    let (header, row) = at_q90.split_once('\n').unwrap();
+    assert_eq!(header, "user,service,prediction,mean,q0.1,q0.9,slo_chance,basis");
+    assert!((row.split(',').nth(6).unwrap().parse::<f64>().unwrap() - 0.9).abs() < 0.01, "{row}");
+    scratch.fails("predict m pair.csv --slo soon", 2, &["soon"]);
+
     scratch.write("some.txt", "s1\ns2\n");
     assert_eq!(
         scratch.json("recommend m --all-users --candidates some.txt --slo 0.1s").as_array().unwrap().len(),

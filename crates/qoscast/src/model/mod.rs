@@ -29,7 +29,7 @@ pub(crate) use file::Contents;
 use manifest::{Manifest, Schema};
 pub use metrics::MetricDescription;
 use metrics::OtherMetrics;
-pub use predict::{Answer, Basis, Predictions, check_levels};
+pub use predict::{Answer, Basis, PredictOptions, Predictions, check_levels};
 pub(crate) use predict::{BATCH, in_batches};
 pub use update::UpdateReport;
 

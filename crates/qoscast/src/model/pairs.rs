@@ -3,7 +3,7 @@
 use qoscast_core::{Query, Result, Run, Side};
 use qoscast_io::{PairBatch, PairReader};
 
-use super::{Model, Predictions, check_levels};
+use super::{Model, PredictOptions, Predictions};
 use crate::Strangers;
 
 impl Model {
@@ -24,11 +24,10 @@ impl Model {
     pub fn predict_pairs(
         &self,
         reader: &mut PairReader,
-        levels: &[f32],
+        options: &PredictOptions,
         run: &Run,
         mut deliver: impl FnMut(PairBatch, Predictions) -> Result<()> + Send,
     ) -> Result<()> {
-        check_levels(levels)?;
         let (mut model, mut strangers) = (self.clone(), Strangers::default());
         let (mut next, mut answered) = (reader.next_batch()?, None);
         let mut hand_over =
@@ -36,7 +35,7 @@ impl Model {
         while let Some(batch) = next {
             model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
             let (answers, following) = rayon::join(
-                || model.predict(&model.cells(&batch, &mut strangers)?, levels, run),
+                || model.predict_with(&model.cells(&batch, &mut strangers)?, options, run),
                 || hand_over(answered.take()).and_then(|()| reader.next_batch()),
             );
             (next, answered) = (following?, Some((batch, answers?)));

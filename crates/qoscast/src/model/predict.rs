@@ -1,10 +1,10 @@
 //! Asking a model.
 
-use qoscast_core::{Distribution, Error, Moment, Query, Result, Run, Side};
+use qoscast_core::{Better, Distribution, Error, Moment, Query, Result, Run, Side};
 use qoscast_io::Texts;
 use qoscast_live::{Effect, Forecast, Network};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::relations::Informed;
@@ -49,6 +49,16 @@ pub struct Answer<'a> {
     pub(crate) effects: &'a [Effect],
 }
 
+/// What to give for each pair, beside its median and mean.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct PredictOptions {
+    pub quantiles: Vec<f32>,
+    /// Each is `VALUE` or `METRIC=VALUE`.
+    pub slo: Vec<String>,
+    /// For an SLO of a metric whose name does not say.
+    pub better: Option<Better>,
+}
+
 /// Answers as columns, in the order of the question.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Predictions {
@@ -57,6 +67,8 @@ pub struct Predictions {
     pub mean: Vec<f32>,
     /// One column for each level that was asked for.
     pub quantiles: Vec<Vec<f32>>,
+    /// That a probe succeeds and meets every SLO, if any was given.
+    pub slo_chance: Option<Vec<f32>>,
     pub basis: Vec<Basis>,
     /// Present once the model has seen a probe fail.
     pub failure_rate: Option<Vec<f32>>,
@@ -79,12 +91,13 @@ impl Predictions {
         self.last_measured.as_ref().map(|times| times.iter().map(text).collect())
     }
 
-    fn push(&mut self, answer: &Answer, levels: &[f32]) {
+    fn push(&mut self, answer: &Answer, levels: &[f32], chance: Option<f32>) {
         self.prediction.push(answer.distribution.median());
         self.mean.push(answer.distribution.mean());
         for (column, &level) in self.quantiles.iter_mut().zip(levels) {
             column.push(answer.distribution.quantile(level));
         }
+        self.slo_chance.iter_mut().for_each(|chances| chances.extend(chance));
         self.basis.push(answer.basis);
         if let Some(rates) = &mut self.failure_rate {
             rates.push(answer.failure_rate);
@@ -99,6 +112,9 @@ impl Predictions {
         self.mean.extend(other.mean);
         for (column, more) in self.quantiles.iter_mut().zip(other.quantiles) {
             column.extend(more);
+        }
+        if let (Some(chances), Some(more)) = (&mut self.slo_chance, other.slo_chance) {
+            chances.extend(more);
         }
         self.basis.extend(other.basis);
         if let (Some(rates), Some(more)) = (&mut self.failure_rate, other.failure_rate) {
@@ -179,18 +195,33 @@ impl Model {
 
     /// The median, the mean and the quantiles at `levels` of each cell.
     pub fn predict(&self, cells: &[Query], levels: &[f32], run: &Run) -> Result<Predictions> {
+        self.predict_with(
+            cells,
+            &PredictOptions { quantiles: levels.into(), ..PredictOptions::default() },
+            run,
+        )
+    }
+
+    /// Like [`Self::predict`], and with the chance of meeting any SLOs.
+    pub fn predict_with(&self, cells: &[Query], options: &PredictOptions, run: &Run) -> Result<Predictions> {
+        let levels = &options.quantiles;
         check_levels(levels)?;
+        let slos = options.slo.iter().map(|text| self.parse_slo(text)).collect::<Result<Vec<_>>>()?;
+        let objective = (!slos.is_empty()).then(|| self.objective(&slos, options.better)).transpose()?;
         let empty = |rows: usize| Predictions {
             prediction: Vec::with_capacity(rows),
             mean: Vec::with_capacity(rows),
             quantiles: levels.iter().map(|_| Vec::with_capacity(rows)).collect(),
+            slo_chance: objective.as_ref().map(|_| Vec::with_capacity(rows)),
             basis: Vec::with_capacity(rows),
             failure_rate: self.has_failures().then(|| Vec::with_capacity(rows)),
             last_measured: self.time_kind().map(|_| Vec::with_capacity(rows)),
         };
         let parts = in_batches(cells, run, |batch| {
             let mut part = empty(batch.len());
-            self.for_each_answer(batch, |answer| part.push(answer, levels));
+            self.for_each_chance(objective.as_ref(), batch, |answer, chance| {
+                part.push(answer, levels, chance)
+            });
             part
         })?;
         let mut all = empty(cells.len());

@@ -5,13 +5,13 @@ use std::time::Instant;
 use axum::extract::State;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use qoscast::{Model, Predictions, Run, check_levels};
+use qoscast::{Model, PredictOptions, Predictions, Run, check_levels};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Pair, check_count, each, for_metric, with_attributes};
+use super::input::{Attributes, Direction, Pair, Slos, check_count, each, for_metric, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
@@ -31,6 +31,10 @@ struct PredictRequest<'a> {
     /// Levels between 0 and 1. The default is 0.1 and 0.9.
     #[schema(max_items = 20)]
     quantiles: Option<Vec<f32>>,
+    /// Adds the chance of a value at least as good as this.
+    slo: Option<Slos>,
+    /// Which values are better, where the value column's name does not say.
+    better: Option<Direction>,
     #[serde(borrow, default)]
     users: Attributes<'a>,
     #[serde(borrow, default)]
@@ -48,6 +52,8 @@ struct Prediction {
     /// The median.
     prediction: f32,
     mean: f32,
+    /// That a probe succeeds and meets the `slo`, if one was given.
+    slo_chance: Option<f32>,
     basis: BasisSchema,
     /// Present once the model has seen a probe fail.
     failure_rate: Option<f32>,
@@ -82,6 +88,9 @@ impl Serialize for Line<'_> {
         fields.serialize_entry("mean", &answers.mean[index])?;
         for (name, column) in quantile_names.iter().zip(&answers.quantiles) {
             fields.serialize_entry(name, &column[index])?;
+        }
+        if let Some(chances) = &answers.slo_chance {
+            fields.serialize_entry("slo_chance", &chances[index])?;
         }
         fields.serialize_entry("basis", &answers.basis[index])?;
         if let Some(rates) = &answers.failure_rate {
@@ -118,8 +127,13 @@ fn answer(request: &PredictRequest, model: &Model, run: &Run) -> Outcome<Respons
     let model = for_metric(model, request.metric.as_deref())?;
     let model = with_attributes(&model, &request.users, &request.services)?;
     let cells = each(&request.pairs, "pairs", |pair| pair.cell(&model))?;
+    let (slo, better) = (Slos::texts(request.slo.as_ref()), request.better.map(Into::into));
+    let options = PredictOptions { quantiles: levels.into(), slo, better };
+    if request.slo.is_some() {
+        model.predict_with(&[], &options, run).map_err(Problem::of("slo"))?;
+    }
     let start = Instant::now();
-    let answers = &model.predict(&cells, levels, run)?;
+    let answers = &model.predict_with(&cells, &options, run)?;
     let timing = format!("model;dur={:.3}", start.elapsed().as_secs_f64() * 1e3);
 
     let quantile_names = &Vec::from_iter(levels.iter().map(|&level| Predictions::quantile_name(level)));

@@ -51,6 +51,8 @@ fn answers_equal_the_commands() {
         let reply = server.ok("/v1/predict", &json!({"pairs": pairs(&scratch, repeats)}));
         assert_rows_equal(&scratch.ok("predict model.qos pairs.csv"), &reply["predictions"]);
     }
+    let reply = server.ok("/v1/predict", &json!({"pairs": pairs(&scratch, 1), "slo": "0.1s"}));
+    assert_rows_equal(&scratch.ok("predict model.qos pairs.csv --slo 100"), &reply["predictions"]);
     assert_eq!(
         server.ok("/v1/predict", &json!({"pairs": [{"user": 7, "service": "s1"}]}))["predictions"][0]["user"],
         "7"
