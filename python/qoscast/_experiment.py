@@ -68,6 +68,8 @@ def _open(
 
 def _command(suite: object, **arguments: object) -> str:
     """The call for the report, with the names of the tables and models in place of them."""
+    # Headers may hold a credential.
+    arguments.pop("headers", None)
     shown = {name: list(own) if isinstance(own, Mapping) else own for name, own in arguments.items() if own}
     words = ["the suite below" if isinstance(suite, Mapping) else repr(str(suite))]
     words += [f"{name}={own!r}" for name, own in shown.items() if isinstance(own, str | int | float | list)]
