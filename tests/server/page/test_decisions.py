@@ -135,3 +135,14 @@ def test_a_placement_is_that_of_place(site, page):
     expect(page.locator("#pair h2")).to_have_text(f"{worst['user']} → {worst['service']}")
     page.get_by_role("link", name="s0 ×").click()
     expect(page.locator("#sites .name")).to_have_text(served.ask("place", count=2, slo=40)["services"])
+
+
+def test_a_mesh_says_why_a_machine_is_left_out_in_the_readers_terms(site, page):
+    served = site(
+        "user,service,rtt_ms", [(f"m{a}", f"m{b}", 1 + b) for a in range(4) for b in range(4) if a != b]
+    )
+    served.open({"view": "ranking", "user": "m0"})
+    expect(page.locator(RANKED)).to_have_text(["m1", "m2", "m3"])
+    expect(page.locator("#ranking p.note").last).to_have_text(re.compile(r"none is ranked for itself\.$"))
+    page.get_by_role("link", name="What is wrong").click()
+    expect(page.locator(".grid td.self")).to_have_count(4)

@@ -83,8 +83,12 @@ export function answered({ reply, error, busy }, draw) {
   return html`<div class="answer" aria-busy=${busy}>${reply ? draw(reply) : waiting}</div>`;
 }
 
+/** Advice on a field of the API is of no use here. */
+const API_ADVICE = /; "\w+" [^;]*$/;
+
 /** @param {string[]} list */
-export const notices = (list) => list.map((notice) => html`<p class="note">${sentence(notice)}</p>`);
+export const notices = (list) =>
+  list.map((notice) => html`<p class="note">${sentence(notice.replace(API_ADVICE, ""))}</p>`);
 
 /** @param {Basis} basis */
 export const basisBadge = (basis) => html`<span class="badge ${basis}">${basis}</span>`;

@@ -92,11 +92,13 @@ function zoomButtons(page, view) {
   const button = (name, text, idle, to) =>
     html`<button aria-label=${name} aria-disabled=${idle} @click=${() => idle || zoom(page, to)}>${text}</button>`;
   return html`
-    <span id="extent" class="note">${count(view.users.shown, "user")} × ${count(view.services.shown, "service")}</span>
-    <span class="buttons">
-      ${button("Zoom in", "+", view.users.shown * view.services.shown === 1, (side) => narrower(view[`${side}s`]))}
-      ${button("Zoom out", "−", isWhole, (side) => view[`${side}s`].wider)}
-      ${button("Show all", "All", isWhole, () => null)}
+    <span class="fields">
+      <span id="extent" class="note">${count(view.users.shown, "user")} × ${count(view.services.shown, "service")}</span>
+      <span>
+        ${button("Zoom in", "+", view.users.shown * view.services.shown === 1, (side) => narrower(view[`${side}s`]))}
+        ${button("Zoom out", "−", isWhole, (side) => view[`${side}s`].wider)}
+        ${button("Show all", "All", isWhole, () => null)}
+      </span>
     </span>`;
 }
 
