@@ -112,7 +112,7 @@ impl Model {
             Better::Lower
         });
         let report = |incident: qoscast_live::Incident| {
-            let factors = incident.factors.iter().map(|&(_, factor)| factor);
+            let mut factors = incident.factors.iter().map(|&(_, factor)| factor);
             let furthest = factors.clone().max_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()));
             let step = |&(since, factor): &(i64, f32)| Step { since: self.time_text(since), factor };
             Incident {
@@ -126,7 +126,7 @@ impl Model {
                 user: self.party(incident.scope, Side::User),
                 service: self.party(incident.scope, Side::Service),
                 kind: kind(incident.direction, better),
-                factor: if incident.until.is_some() { furthest } else { factors.last() },
+                factor: if incident.until.is_some() { furthest } else { factors.next_back() },
                 since: self.time_text(incident.since),
                 until: incident.until.map(|until| self.time_text(until).unwrap_or_default()),
                 witnesses: incident.witnesses,

@@ -7,6 +7,7 @@ mod experiment;
 mod fetch;
 mod format_1;
 mod input;
+mod live;
 mod loopback;
 mod main_job;
 mod metrics;

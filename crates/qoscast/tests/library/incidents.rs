@@ -162,7 +162,7 @@ fn a_silent_service_is_marked() {
 #[test]
 fn without_time_a_partition_reaches_its_unmeasured_pairs() {
     let is_cut = |u, s| (u % ZONES, s % ZONES) == (0, 2);
-    let measured = pairs().filter(|&(u, s)| (u / ZONES + s / ZONES) % 3 != 0);
+    let measured = pairs().filter(|&(u, s)| !(u / ZONES + s / ZONES).is_multiple_of(3));
     let row = |(u, s)| Observation { time: 0, ..probe(u, s, 0, if is_cut(u, s) { FAILED } else { 1.0 }) };
     let model = fit("variational", &Dataset { timeline: None, ..dataset(measured.map(row).collect()) });
     assert_within(failure_rates(&model, is_cut), 0.7, 1.0);
