@@ -55,10 +55,16 @@ impl Problem {
 
 /// A message of the library, with the fields of the API in place of command-line options.
 pub fn in_api_terms(message: &str) -> String {
-    message
-        .replace("--users", "\"users\"")
-        .replace("--include-self", "\"include_self\"")
-        .replace("--includes", "\"includes\":")
+    let fields =
+        "users services include-self slo quantile count candidates user group previous name port backups";
+    let word = |word: &str| {
+        let option = word.trim_end_matches([',', ';', ':']);
+        match option.strip_prefix("--").filter(|name| fields.split(' ').any(|field| field == *name)) {
+            Some(name) => format!("\"{}\"{}", name.replace('-', "_"), &word[option.len()..]),
+            None => word.replace("--includes", "\"includes\":"),
+        }
+    };
+    Vec::from_iter(message.split(' ').map(word)).join(" ")
 }
 
 impl From<Error> for Problem {

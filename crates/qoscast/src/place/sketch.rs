@@ -57,7 +57,7 @@ impl Levels {
     /// The chance of a value at least as good as `limit`.
     pub fn chance(&self, sketch: &Sketch, limit: f32) -> f32 {
         let (cost, limit) = (|packed: u16| self.better.cost(unpack(packed)), self.better.cost(limit));
-        let level = match sketch.values.iter().filter(|&&value| cost(value) <= limit).count() {
+        let level = match sketch.values.partition_point(|&value| cost(value) <= limit) {
             0 => 0.0,
             KNOTS => 1.0,
             next => {

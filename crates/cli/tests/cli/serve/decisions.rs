@@ -17,7 +17,8 @@ fn the_server_places_and_routes_as_the_command_does() {
         without_notices(server.ok("/v1/place", &json!({"count": 3, "slo": 80, "keep": ["s3"]}))),
         scratch.json("place model.qos --count 3 --slo 80 --keep keep.txt")
     );
-    assert_eq!(server.post("/v1/place", &json!({"count": 3})).0, 422);
+    let (status, refusal) = server.post("/v1/place", &json!({"count": 3}));
+    assert_eq!((status, &refusal["error"]), (422, &json!(r#"give "slo" or "quantile""#)));
 
     let route = server.ok("/v1/route", &json!({"user": "u1", "slo": "0.1s"}));
     let printed = scratch.ok("route model.qos --user u1 --slo 100");
