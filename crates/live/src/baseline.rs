@@ -105,7 +105,9 @@ fn level_and_noise(samples: &[Sample], scale: LogScale) -> (f32, f32, f32) {
 /// Per direction, (off probes, all probes), without those that only continue a run of off ones.
 fn count_off(samples: &[Sample], level: f32, noise: f32, scale: LogScale) -> [[f32; 2]; 3] {
     let (mut counts, mut runs) = ([[0.0; 2]; 3], [0; 3]);
-    for (index, sample) in samples.iter().enumerate() {
+    // Failures at the end may be the start of an outage, which a refit must not make look usual.
+    let onset = samples.array_windows().rev().take_while(|[a, b]| b.failed() && a.time < b.time).count();
+    for (index, sample) in samples[..samples.len() - onset].iter().enumerate() {
         let residual = if sample.failed() { 0.0 } else { scale.log(sample.value) - level };
         let later = index > 0 && samples[index - 1].time < sample.time;
         for direction in Direction::ALL {

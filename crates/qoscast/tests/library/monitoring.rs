@@ -141,3 +141,14 @@ fn a_plan_keeps_to_its_candidates_tries_new_ones_and_knows_which_way_is_better()
         assert_eq!(Vec::from_iter(probes.iter().map(|probe| &probe.service)), [first, "new"]);
     }
 }
+
+#[test]
+fn a_refit_at_the_start_of_an_outage_does_not_delay_a_lone_witness() {
+    let round = |round: i64| (0..SERVICES).map(move |service| (round, "a".into(), format!("s{service}")));
+    let mut data = probed(&Vec::from_iter((0..8).flat_map(round)), |_, service| usual(service));
+    data.rows.iter_mut().skip(5 * SERVICES).step_by(SERVICES).for_each(|row| row.value = Observation::FAILED);
+    let (earlier, later) = data.rows.split_at(6 * SERVICES);
+    let model = fit("variational", &data.with_rows(earlier.to_vec()));
+    let model = model.update(&data.with_rows(later.to_vec()), &Run::new(0)).unwrap().0;
+    assert_eq!(Fleet { model, round: 8 }.first_choices(), ["s1"]);
+}
