@@ -191,7 +191,7 @@ def test_unknown_ids_are_logged(model, caplog):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_can_use_a_model(model, probes):
     pairs = probes.to_dict("list")
-    expected = model.predict(pairs)
+    expected = pickle.loads(pickle.dumps(model)).predict(pairs)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(model.predict, [pairs]).get(30).equals(expected)
 

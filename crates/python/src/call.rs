@@ -54,6 +54,12 @@ impl Observer for Mailbox {
     }
 }
 
+/// A shared pool would hang in a forked process, and keep a small call waiting behind a fit.
+pub fn own_pool(threads: usize) -> PyResult<rayon::ThreadPool> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    pool.map_err(|cause| raise(Error::Limit(format!("cannot start the threads: {cause}"))))
+}
+
 /// How one call runs, and who hears of it.
 #[pyclass(frozen, module = "qoscast._native")]
 pub struct Call {
@@ -90,9 +96,7 @@ impl Call {
         py: Python,
         work: impl FnOnce(&Run) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        // A shared pool would hang in a forked process, and keep a small call waiting behind a fit.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).build();
-        let pool = pool.map_err(|cause| raise(Error::Limit(format!("cannot start the threads: {cause}"))))?;
+        let pool = own_pool(self.threads)?;
         let (mailbox, mut run) = (Arc::new(Mailbox::default()), Run::new(self.seed));
         run.observer = Some(mailbox.clone());
         let ((sender, receiver), own) = (mpsc::channel(), run.clone());

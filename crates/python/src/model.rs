@@ -15,7 +15,7 @@ use qoscast::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::call::Call;
+use crate::call::{Call, own_pool};
 use crate::errors::{from_json, raise, to_json};
 use crate::outside::{Raised, for_evaluate};
 use crate::tables::{Input, to_batch, to_python};
@@ -95,7 +95,8 @@ impl Model {
 
     #[staticmethod]
     fn from_bytes(py: Python, saved: &[u8]) -> PyResult<Self> {
-        py.detach(|| qoscast::Model::from_bytes(saved.to_vec())).map(Self).map_err(raise)
+        let pool = own_pool(0)?;
+        py.detach(|| pool.install(|| qoscast::Model::from_bytes(saved.to_vec()))).map(Self).map_err(raise)
     }
 
     fn save(&self, py: Python, path: PathBuf, sources: Vec<PathBuf>) -> PyResult<()> {
