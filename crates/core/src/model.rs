@@ -137,6 +137,13 @@ pub trait Forecaster: Send + Sync {
     /// entities that came after the fit, and any time.
     fn forecast(&self, world: &World, queries: &[Query], answer: &mut dyn FnMut(&Distribution));
 
+    /// For each query, how far the usual value may be from the answer's median, in the data's unit. More
+    /// measurements would remove this part of the answer's width, unlike the noise of single probes.
+    /// `None` from a model that cannot tell the two apart.
+    fn doubts(&self, _world: &World, _queries: &[Query]) -> Option<Vec<f32>> {
+        None
+    }
+
     /// A copy that has learnt what the history of `world` has gained.
     fn update(&self, _world: &World, _is_ordinary: IsOrdinary, _run: &Run) -> Result<Box<dyn Forecaster>> {
         Err(Error::Unsupported("this model cannot be updated".into()))

@@ -94,6 +94,10 @@ impl<'a> Reader<'a> {
         Reader { store: self.store, prefix: format!("{}{name}.", self.prefix) }
     }
 
+    pub fn format_version(&self) -> u32 {
+        self.store.format_version
+    }
+
     fn bytes(&self, name: &str, dtype: Dtype) -> Result<&'a [u8]> {
         let name = format!("{}{name}", self.prefix);
         match self.store.arrays.get(&name) {

@@ -1,6 +1,6 @@
 //! The pairs that are most worth measuring next.
 //!
-//! Without time, a pair is worth as much as its predicted distribution is wide. Each probe that is
+//! Without time, a pair is worth as much as the model is in doubt about it. Each probe that is
 //! planned for a user or service makes the next one of the same entity worth less. With time, the
 //! plan is that of `monitor`.
 
@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use crate::monitor::Reason;
 use crate::table::Table;
-use crate::{Basis, Model, Strangers};
+use crate::{Answer, Basis, Model, Strangers};
 
 /// Without candidates, about so many pairs are scored for each probe of the budget.
 const SCORED_PER_PROBE: usize = 40;
@@ -43,7 +43,7 @@ pub struct Request {
 pub struct Probe {
     pub user: String,
     pub service: String,
-    /// The width of the predicted distribution, less for what earlier probes of the plan reveal.
+    /// The model's doubt about the pair, less for what earlier probes of the plan reveal.
     /// With time, the pair's stake in a decision times the age of its last probe.
     pub gain: f32,
     pub prediction: f32,
@@ -55,7 +55,7 @@ pub struct Probe {
 
 struct Scored {
     cell: Query,
-    spread: f32,
+    doubt: f32,
     prediction: f32,
     basis: Basis,
 }
@@ -198,13 +198,16 @@ impl Model {
         let task = run.task("scoring pairs", cells.len() as u64);
         let mut scored = Vec::with_capacity(cells.len());
         for round in cells.chunks(CELLS_PER_ROUND) {
-            scored.extend(self.map_answers(round, run, |answer| Scored {
-                cell: answer.cell,
+            let answers = self.map_answers(round, run, |answer| {
+                let Answer { distribution, failure_rate, basis, .. } = *answer;
+                (distribution.median(), distribution.spread(), failure_rate, basis)
+            })?;
+            let doubts = self.doubts(round, run)?;
+            scored.extend((0..).zip(answers).map(|(index, (prediction, spread, failure_rate, basis))| {
+                let doubt = doubts.as_ref().map_or(spread, |doubts| doubts[index]);
                 // A probe that fails tells nothing about the value.
-                spread: answer.distribution.spread() * (1.0 - answer.failure_rate),
-                prediction: answer.distribution.median(),
-                basis: answer.basis,
-            })?);
+                Scored { cell: round[index], doubt: doubt * (1.0 - failure_rate), prediction, basis }
+            }));
             task.advance(round.len() as u64)?;
         }
         Ok(scored)
@@ -215,7 +218,7 @@ impl Model {
         let mut planned = Side::BOTH.map(|side| vec![0_usize; self.entities(side).len()]);
         // The bits of floats that are not negative sort as the floats do.
         let mut queue: BinaryHeap<_> =
-            (0..).zip(scored).map(|(i, pair)| (pair.spread.to_bits(), Reverse(i))).collect();
+            (0..).zip(scored).map(|(i, pair)| (pair.doubt.to_bits(), Reverse(i))).collect();
         let mut probes = Vec::new();
         while let Some((promised, Reverse(index))) = queue.pop().filter(|_| probes.len() < request.budget) {
             let pair: &Scored = &scored[index];
@@ -227,7 +230,7 @@ impl Model {
                 let known = self.history().count(side, entity) as f32 + PRIOR_PROBES;
                 known / (known + planned[side as usize][entity as usize] as f32)
             });
-            let gain = pair.spread * for_user * for_service;
+            let gain = pair.doubt * for_user * for_service;
             if gain.to_bits() < promised {
                 queue.push((gain.to_bits(), Reverse(index)));
                 continue;

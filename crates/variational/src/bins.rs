@@ -1,7 +1,7 @@
 //! The value bins of the histogram.
 
-use qoscast_core::Observation;
 use qoscast_core::stats::mean_and_deviation;
+use qoscast_core::{Distribution, Observation};
 use serde::{Deserialize, Serialize};
 
 /// The blur of a training value, in logarithms, for values that vary by a factor of e or more.
@@ -10,6 +10,9 @@ const BLUR: f32 = 0.06;
 const BULK: f64 = 0.999;
 /// The last bin reaches this far past the largest value, as a share of the values' range.
 const REACH: f32 = 0.5;
+/// A bin is split if that narrows the average value's bin by this much, in logarithms.
+const WORTH_A_SPLIT: f32 = 0.003;
+const VALUES_FOR_SPLITS: usize = 4096;
 
 /// Rising and not overlapping. A bin whose ends are equal holds one value that is frequent in the
 /// data, such as zero, a hop count or a time-out.
@@ -18,8 +21,8 @@ pub(crate) struct Bins {
     pub ends: Vec<(f32, f32)>,
     /// A small positive value, added before taking a logarithm.
     pub offset: f32,
-    /// The deviation of the values' logarithms.
-    log_spread: f32,
+    /// The deviation by which a training value's logarithm is blurred.
+    blur: f32,
     /// The values' standard deviation, with outliers cut.
     spread: f32,
 }
@@ -35,18 +38,20 @@ pub(crate) struct Targets {
 }
 
 impl Bins {
-    /// At most `most` bins for `sorted`, which is not empty.
-    pub fn new(sorted: &[f32], most: usize) -> Self {
+    /// For `sorted`, which is not empty: at most `most` bins, and up to `splits` more where they are too coarse.
+    pub fn new(sorted: &[f32], most: usize, splits: usize) -> Self {
         let positive = &sorted[sorted.partition_point(|&value| value <= 0.0)..];
-        let offset = positive.get(positive.len() / 2).map_or(1.0, |median| (0.01 * median).max(1e-30));
+        let low = |one_in: usize| positive.get(positive.len() / one_in).copied().unwrap_or(100.0);
+        let offset = (0.01 * low(2)).min(0.1 * low(100)).max(1e-30);
         let (_, log_spread) = mean_and_deviation(sorted.iter().map(|v| f64::from(v + offset).ln()));
         let bulk_end = sorted[(BULK * sorted.len() as f64) as usize];
         let cut = if bulk_end > sorted[0] { bulk_end } else { f32::MAX };
         let (_, spread) = mean_and_deviation(sorted.iter().map(|&value| f64::from(value.min(cut))));
         Self {
-            ends: ends(sorted, most),
+            ends: refined(ends(sorted, most), sorted, offset, splits),
             offset,
-            log_spread: (log_spread as f32).max(1e-6),
+            // Finer bins take a finer blur.
+            blur: BLUR * (log_spread as f32).clamp(1e-6, 1.0) * most as f32 / (most + splits / 2) as f32,
             spread: (spread as f32).max(1e-30),
         }
     }
@@ -57,7 +62,7 @@ impl Bins {
 
     pub fn is_valid(&self) -> bool {
         let ends = self.ends.iter().flat_map(|&(low, high)| [low, high]);
-        let sizes = [self.offset, self.log_spread, self.spread];
+        let sizes = [self.offset, self.blur, self.spread];
         !self.ends.is_empty()
             && ends.clone().is_sorted()
             && ends.clone().all(|end| (0.0..=2.0 * Observation::MAX_VALUE).contains(&end))
@@ -66,6 +71,43 @@ impl Bins {
 
     pub fn log(&self, value: f32) -> f32 {
         (value + self.offset).ln()
+    }
+
+    /// The inverse of [`Self::log`].
+    pub fn value(&self, log: f32) -> f32 {
+        (log.exp() - self.offset).clamp(0.0, 2.0 * Observation::MAX_VALUE)
+    }
+
+    fn singles(&self) -> impl Iterator<Item = f32> {
+        self.ends.iter().filter(|(low, high)| low == high).map(|&(value, _)| value)
+    }
+
+    /// The only values that there are, if each has a bin.
+    pub fn discrete_values(&self) -> Option<Vec<f32>> {
+        self.ends.iter().all(|(low, high)| low == high).then(|| self.singles().collect())
+    }
+
+    /// How far `log` is from the logarithm of the answer's median. Outside its 80% interval,
+    /// it counts as that interval's end, so that a confident answer is not dragged far.
+    pub fn way_to(&self, answer: &Distribution, log: f32) -> f32 {
+        let [low, median, high] = [0.1, 0.5, 0.9].map(|level| self.log(answer.quantile(level)));
+        log.max(low).min(high) - median
+    }
+
+    /// Scales `answer`, so that its median goes this `share` of the [way](Self::way_to) to `log`. The values that
+    /// have a bin of their own stay, and no other passes them.
+    pub fn move_median(&self, answer: &mut Distribution, log: f32, share: f32) {
+        let factor = (share * self.way_to(answer, log)).exp();
+        let (mut singles, mut floor) = (self.singles().peekable(), 0.0);
+        for (value, _) in &mut answer.knots {
+            while let Some(single) = singles.next_if(|single| single < value) {
+                floor = single;
+            }
+            let ceiling = singles.peek().copied().unwrap_or(2.0 * Observation::MAX_VALUE);
+            if *value < ceiling {
+                *value = ((*value + self.offset) * factor - self.offset).max(floor).min(ceiling);
+            }
+        }
     }
 
     /// The first bin that reaches `value`, or the last one.
@@ -91,7 +133,7 @@ impl Bins {
         }
         log_ends[self.len() - 1] = 1e9;
         // The blur is a parabola, whose width is √20 of its deviation.
-        let width = 20_f32.sqrt() * BLUR * self.log_spread.min(1.0);
+        let width = 20_f32.sqrt() * self.blur;
         Targets { log_ends, weights: gaps.chain([0.0]).collect(), sharpness: 1.0 / width }
     }
 }
@@ -128,19 +170,66 @@ fn ends(sorted: &[f32], most: usize) -> Vec<(f32, f32)> {
     edges.array_windows().map(|&[low, high]| (low, high)).collect()
 }
 
+/// Splits up to `most` times the bin that leaves the largest relative error, so that small values are
+/// resolved as finely as large ones.
+fn refined(mut ends: Vec<(f32, f32)>, sorted: &[f32], offset: f32, most: usize) -> Vec<(f32, f32)> {
+    let values = Vec::from_iter(sorted.iter().copied().step_by(sorted.len().div_ceil(VALUES_FOR_SPLITS)));
+    let width = |low: f32, high: f32| ((high + offset) / (low + offset)).ln();
+    // (how much a split lowers the mean width of a value's bin, where).
+    let best_split = |&(low, high): &(f32, f32)| {
+        let from = values.partition_point(|&value| value <= low);
+        let inside = &values[from..values.partition_point(|&value| value < high).max(from)];
+        let splits = inside.iter().enumerate().map(|(below, &at)| {
+            let saved = below as f32 * width(at, high) + (inside.len() - below) as f32 * width(low, at);
+            (saved / values.len() as f32, at)
+        });
+        splits.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, low))
+    };
+    let mut splits = Vec::from_iter(ends.iter().map(best_split));
+    for _ in 0..most {
+        let best = splits.iter().copied().enumerate().max_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        let Some((bin, (_, at))) = best.filter(|(_, (saved, _))| *saved > WORTH_A_SPLIT) else { break };
+        let halves = [(ends[bin].0, at), (at, ends[bin].1)];
+        splits.splice(bin..=bin, halves.iter().map(best_split));
+        ends.splice(bin..=bin, halves);
+    }
+    ends
+}
+
 #[cfg(test)]
 mod tests {
-    use super::Bins;
+    use super::*;
 
     fn bins(values: impl Iterator<Item = f32>) -> Bins {
         let mut values: Vec<f32> = values.collect();
         values.sort_by(f32::total_cmp);
-        Bins::new(&values, 32)
+        Bins::new(&values, 32, 0)
     }
 
     #[test]
     fn few_distinct_values_get_a_bin_each() {
         assert_eq!(bins((0..90).map(|i| (i % 3 + 4) as f32)).ends, [(4.0, 4.0), (5.0, 5.0), (6.0, 6.0)]);
+    }
+
+    #[test]
+    fn splits_resolve_five_orders_of_magnitude_alike() {
+        let values = Vec::from_iter((0..5000).map(|i| 0.01 * 10_f32.powf(i as f32 / 1000.0)));
+        let widest = |splits| {
+            let bins = Bins::new(&values, 48, splits);
+            assert!(bins.is_valid());
+            bins.ends[..bins.len() - 1].iter().map(|(low, high)| high / low).fold(0.0, f32::max)
+        };
+        assert!(widest(0) > 1.6 && widest(48) < 1.35, "{} {}", widest(0), widest(48));
+    }
+
+    #[test]
+    fn moving_the_median_leaves_zero_and_a_time_out_in_place() {
+        let bins = bins((0..1000).map(|i| (i as f32 / 40.0).min(20.0)));
+        let knots = vec![(0.0, 0.0), (0.0, 0.1), (4.0, 0.5), (15.0, 0.8), (20.0, 0.8), (20.0, 1.0)];
+        let mut answer = Distribution { knots };
+        bins.move_median(&mut answer, bins.log(8.0), 1.0);
+        assert!((answer.median() - 8.0).abs() < 1e-4);
+        assert_eq!([0.05, 0.8, 0.99].map(|level| answer.quantile(level)), [0.0, 20.0, 20.0]);
     }
 
     #[test]

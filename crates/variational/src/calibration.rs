@@ -10,11 +10,12 @@ use crate::bins::Bins;
 const LEVELS: [f32; 15] =
     [0.0, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.975, 0.99, 1.0];
 /// A map starts from another, which counts as so many checks.
-const PRIOR_CHECKS: f32 = 60.0;
+const PRIOR_CHECKS: f32 = 10.0;
 /// The checks of one newcomer are far from independent, and count as so many at most.
 const CHECKS_PER_NEWCOMER: f32 = 10.0;
 
 /// A held-out row.
+#[derive(Clone, Copy)]
 pub(crate) struct Check {
     pub row: Observation,
     /// The side that training has not seen.
@@ -109,6 +110,29 @@ impl Calibration {
         }
         out.knots = knots;
     }
+}
+
+/// How far the process is to move the networks' medians. `answers` are the networks' for `checks`,
+/// and `logs` the process's.
+pub(crate) fn weight_of_process(
+    bins: &Bins,
+    checks: &[Check],
+    answers: &[Distribution],
+    logs: &[Option<f32>],
+) -> f32 {
+    const STEPS: u8 = 20;
+    let cases = checks.iter().zip(answers).zip(logs).filter(|((check, _), _)| check.newcomer.is_none());
+    let cases = cases.filter_map(|((check, answer), log)| {
+        Some((check.row.value, bins.log(answer.median()), bins.way_to(answer, (*log)?)))
+    });
+    let cases = Vec::from_iter(cases);
+    // Square roots heed the fast pairs as well as the slow ones.
+    let error = |weight: f32| -> f32 {
+        let blend = |own: f32, way: f32| bins.value(own + weight * way);
+        cases.iter().map(|&(truth, own, way)| (blend(own, way).sqrt() - truth.sqrt()).abs()).sum()
+    };
+    let weights = (0..=STEPS).map(|step| f32::from(step) / f32::from(STEPS));
+    weights.min_by(|&a, &b| error(a).total_cmp(&error(b))).unwrap_or(0.0)
 }
 
 /// Scales each half of `map` so that the median stays where it is. The checks are answered by

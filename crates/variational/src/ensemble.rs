@@ -6,8 +6,9 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use qoscast_core::{Error, Query, Reader, Result, Side, World, Writer};
 
-use crate::layout::{ABSENT, Key, Layout, UNSEEN};
-use crate::network::{Flow, LEAST_CHANCE, Parts};
+use crate::layout::Layout;
+use crate::network::{Activations, LEAST_CHANCE, ParameterRanges};
+use crate::tables::{ABSENT, UNSEEN};
 use qoscast_numeric::{WIDEST, vectorised};
 
 /// The means of one table, for all members.
@@ -75,12 +76,16 @@ pub(crate) struct Histograms {
 }
 
 impl Histograms {
-    fn add(&mut self, flow: &Flow) {
+    fn empty(activations: &Activations) -> Self {
+        Self { above: vec![0.0; activations.output.len()], stride: activations.output_stride(), members: 0.0 }
+    }
+
+    fn add(&mut self, activations: &Activations) {
         self.members += 1.0;
-        vectorised!(|lanes| for at in lanes.starts(flow.rows.next_multiple_of(WIDEST)) {
+        vectorised!(|lanes| for at in lanes.starts(activations.rows.next_multiple_of(WIDEST)) {
             let mut above = lanes.splat(1.0);
             for (passes, sum) in
-                flow.output.chunks_exact(self.stride).zip(self.above.chunks_exact_mut(self.stride))
+                activations.output.chunks_exact(self.stride).zip(self.above.chunks_exact_mut(self.stride))
             {
                 above = (above * lanes.load(passes, at)).max(lanes.splat(LEAST_CHANCE));
                 above.add_to(sum, at);
@@ -102,41 +107,67 @@ impl Histograms {
 }
 
 impl Ensemble {
+    pub fn has_learnt(&self, world: &World, side: Side, entity: u32) -> bool {
+        let ids = self.layout.id_table(side);
+        self.tables
+            .get(ids)
+            .is_some_and(|means| means.is_learnt(self.layout.tables[ids].row(world, side, entity)))
+    }
+
     pub fn histograms(&self, world: &World, queries: &[Query]) -> Histograms {
+        let mut activations = Activations::new(&self.layout, queries.len());
+        let mut histograms = Histograms::empty(&activations);
+        self.run_members(world, queries, &mut activations, |activations| histograms.add(activations));
+        histograms
+    }
+
+    pub fn histograms_by_member(&self, world: &World, queries: &[Query]) -> Vec<Histograms> {
+        let mut members = Vec::new();
+        self.run_members(world, queries, &mut Activations::new(&self.layout, queries.len()), |activations| {
+            let mut histograms = Histograms::empty(activations);
+            histograms.add(activations);
+            members.push(histograms);
+        });
+        members
+    }
+
+    fn run_members(
+        &self,
+        world: &World,
+        queries: &[Query],
+        activations: &mut Activations,
+        mut visit: impl FnMut(&Activations),
+    ) {
         let layout = &self.layout;
-        let mut flow = Flow::new(layout, queries.len());
-        let mut histograms =
-            Histograms { above: vec![0.0; flow.output.len()], stride: flow.output_stride(), members: 0.0 };
         for (row, query) in queries.iter().enumerate() {
-            flow.locate(layout, world, row, query);
+            activations.set_pair(layout, world, row, query, false);
         }
         let sums = Side::BOTH.map(|side| self.sums(world, queries, side));
-        let parts = Parts::of(layout);
+        let ranges = ParameterRanges::of(layout);
         for (member, parameters) in self.networks.iter().enumerate() {
             for (side, sums) in Side::BOTH.into_iter().zip(&sums) {
                 let (start, width) = (layout.start(side), layout.width);
-                let inputs = flow.input.chunks_exact_mut(layout.stride());
+                let inputs = activations.input.chunks_exact_mut(layout.stride());
                 for (input, sums) in inputs.zip(sums.chunks_exact(width * self.networks.len())) {
                     input[start..][..width].copy_from_slice(&sums[member * width..][..width]);
                 }
             }
-            flow.forward(layout, &parts, parameters);
-            histograms.add(&flow);
+            activations.forward(layout, &ranges, parameters);
+            visit(activations);
         }
-        histograms
     }
 
     /// [query][member][dimension] of one side's vector.
     fn sums(&self, world: &World, queries: &[Query], side: Side) -> Vec<f32> {
         let length = self.layout.width * self.networks.len();
         let mut sums = vec![0.0; queries.len() * length];
-        let tables = self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.side() == side);
+        let tables = self.layout.tables.iter().zip(&self.tables).filter(|(key, _)| key.key(side).is_some());
         let tables: Vec<_> = tables.collect();
         let same = |a: &Query, b: &Query| a.entity(side) == b.entity(side);
         let mut start = 0;
         vectorised!(|_lanes| for run in queries.chunk_by(same) {
             for (key, means) in &tables {
-                let row = key.row(world, &run[0]);
+                let row = key.row(world, side, run[0].entity(side));
                 if row != ABSENT {
                     add_halves(means.of(row), &mut sums[start..]);
                 }
@@ -162,20 +193,13 @@ impl Ensemble {
 
     pub fn load(saved: &Reader, world: &World) -> Result<Self> {
         let (layout, members): (Layout, usize) = saved.get_json("layout")?;
-        let exists = |key: &Key| match *key {
-            Key::Id(_) => members > 0,
-            Key::Attribute(side, table) => members > 0 && table < world.features[side as usize].tables.len(),
-        };
-        let sized = |size: usize| (1..=1024).contains(&size) && size.is_multiple_of(WIDEST);
-        if !(layout.tables.iter().all(exists) && sized(layout.width) && sized(layout.hidden))
-            || layout.bins > 2048
-        {
+        if !layout.is_valid(world) {
             return Err(Error::damaged("its network has an impossible shape"));
         }
-        let total = Parts::of(&layout).total;
+        let total = ParameterRanges::of(&layout).total;
         let networks = saved.get_finite("hazard_networks", &[members, total])?;
         let mut tables = Vec::new();
-        for index in 0..layout.tables.len() {
+        for index in (0..layout.tables.len()).filter(|_| members > 0) {
             let (saved, width) = (saved.scope(index), layout.width);
             let learnt: Vec<u8> = saved.get("learnt")?;
             let values = saved.get_shaped("means", &[learnt.len().max(1), members, width])?;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use faer::{Accum, MatRef};
-use qoscast_core::{Query, Rng, Side, World};
+use qoscast_core::{Query, Rng, World};
 use rand::RngExt;
 
-use crate::layout::Layout;
+use crate::layout::{Layout, positions};
 use qoscast_numeric::{WIDEST, multiply, rows_of, vectorised};
 
 /// The three coordinates and a constant.
@@ -17,7 +17,7 @@ pub(crate) const LEAST_CHANCE: f32 = 1e-15;
 
 /// Where each part lies in the flat list of parameters. Weights are [input][output].
 #[derive(Clone, Debug)]
-pub(crate) struct Parts {
+pub(crate) struct ParameterRanges {
     pub places: [Range<usize>; 2],
     pub weights: [Range<usize>; 3],
     pub biases: [Range<usize>; 3],
@@ -26,7 +26,7 @@ pub(crate) struct Parts {
     pub total: usize,
 }
 
-impl Parts {
+impl ParameterRanges {
     pub fn of(layout: &Layout) -> Self {
         let sizes = [layout.inputs(), layout.hidden, layout.hidden, layout.bins];
         let mut total = 0;
@@ -35,7 +35,9 @@ impl Parts {
             total += length.next_multiple_of(WIDEST);
             start..start + length
         };
-        let places = [0, 1].map(|_| take(POSITION_INPUTS * layout.width));
+        let of_users = take(POSITION_INPUTS * layout.width);
+        let of_services = if layout.mesh { of_users.clone() } else { take(of_users.len()) };
+        let places = [of_users, of_services];
         let weights = [0, 1, 2].map(|layer| take(sizes[layer] * sizes[layer + 1]));
         let biases = [0, 1, 2].map(|layer| take(sizes[layer + 1]));
         Self { places, weights, biases, sizes, total }
@@ -68,7 +70,7 @@ impl Parts {
 }
 
 /// The values that flow through the network for one batch.
-pub(crate) struct Flow {
+pub(crate) struct Activations {
     pub rows: usize,
     /// [row][input], with rows of [`Layout::stride`].
     pub input: Vec<f32>,
@@ -80,19 +82,19 @@ pub(crate) struct Flow {
     pub output: Vec<f32>,
 }
 
-impl Flow {
+impl Activations {
     pub fn new(layout: &Layout, rows: usize) -> Self {
         // A single row would take another path through faer, and round differently.
         let rows = rows.max(2);
-        let mut flow = Self {
+        let mut activations = Self {
             rows,
             input: vec![0.0; rows * layout.stride()],
             positions: [0, 1].map(|_| vec![[0.0; POSITION_INPUTS]; rows]),
             hidden: [0, 1].map(|_| vec![0.0; rows * layout.hidden]),
             output: Vec::new(),
         };
-        flow.output = vec![0.0; layout.bins * flow.output_stride()];
-        flow
+        activations.output = vec![0.0; layout.bins * activations.output_stride()];
+        activations
     }
 
     /// An odd number of cache lines, so that the bins of a row do not evict each other.
@@ -100,27 +102,33 @@ impl Flow {
         (self.rows.div_ceil(WIDEST) | 1) * WIDEST
     }
 
-    /// Sets a row's positions and distance, and gives the inputs of its vectors.
-    pub fn locate(&mut self, layout: &Layout, world: &World, row: usize, query: &Query) -> &mut [f32] {
-        let points = Side::BOTH
-            .map(|side| world.features[side as usize].position(query.entity(side)).unwrap_or_default());
-        for (positions, [x, y, z]) in self.positions.iter_mut().zip(points) {
-            positions[row] = [x, y, z, 1.0];
+    /// Sets what is known of a row's pair, and gives the inputs of its vectors.
+    pub fn set_pair(
+        &mut self,
+        layout: &Layout,
+        world: &World,
+        row: usize,
+        query: &Query,
+        reversed: bool,
+    ) -> &mut [f32] {
+        for (side, point) in positions(world, query).into_iter().enumerate() {
+            let [x, y, z] = point.unwrap_or_default();
+            self.positions[side ^ usize::from(reversed)][row] = [x, y, z, 1.0];
         }
         let input = &mut self.input[row * layout.stride()..][..layout.inputs()];
         let (vectors, rest) = input.split_at_mut(layout.learnt_inputs());
-        rest[0] = (0..3).map(|axis| (points[0][axis] - points[1][axis]).powi(2)).sum::<f32>().sqrt();
+        layout.describe(world, query, reversed, rest);
         vectors
     }
 
     /// From the sums of the tables in the input to the output.
-    pub fn forward(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
-        self.combine(layout, parts, parameters);
+    pub fn forward(&mut self, layout: &Layout, ranges: &ParameterRanges, parameters: &[f32]) {
+        self.combine(layout, ranges, parameters);
         for layer in 0..2 {
             let (earlier, later) = self.hidden.split_at_mut(layer);
-            let input = rows_of(earlier.last().unwrap_or(&self.input), self.rows, parts.sizes[layer]);
-            multiply(&mut later[0], Accum::Replace, input, parts.weights(parameters, layer));
-            let bias = &parameters[parts.biases[layer].clone()];
+            let input = rows_of(earlier.last().unwrap_or(&self.input), self.rows, ranges.sizes[layer]);
+            multiply(&mut later[0], Accum::Replace, input, ranges.weights(parameters, layer));
+            let bias = &parameters[ranges.biases[layer].clone()];
             vectorised!(|lanes| for units in later[0].chunks_exact_mut(bias.len()) {
                 for at in lanes.starts(bias.len()) {
                     (lanes.load(units, at) + lanes.load(bias, at)).max(lanes.splat(0.0)).store(units, at);
@@ -131,10 +139,10 @@ impl Flow {
         multiply(
             &mut self.output,
             Accum::Replace,
-            parts.weights(parameters, 2).transpose(),
+            ranges.weights(parameters, 2).transpose(),
             hidden.transpose(),
         );
-        let (biases, stride) = (&parameters[parts.biases[2].clone()], self.output_stride());
+        let (biases, stride) = (&parameters[ranges.biases[2].clone()], self.output_stride());
         vectorised!(|lanes| for (logits, &bias) in self.output.chunks_exact_mut(stride).zip(biases) {
             for at in lanes.starts(self.rows.next_multiple_of(WIDEST)) {
                 (lanes.splat(1.0) / ((lanes.load(logits, at) + bias).exp() + 1.0)).store(logits, at);
@@ -142,9 +150,9 @@ impl Flow {
         });
     }
 
-    fn combine(&mut self, layout: &Layout, parts: &Parts, parameters: &[f32]) {
+    fn combine(&mut self, layout: &Layout, ranges: &ParameterRanges, parameters: &[f32]) {
         let (width, product) = (layout.width, layout.product_start());
-        let places = parts.places.each_ref().map(|range| &parameters[range.clone()]);
+        let places = ranges.places.each_ref().map(|range| &parameters[range.clone()]);
         vectorised!(|lanes| for (row, input) in self.input.chunks_exact_mut(layout.stride()).enumerate() {
             for at in lanes.starts(width) {
                 let mut both = lanes.splat(1.0);

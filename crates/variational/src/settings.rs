@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use qoscast_core::settings::within;
 use qoscast_core::{Error, Result, Settings};
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,13 @@ pub struct Variational {
     pub bins: usize,
     pub rate: f32,
     pub table_rate: f32,
+    /// The most pairs that the Gaussian process is fitted on; 0 leaves it out.
+    #[serde(default = "default_process_pairs")]
+    pub process_pairs: usize,
+}
+
+fn default_process_pairs() -> usize {
+    1500
 }
 
 impl Default for Variational {
@@ -36,13 +45,14 @@ impl Default for Variational {
             bins: 48,
             rate: 0.01,
             table_rate: 0.02,
+            process_pairs: default_process_pairs(),
         }
     }
 }
 
 impl Settings for Variational {
     const NAME: &'static str = "variational";
-    const SUMMARY: &'static str = "The default: calibrated distributions, cold start, time and updates";
+    const SUMMARY: &'static str = "The default: calibrated distributions, cold start and updates";
 
     fn fast() -> Self {
         Self {
@@ -52,6 +62,7 @@ impl Settings for Variational {
             hidden: Some(64),
             bins: 32,
             table_rate: 0.05,
+            process_pairs: 300,
             ..Self::default()
         }
     }
@@ -62,6 +73,7 @@ impl Settings for Variational {
         within("passes", self.passes, 0.0..=1000.0)?;
         within("batch", self.batch.unwrap_or(WIDEST), 1..=65_536)?;
         within("bins", self.bins, 8..=512)?;
+        within("process_pairs", self.process_pairs, 0..=5000)?;
         within("rate", self.rate, 1e-6..=0.1)?;
         within("table_rate", self.table_rate, 1e-6..=0.5)?;
         for (key, size) in [("width", self.width), ("hidden", self.hidden.unwrap_or(WIDEST))] {
@@ -76,8 +88,14 @@ impl Settings for Variational {
     }
 }
 
+/// Below these rows a fit is quick enough for twice the bins, and above them it gets no more. More
+/// weight on the ranked probability score keeps the slow pairs from paying for them, and the KL
+/// term grows with it.
+const SMALL: Range<f32> = 6000.0..20_000.0;
 /// From so many rows up, few large networks do better than many small ones.
 const LARGE: usize = 500_000;
+/// Below 1, since independent Gaussians pay more for a narrow sum than a joint one would.
+const KL_WEIGHT: f32 = 0.75;
 const VERY_LARGE: usize = 8_000_000;
 /// Further repeats of a pair tell little of what is usual.
 const ROWS_PER_PAIR: usize = 8;
@@ -93,13 +111,17 @@ pub(crate) struct Effort {
     pub hidden: usize,
     /// The weight of the ranked probability score beside the cross-entropy.
     pub score_weight: f32,
+    pub kl_weight: f32,
+    /// How many bins may be added where values span orders of magnitude.
+    pub bin_splits: usize,
 }
 
 impl Variational {
     pub(crate) fn effort(&self, rows: usize, pairs: usize) -> Effort {
         let rows = rows.min(ROWS_PER_PAIR * pairs);
+        let smallness = ((SMALL.end - rows as f32) / (SMALL.end - SMALL.start)).clamp(0.0, 1.0);
         let (members, batch, hidden, score_weight) = match rows {
-            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 80, 1.5),
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 80, 1.5 + 2.5 * smallness),
             _ => (2, 1024, 128, 3.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
@@ -110,6 +132,8 @@ impl Variational {
             batch,
             hidden: self.hidden.unwrap_or(hidden),
             score_weight,
+            kl_weight: KL_WEIGHT * (1.0 + 0.4 * smallness),
+            bin_splits: (smallness * self.bins as f32) as usize,
         }
     }
 }

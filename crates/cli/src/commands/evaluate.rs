@@ -110,12 +110,13 @@ fn report(results: &[Evaluation]) -> String {
     let first = &results[0];
     let partly_unseen = first.mean["unseen_test"] != first.mean["test"];
     type Show = fn(f64) -> String;
-    let figures: [(&str, &str, Show); 16] = [
+    let figures: [(&str, &str, Show); 17] = [
         ("MAE", "mae", number),
         ("RMSE", "rmse", number),
         ("NMAE", "nmae", number),
         ("MRE", "mre", number),
         ("NPRE", "npre", number),
+        ("MRE of the fastest 5%", "fastest_mre", number),
         ("RMSE of the mean", "rmse_of_mean", number),
         ("MAE, pairs never seen", "unseen_mae", number),
         ("RMSE, pairs never seen", "unseen_rmse", number),

@@ -62,6 +62,7 @@ fn an_evaluation_has_the_documented_keys_and_a_baseline() {
         "nmae",
         "mre",
         "npre",
+        "fastest_mre",
         "coverage",
         "ndcg_at_10",
         "regret",
@@ -164,12 +165,32 @@ fn the_default_model_on_real_measurements() {
         ("wsdream1/rt-2.5", LISTS.to_owned(), 0.334),
         ("wsdream1/tp-2.5", LISTS.to_owned(), 12.1),
         ("wsdream1/rt-5", format!("{LISTS} --preset fast"), 0.320),
-        ("planetlab/rtt-5", String::new(), 16.0),
+        ("planetlab/rtt-5", String::new(), 12.0),
     ] {
         let result = &scratch
             .json(&format!("evaluate data/{split}.train.csv.gz --test data/{split}.test.csv.gz {options}"))
             [0];
         let (mae, coverage) = (result["mae"].as_f64().unwrap(), result["coverage"].as_f64().unwrap());
         assert!(mae <= most && (0.77..=0.85).contains(&coverage), "{split} {options}: {mae} {coverage}");
+    }
+}
+
+#[test]
+#[ignore = "needs QOSCAST_DATA"]
+fn the_default_model_on_small_real_networks() {
+    let scratch = Scratch::with_real_data();
+    for (network, column, most, of_fastest) in
+        [("skyplane", "rtt_ms", 13.5, 0.22), ("cloudflare-d1", "latency_ms", 13.5, 0.2)]
+    {
+        let results = scratch.json(&format!(
+            "evaluate data/networks/{network}/measurements.csv.gz --value-column {column} --density 0.15 --rounds 3 \
+             --users data/networks/{network}/users.csv --services data/networks/{network}/services.csv"
+        ));
+        let [mae, fastest, coverage, regret] =
+            ["mae", "fastest_mre", "coverage", "regret"].map(|key| results[0][key].as_f64().unwrap());
+        assert!(mae <= most && fastest <= of_fastest, "{network}: {mae} {fastest}");
+        assert!((0.75..=0.86).contains(&coverage), "{network}: {coverage}");
+        assert_eq!(results[2]["model"], "distance line");
+        assert!(regret < results[2]["regret"].as_f64().unwrap(), "{network}: {regret}");
     }
 }

@@ -2,9 +2,12 @@
 
 mod derive;
 
-use serde::{Deserialize, Serialize};
+use std::num::NonZeroU32;
 
-use crate::names::{LATITUDE, LONGITUDE, is_coordinate, mentions};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::names::{LATITUDE, LONGITUDE, is_coordinate, mentions, same};
 use crate::{Entities, Error, Ids, Reader, Result, Writer};
 use derive::{Derivation, number};
 
@@ -56,6 +59,18 @@ pub struct KeyTable {
 }
 
 impl KeyTable {
+    fn new(entities: &Entities, column: &str, derivation: Derivation) -> Self {
+        let recipe = Recipe { column: column.to_owned(), role: role_of(column, &derivation), derivation };
+        let mut table = Self { recipe, keys: Ids::default(), of_entity: Vec::new() };
+        table.fill(entities, |_| true);
+        table
+    }
+
+    /// Whether equal keys of the two tables mean the same.
+    pub fn is_comparable_to(&self, other: &Self) -> bool {
+        same(self.column(), other.column()) && self.recipe.derivation == other.recipe.derivation
+    }
+
     /// The attribute that the keys come from.
     pub fn column(&self) -> &str {
         &self.recipe.column
@@ -119,6 +134,10 @@ pub struct Features {
     pub tables: Vec<KeyTable>,
     /// On the unit sphere; zeros where unknown.
     positions: Vec<[f32; 3]>,
+    common_tables: Vec<KeyTable>,
+    /// [entity][common table].
+    common_keys: Vec<Option<NonZeroU32>>,
+    common_ids: Ids,
 }
 
 impl Features {
@@ -126,16 +145,7 @@ impl Features {
         let mut features = Self::default();
         for column in entities.columns.iter().filter(|c| !is_coordinate(&c.name)) {
             for derivation in Derivation::suited_to(column, entities.len()) {
-                let mut table = KeyTable {
-                    recipe: Recipe {
-                        column: column.name.clone(),
-                        role: role_of(&column.name, &derivation),
-                        derivation,
-                    },
-                    keys: Ids::default(),
-                    of_entity: Vec::new(),
-                };
-                table.fill(entities, |_| true);
+                let table = KeyTable::new(entities, &column.name, derivation);
                 if table.is_informative() && features.tables.iter().all(|t| t.of_entity != table.of_entity) {
                     features.tables.push(table);
                 }
@@ -145,12 +155,60 @@ impl Features {
         features
     }
 
+    /// The features of users and services, which also know what the two sides have in common.
+    pub fn of_both(sides: [&Entities; 2]) -> [Self; 2] {
+        let mut both = sides.map(Self::new);
+        let [few, many] = if sides[0].len() <= sides[1].len() { sides } else { [sides[1], sides[0]] };
+        for column in few.columns.iter().filter(|c| !is_coordinate(&c.name) && many.column(&c.name).is_some())
+        {
+            for derivation in Derivation::suited_to(column, few.len()) {
+                let [users, services] =
+                    sides.map(|side| KeyTable::new(side, &column.name, derivation.clone()));
+                let varies = users.keys.len().max(services.keys.len()) > 1;
+                if varies && users.keys.names().any(|key| services.keys.find(key).is_some()) {
+                    both[0].common_tables.push(users);
+                    both[1].common_tables.push(services);
+                }
+            }
+        }
+        both.iter_mut().for_each(Self::hash_common_keys);
+        let is_most = |count: usize| 2 * count >= many.len();
+        if is_most(few.len()) && is_most(few.ids.names().filter_map(|id| many.ids.find(id)).count()) {
+            both.iter_mut().zip(sides).for_each(|(features, side)| features.common_ids = side.ids.clone());
+        }
+        both
+    }
+
+    /// For each attribute in which a user and a service can agree, a hash of the entity's key. Both sides
+    /// have the same order. Unlike [`Self::tables`], it includes attributes that differ for every entity.
+    #[inline]
+    pub fn common_keys(&self, entity: u32) -> &[Option<NonZeroU32>] {
+        let count = self.common_tables.len();
+        self.common_keys.get(entity as usize * count..(entity as usize + 1) * count).unwrap_or_default()
+    }
+
+    fn hash_common_keys(&mut self) {
+        let hash = |name: &str| NonZeroU32::new(xxh3_64(name.as_bytes()) as u32);
+        let of_entity =
+            |entity| self.common_tables.iter().map(move |table| hash(table.keys.name(table.key(entity)?)));
+        self.common_keys = (0..self.len() as u32).flat_map(of_entity).collect();
+    }
+
+    /// The entities' ids if most of them are on both sides, and otherwise none.
+    pub fn common_ids(&self) -> &Ids {
+        &self.common_ids
+    }
+
     /// Takes in entities that were added since, and new attribute values of those that are `open`.
     pub fn extend(&mut self, entities: &Entities, open: impl Fn(u32) -> bool) {
-        for table in &mut self.tables {
+        for table in self.tables.iter_mut().chain(&mut self.common_tables) {
             table.fill(entities, &open);
         }
+        if !self.common_ids.is_empty() && self.common_ids.len() < entities.len() {
+            self.common_ids = entities.ids.clone();
+        }
         self.positions.resize(entities.len(), [0.0; 3]);
+        self.hash_common_keys();
         let find = |names: &[&str]| entities.columns.iter().find(|c| mentions(&c.name, names));
         let (Some(latitudes), Some(longitudes)) = (find(&LATITUDE), find(&LONGITUDE)) else {
             return;
@@ -186,30 +244,48 @@ impl Features {
     }
 
     pub fn save(&self, out: &mut Writer) {
-        let recipes: Vec<&Recipe> = self.tables.iter().map(|table| &table.recipe).collect();
-        out.put_json("recipes", &recipes);
         out.put("positions", self.positions.as_flattened());
-        for (index, table) in self.tables.iter().enumerate() {
-            let mut out = out.scope(index);
-            table.keys.save(&mut out);
-            out.put("of_entity", &table.of_entity);
-        }
+        save_tables(&self.tables, out);
+        let mut common = out.scope("common");
+        save_tables(&self.common_tables, &mut common);
+        self.common_ids.save(&mut common);
     }
 
     pub fn load(saved: &Reader, entities: usize) -> Result<Self> {
-        let positions = saved.get_finite("positions", &[entities, 3])?;
-        let mut tables = Vec::new();
-        for (index, recipe) in saved.get_json::<Vec<Recipe>>("recipes")?.into_iter().enumerate() {
-            let saved = saved.scope(index);
-            let keys = Ids::load(&saved)?;
-            let of_entity: Vec<u32> = saved.get_shaped("of_entity", &[entities])?;
-            if of_entity.iter().any(|&key| key != NO_KEY && key as usize >= keys.len()) {
-                return Err(Error::damaged("an attribute key has no text"));
-            }
-            tables.push(KeyTable { recipe, keys, of_entity });
+        let positions = saved.get_finite("positions", &[entities, 3])?.as_chunks().0.to_vec();
+        let mut features = Self { tables: load_tables(saved, entities)?, positions, ..Self::default() };
+        if saved.format_version() > 1 {
+            features.common_tables = load_tables(&saved.scope("common"), entities)?;
+            features.common_ids = Ids::load(&saved.scope("common"))?;
+            features.hash_common_keys();
         }
-        Ok(Self { tables, positions: positions.as_chunks().0.to_vec() })
+        match [0, entities].contains(&features.common_ids.len()) {
+            true => Ok(features),
+            false => Err(Error::damaged("its lists of ids differ")),
+        }
     }
+}
+
+fn save_tables(tables: &[KeyTable], out: &mut Writer) {
+    out.put_json("recipes", &Vec::from_iter(tables.iter().map(|table| &table.recipe)));
+    for (index, table) in tables.iter().enumerate() {
+        let mut out = out.scope(index);
+        table.keys.save(&mut out);
+        out.put("of_entity", &table.of_entity);
+    }
+}
+
+fn load_tables(saved: &Reader, entities: usize) -> Result<Vec<KeyTable>> {
+    let load = |(index, recipe)| {
+        let saved = saved.scope(index);
+        let keys = Ids::load(&saved)?;
+        let of_entity: Vec<u32> = saved.get_shaped("of_entity", &[entities])?;
+        if of_entity.iter().any(|&key| key != NO_KEY && key as usize >= keys.len()) {
+            return Err(Error::damaged("an attribute key has no text"));
+        }
+        Ok(KeyTable { recipe, keys, of_entity })
+    };
+    saved.get_json::<Vec<Recipe>>("recipes")?.into_iter().enumerate().map(load).collect()
 }
 
 #[cfg(test)]
@@ -245,6 +321,19 @@ mod tests {
         assert_eq!(keys, expected);
         assert_eq!(features.tables[2].role(), Role::Network);
         assert_eq!((features.position(1), features.position(2)), (Some([1.0, 0.0, 0.0]), None));
+    }
+
+    #[test]
+    fn both_ends_are_compared_by_an_attribute_that_one_side_never_repeats() {
+        let users = entities(&[("zone", ["x", "x", "y", ""])]);
+        let services = entities(&[("Zone", ["w", "X", "y", ""])]);
+        let [users, services] = Features::of_both([&users, &services]);
+        assert!(services.tables.is_empty());
+        assert_eq!(
+            [0, 1, 2].map(|service| users.common_keys(0) == services.common_keys(service)),
+            [false, true, false]
+        );
+        assert_eq!((users.common_keys(3), users.common_keys(4)), (&[None][..], &[][..]));
     }
 
     #[test]

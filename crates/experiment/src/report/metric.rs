@@ -28,12 +28,13 @@ impl Metric {
     pub const MAE: Self = lowest("mae", "MAE");
     pub const RMSE: Self = lowest("rmse", "RMSE");
     pub const FIT_SECONDS: Self = lowest("fit_seconds", "fit, s");
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 19] = [
         Self::MAE,
         Self::RMSE,
         lowest("nmae", "NMAE"),
         lowest("mre", "MRE"),
         lowest("npre", "NPRE"),
+        lowest("fastest_mre", "MRE, fastest 5%"),
         lowest("rmse_of_mean", "RMSE of the mean"),
         lowest("unseen_mae", "MAE, new pairs"),
         lowest("unseen_rmse", "RMSE, new pairs"),

@@ -1,5 +1,6 @@
 //! Models compared on the same splits.
 
+mod distance_line;
 mod metrics;
 mod outside;
 mod own_history;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Model, ModelSpec, Preset, Strangers};
+use distance_line::DistanceLine;
 use metrics::Metrics;
 pub use outside::{Answers, OutsideModel, Question};
 use replay::{HORIZONS, Replay};
@@ -253,6 +255,7 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
         for (scored, mut trials) in
             scored.iter().zip(run_design(&metrics, &scored, &design, &models, request, run)?)
         {
+            let of_line = trials.pop().filter(|trials| !trials.is_empty());
             let of_outside = trials.split_off(models.len());
             let dropped = match scored.test.rows.iter().filter(|row| row.failed()).count() {
                 0 => "no test row is dropped".into(),
@@ -289,6 +292,7 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
                 let frozen = design.replay.as_ref().map(|_| true);
                 evaluations.push(Evaluation { baseline: false, frozen, ..evaluation(&model.name, trials) });
             }
+            evaluations.extend(of_line.map(|trials| evaluation(distance_line::NAME, trials)));
             if let Some(replay) = &design.replay {
                 let (trial, window) = replay[scored.place].own_history(scored.better, run)?;
                 let settings = serde_json::json!({ "window": window });
@@ -342,7 +346,7 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// For each metric, the trials of each model and then of each outside one.
+/// For each metric, the trials of each model, of each outside one, and of the distance line, if any.
 fn run_design(
     metrics: &Metrics,
     scored: &[Scored],
@@ -351,7 +355,8 @@ fn run_design(
     request: &Request,
     run: &Run,
 ) -> Result<Vec<Vec<Vec<Trial>>>> {
-    let mut trials = vec![vec![Vec::new(); models.len() + request.outside.len()]; scored.len()];
+    let of_line = models.len() + request.outside.len();
+    let mut trials = vec![vec![Vec::new(); of_line + 1]; scored.len()];
     for round in 0..request.rounds {
         let run = run.with_seed(run.seed.wrapping_add(round.into()));
         if let Some(replays) = &design.replay {
@@ -383,6 +388,10 @@ fn run_design(
                         &run,
                     )?);
                 }
+            }
+            for (own, trials) in scored.iter().zip(&mut trials) {
+                let line = DistanceLine::new(&train[own.place]);
+                trials[of_line].extend(line.map(|line| line.trial(own.test, own.rows(masks), own.better)));
             }
             Ok::<_, Error>(())
         };

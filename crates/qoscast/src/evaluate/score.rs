@@ -10,6 +10,7 @@ use crate::{Basis, Model, Predictions};
 
 /// Of more test rows than this, rankings are scored on a sample of the users' slices.
 const MOST_RANKED_ROWS: usize = 1_000_000;
+const FASTEST_ONE_IN: usize = 20;
 const ROWS_PER_ROUND: usize = 1 << 16;
 
 /// What a model said about one test row.
@@ -51,6 +52,9 @@ pub struct Scores {
     pub test: usize,
     #[serde(flatten)]
     pub errors: Errors,
+    /// The median relative error of the twentieth of the rows whose truth is best; `None` where it is
+    /// not known whether lower is better.
+    pub fastest_mre: Option<f64>,
     pub rmse_of_mean: Option<f64>,
     /// The share of the truths inside the 80% interval, and the interval's mean width.
     pub coverage: Option<f64>,
@@ -100,6 +104,8 @@ pub struct Scorer {
     unseen: [Mean; 2],
     ranked_one_in: u64,
     ranked: Vec<(Observation, Option<f32>)>,
+    /// (truth, relative error) of the ranked rows whose truth is above 0.
+    relative: Vec<(f32, f32)>,
 }
 
 impl Scorer {
@@ -114,6 +120,9 @@ impl Scorer {
         let list = u64::from(row.user) << 32 | u64::from(period);
         if self.better.is_some() && mix(list).is_multiple_of(self.ranked_one_in) {
             self.ranked.push((Observation { time: period.into(), ..*row }, outcome.rank_by));
+            if !row.failed() && row.value > 0.0 {
+                self.relative.push((row.value, (outcome.prediction / row.value - 1.0).abs().min(f32::MAX)));
+            }
         }
         if let Some(rate) = outcome.failure_rate {
             self.brier.add(f64::from(rate - f32::from(row.failed())).powi(2));
@@ -159,10 +168,20 @@ impl Scorer {
         (!ndcg.is_empty()).then(|| (mean_and_deviation(ndcg).0, mean_and_deviation(regret).0))
     }
 
+    fn fastest_mre(&mut self) -> Option<f64> {
+        let (better, last) = (self.better?, self.relative.len().checked_sub(1)? / FASTEST_ONE_IN);
+        let by_truth = |a: &(f32, f32), b: &(f32, f32)| better.cost(a.0).total_cmp(&better.cost(b.0));
+        let slowest = *self.relative.select_nth_unstable_by(last, by_truth).1;
+        // Ties are all in, so that the order of the rows changes nothing.
+        let fastest = self.relative.iter().filter(|row| by_truth(row, &slowest).is_le());
+        Some(median(&mut Vec::from_iter(fastest.map(|&(_, error)| error))).into())
+    }
+
     pub fn finish(mut self) -> Scores {
         let (ndcg_at_10, regret) = self.rankings().unzip();
         Scores {
             test: self.errors.count(),
+            fastest_mre: self.fastest_mre(),
             errors: self.errors.finish(),
             rmse_of_mean: self.squared_of_mean.get().map(f64::sqrt),
             coverage: self.covered.get(),

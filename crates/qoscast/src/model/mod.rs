@@ -75,7 +75,7 @@ impl Model {
         } else {
             ([data.users.clone(), data.services.clone()], Cow::Borrowed(&data.rows[..]))
         };
-        let features = entities.each_ref().map(|entities| Arc::new(Features::new(entities)));
+        let features = Features::of_both([&entities[0], &entities[1]]).map(Arc::new);
         run.check()?;
         let mut history = History::new(&rows, entities[0].len(), entities[1].len());
         let world =

@@ -193,6 +193,13 @@ impl Model {
         Ok(parts.into_iter().flatten().collect())
     }
 
+    /// For each cell, the part of its answer's width that more measurements would remove; `None` from a
+    /// model that cannot tell it from noise.
+    pub fn doubts(&self, cells: &[Query], run: &Run) -> Result<Option<Vec<f32>>> {
+        let parts = in_batches(cells, run, |batch| self.forecaster.doubts(&self.world(), batch))?;
+        Ok(parts.into_iter().collect::<Option<Vec<_>>>().map(|parts| parts.concat()))
+    }
+
     /// The median, the mean and the quantiles at `levels` of each cell.
     pub fn predict(&self, cells: &[Query], levels: &[f32], run: &Run) -> Result<Predictions> {
         self.predict_with(

@@ -12,6 +12,8 @@ const MIDDLE: usize = LEVELS.len() / 2;
 const ROWS_PER_BAND: usize = 400;
 const MOST_BANDS: usize = 8;
 const LARGEST_RATIO: f32 = 1e12;
+/// An answer may reach so many times the largest truth of its band.
+const HEADROOM: f32 = 2.0;
 
 /// Ratios of truth to prediction, kept apart for bands of the prediction's size.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +24,10 @@ pub(super) struct Residuals {
     edges: Vec<f32>,
     /// Per band, the ratio at each of [`LEVELS`].
     ratios: Vec<[f32; LEVELS.len()]>,
+    /// Per band, what no answer exceeds. Without it, the ratio of an outlier to a small prediction
+    /// would multiply a large one. Format 1 has none.
+    #[serde(default)]
+    ceilings: Vec<f32>,
 }
 
 impl Residuals {
@@ -42,21 +48,32 @@ impl Residuals {
                 |&(point, truth): &(f32, f32)| ((truth + offset) / (point + offset)).min(LARGEST_RATIO);
             let mut ratios: Vec<f32> = checks[from..to].iter().map(ratio).collect();
             ratios.sort_by(f32::total_cmp);
-            LEVELS.map(|level| conformal_quantile(&ratios, level))
+            let mut knots = LEVELS.map(|level| conformal_quantile(&ratios, level));
+            // The last segment is linear, so it ends where that gives it the mean of the tail.
+            let [.., start, end] = &mut knots;
+            let tail = &ratios[ratios.partition_point(|ratio| ratio <= start)..];
+            if !tail.is_empty() {
+                *end = end.min(2.0 * tail.iter().sum::<f32>() / tail.len() as f32 - *start).max(*start);
+            }
+            knots
         });
-        Self { offset, edges, ratios: ratios.collect() }
+        let largest =
+            |&[from, to]: &[usize; 2]| checks[from..to].iter().map(|check| check.1).fold(0.0, f32::max);
+        let ceilings = starts.array_windows().map(|band| HEADROOM * largest(band)).collect();
+        Self { offset, edges, ratios: ratios.collect(), ceilings }
     }
 
     /// The distribution around `point`, which stays its median.
     pub(super) fn around(&self, point: f32, out: &mut Distribution) {
-        let ratios = &self.ratios[self.edges.partition_point(|&edge| edge <= point)];
+        let band = self.edges.partition_point(|&edge| edge <= point);
+        let (ratios, ceiling) = (&self.ratios[band], self.ceilings.get(band).copied().unwrap_or(f32::MAX));
         out.knots.clear();
         out.knots.extend(ratios.iter().zip(LEVELS).enumerate().map(|(index, (ratio, level))| {
             let value = point + (ratio - 1.0) * (point + self.offset);
             match index {
                 ..MIDDLE => (value.min(point).max(0.0), level),
                 MIDDLE => (point, level),
-                _ => (value.max(point), level),
+                _ => (value.min(ceiling).max(point), level),
             }
         }));
     }
@@ -73,4 +90,28 @@ fn conformal_quantile(sorted: &[f32], level: f32) -> f32 {
     let rank = level * (sorted.len() + 1) as f32;
     let rank = if level < 0.5 { rank.floor() } else { rank.ceil() };
     sorted[(rank as usize).clamp(1, sorted.len()) - 1]
+}
+
+#[cfg(test)]
+mod tests {
+    use qoscast_core::stats::mix;
+
+    use super::*;
+
+    #[test]
+    fn the_mean_of_skewed_values_stays_near_theirs() {
+        // Log-logistic with a median of 1, and predictions that are as wild but tell nothing.
+        let draw = |seed: u64| {
+            let level = ((mix(seed) % 10_000) as f32 + 0.5) / 10_000.0;
+            (level / (1.0 - level)).powf(1.2)
+        };
+        let checks = Vec::from_iter((0..390).map(|i| (draw(i), draw(i + 1000))));
+        let (residuals, mut answer) = (Residuals::new(checks.clone()), Distribution::default());
+        let largest = checks.iter().map(|check| check.1).fold(0.0, f32::max);
+        for point in [1.0, 30.0, largest] {
+            residuals.around(point, &mut answer);
+            assert_eq!(answer.median(), point);
+            assert!(answer.mean() < point + largest / 2.0, "{point} {} {largest}", answer.mean());
+        }
+    }
 }

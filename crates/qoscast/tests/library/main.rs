@@ -9,5 +9,6 @@ mod monitoring;
 mod place;
 mod properties;
 mod route;
+mod small_networks;
 mod support;
 mod variational;

@@ -14,7 +14,7 @@ pub(super) struct Examples<'a> {
 }
 
 /// One member's way through the examples, in a new random order on each pass.
-pub(super) struct Walk {
+pub(super) struct Epoch {
     order: Shuffle,
     next: u64,
 }
@@ -52,14 +52,14 @@ impl<'a> Examples<'a> {
         (user, &samples[index + samples.len() - end])
     }
 
-    pub fn walk(&self, rng: &mut Rng) -> Walk {
-        Walk { order: Shuffle::new(self.len(), rng.random()), next: 0 }
+    pub fn epoch(&self, rng: &mut Rng) -> Epoch {
+        Epoch { order: Shuffle::new(self.len(), rng.random()), next: 0 }
     }
 
     /// Fills `batch` with the next rows that have a value and are `wanted`, which some row is.
     pub fn draw(
         &self,
-        walk: &mut Walk,
+        epoch: &mut Epoch,
         rng: &mut Rng,
         size: usize,
         wanted: impl Fn(&Observation) -> bool,
@@ -67,16 +67,16 @@ impl<'a> Examples<'a> {
     ) {
         batch.clear();
         while batch.len() < size {
-            if walk.next == self.len() {
-                *walk = self.walk(rng);
+            if epoch.next == self.len() {
+                *epoch = self.epoch(rng);
             }
             // Rows are found, fetched and looked at in turn, so that their cache misses overlap.
-            let (kept, end) = (batch.len(), self.len().min(walk.next + (size - batch.len()) as u64));
+            let (kept, end) = (batch.len(), self.len().min(epoch.next + (size - batch.len()) as u64));
             let places =
-                Vec::from_iter((walk.next..end).map(|index| self.locate(walk.order.at(index) as usize)));
+                Vec::from_iter((epoch.next..end).map(|index| self.locate(epoch.order.at(index) as usize)));
             batch.extend(places.into_iter().map(|(user, sample)| sample.row(user)));
             batch.extract_if(kept.., |row| row.failed() || !wanted(row)).for_each(drop);
-            walk.next = end;
+            epoch.next = end;
         }
     }
 }

@@ -6,72 +6,86 @@ use qoscast_core::{Observation, Side, World};
 
 use super::examples::Examples;
 use crate::calibration::Check;
+use crate::layout::Layout;
 
-const FEWEST_ROWS: usize = 200;
+const FEWEST_ROWS: usize = 60;
 /// Of each kind of question, so many rows at most are checked.
 const CHECKS: usize = 3000;
-const LARGEST_SHARE: f64 = 0.1;
+const FEW_PAIRS: usize = 10_000;
 const ENTITY_SHARE: f64 = 0.04;
 const MOST_ENTITIES: f64 = 200.0;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reason {
-    Newcomer(Side),
-    Pair,
-}
+/// The side that is new in each kind of question.
+const KINDS: [Option<Side>; 3] = [Some(Side::User), Some(Side::Service), None];
 
-const REASONS: [Reason; 3] = [Reason::Newcomer(Side::User), Reason::Newcomer(Side::Service), Reason::Pair];
-
+/// One fold. In a mesh it holds both directions of a pair, and both sides of a machine.
 #[derive(Default)]
 pub(super) struct Holdout {
     seed: u64,
-    /// Per side, whether each entity is treated as never measured.
-    newcomers: [Vec<bool>; 2],
-    pair_share: f64,
+    /// Per side, each entity's row among the ids, and whether it is treated as never measured.
+    entities: [Vec<(u32, bool)>; 2],
+    /// The draws of the pairs that it holds.
+    pairs: std::ops::Range<f64>,
 }
 
 impl Holdout {
-    pub fn new(world: &World, examples: &Examples, rows: usize, seed: u64) -> Self {
+    /// Large data has one fold. Small data has up to `most`, which do not overlap, to get enough checks.
+    pub fn folds(
+        layout: &Layout,
+        world: &World,
+        examples: &Examples,
+        (rows, pairs): (usize, usize),
+        most: usize,
+        seed: u64,
+    ) -> Vec<Self> {
         if rows < FEWEST_ROWS {
-            return Self::default();
+            return Vec::new();
         }
-        let history = world.history;
-        let pairs: usize = (0..history.users()).map(|user| history.pairs_of(user).count()).sum();
-        let newcomers = Side::BOTH.map(|side| {
-            let entities = world.features[side as usize].len() as u32;
-            let share = ENTITY_SHARE.min(MOST_ENTITIES / f64::from(entities));
-            let minor = |entity| f64::from(history.count(side, entity)) < ENTITY_SHARE * rows as f64;
-            (0..entities)
-                .map(|entity| holdout_draw(entity, entity, 0, !seed) < share && minor(entity))
-                .collect()
-        });
-        let holdout = Self { seed, newcomers, pair_share: LARGEST_SHARE.min(CHECKS as f64 / pairs as f64) };
+        let (count, largest_share) = if pairs < FEW_PAIRS { (most, 0.25) } else { (1, 0.1) };
+        let pair_share = (CHECKS as f64 / (count * pairs) as f64).min(largest_share).min(1.0 / count as f64);
+        let fold = |index: usize| {
+            let range = |share: f64| index as f64 * share..(index + 1) as f64 * share;
+            let entities = Side::BOTH.map(|side| {
+                let (ids, count) =
+                    (&layout.tables[layout.id_table(side)], world.features[side as usize].len());
+                let newcomers = range(ENTITY_SHARE.min(MOST_ENTITIES / ids.size(world) as f64));
+                let describe = |entity: u32| {
+                    let row = ids.row(world, side, entity);
+                    // Outside a mesh, equal rows of the two sides have nothing to do with each other.
+                    let row = if layout.mesh { row } else { 2 * row + side as u32 };
+                    let minor = f64::from(world.history.count(side, entity)) < 0.1 * rows as f64;
+                    (row, minor && newcomers.contains(&holdout_draw(row, row, 0, !seed)))
+                };
+                (0..count as u32).map(describe).collect()
+            });
+            Self { seed, entities, pairs: range(pair_share) }
+        };
         // A few huge pairs could leave too little to train on.
-        let stay = examples.rows().filter(|row| !holdout.holds(row)).take(rows / 2).count();
-        if stay < rows / 2 { Self::default() } else { holdout }
+        let leaves_enough =
+            |fold: &Self| examples.rows().filter(|row| !fold.holds(row)).take(rows / 2).count() == rows / 2;
+        (0..count).map(fold).filter(leaves_enough).collect()
     }
 
-    fn reason(&self, row: &Observation) -> Option<Reason> {
-        let is_new = |side: Side| self.newcomers[side as usize].get(row.entity(side) as usize) == Some(&true);
-        REASONS.into_iter().find(|reason| match *reason {
-            Reason::Newcomer(side) => is_new(side),
-            Reason::Pair => holdout_draw(row.user, row.service, u32::MAX, self.seed) < self.pair_share,
-        })
+    /// Its place among [`KINDS`].
+    fn kind(&self, row: &Observation) -> Option<usize> {
+        let [user, service] = Side::BOTH.map(|side| self.entities[side as usize][row.entity(side) as usize]);
+        let by_pair = self.pairs.contains(&holdout_draw(user.0, service.0, u32::MAX, self.seed));
+        [user.1, service.1, by_pair].iter().position(|&held| held)
     }
 
     pub fn holds(&self, row: &Observation) -> bool {
-        self.reason(row).is_some()
+        self.kind(row).is_some()
     }
 
-    /// A sample of the held-out rows of each kind.
-    pub fn checks(&self, examples: &Examples) -> Vec<Check> {
-        let mut drawn: [Vec<(u64, Observation)>; REASONS.len()] = Default::default();
+    /// A sample of the held-out rows of each kind, for one of so many `folds`.
+    pub fn checks(&self, examples: &Examples, folds: usize) -> Vec<Check> {
+        let mut drawn: [Vec<(u64, Observation)>; KINDS.len()] = Default::default();
         let thin = |rows: &mut Vec<(u64, Observation)>| {
             rows.sort_unstable_by_key(|&(number, _)| number);
-            rows.truncate(CHECKS);
+            rows.truncate(CHECKS / folds);
         };
         for (index, row) in (0..).zip(examples.rows()) {
-            if let Some(kind) = self.reason(&row).and_then(|found| REASONS.iter().position(|&r| r == found)) {
+            if let Some(kind) = self.kind(&row) {
                 drawn[kind].push((mix(self.seed ^ mix(index)), row));
                 if drawn[kind].len() >= 8 * CHECKS {
                     thin(&mut drawn[kind]);
@@ -79,14 +93,8 @@ impl Holdout {
             }
         }
         drawn.iter_mut().for_each(thin);
-        let rows = REASONS
-            .into_iter()
-            .zip(drawn)
-            .flat_map(|(why, rows)| rows.into_iter().map(move |(_, row)| (why, row)));
-        let check = |(reason, row)| Check {
-            row,
-            newcomer: if let Reason::Newcomer(side) = reason { Some(side) } else { None },
-        };
-        rows.map(check).collect()
+        let of_kind =
+            |(newcomer, rows): (_, Vec<_>)| rows.into_iter().map(move |(_, row)| Check { row, newcomer });
+        KINDS.into_iter().zip(drawn).flat_map(of_kind).collect()
     }
 }

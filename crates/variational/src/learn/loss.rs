@@ -5,13 +5,13 @@ use crate::network::LEAST_CHANCE;
 use qoscast_numeric::{WIDEST, vectorised};
 
 /// The true values of a batch.
-pub(super) struct Truths {
+pub(super) struct Labels {
     pub logs: Vec<f32>,
     /// The number of the bin that is nothing but the value, from 1; otherwise 0.
     pub singles: Vec<f32>,
 }
 
-impl Truths {
+impl Labels {
     pub fn new(rows: usize) -> Self {
         Self { logs: vec![0.0; rows], singles: vec![0.0; rows] }
     }
@@ -24,12 +24,12 @@ impl Truths {
 
 /// Turns the chances of passing in `output`, [bin][row], into the gradient of the loss by the
 /// logits, and sums that over the rows into `by_bias`.
-pub(super) fn differentiate(output: &mut [f32], truths: &Truths, targets: &Targets, by_bias: &mut [f32]) {
+pub(super) fn differentiate(output: &mut [f32], labels: &Labels, targets: &Targets, by_bias: &mut [f32]) {
     let bins = targets.weights.len();
     let stride = output.len() / bins;
     let [mut by_entropy, mut misses, mut sums] = [(); 3].map(|()| vec![[0.0; WIDEST]; bins]);
-    vectorised!(|lanes| for at in lanes.starts(truths.logs.len()) {
-        let (log, single) = (lanes.load(&truths.logs, at), lanes.load(&truths.singles, at));
+    vectorised!(|lanes| for at in lanes.starts(labels.logs.len()) {
+        let (log, single) = (lanes.load(&labels.logs, at), lanes.load(&labels.singles, at));
         let [mut above, mut reaches] = [lanes.splat(1.0); 2];
         for (bin, (&end, &weight)) in targets.log_ends.iter().zip(&targets.weights).enumerate() {
             let past = ((log - end) * targets.sharpness + 0.5).clamp(0.0, 1.0);

@@ -1,17 +1,17 @@
 //! Training and updating.
 
-mod course;
+mod aliases;
+mod batch;
+mod embedding;
 mod examples;
 mod fit;
 #[cfg(test)]
 mod gradient_check;
 mod holdout;
 mod loss;
-mod pose;
 mod priors;
-mod table;
 mod trainer;
-mod twins;
+mod training;
 mod update;
 
 pub(crate) use update::relearn;

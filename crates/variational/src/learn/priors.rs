@@ -12,7 +12,7 @@ pub(super) struct Priors<'a> {
     pub logs: Vec<f32>,
     pub by_logs: Vec<f32>,
     moments: Adam,
-    /// The tables whose priors add up to that of a key. See [`super::twins`].
+    /// The tables whose priors add up to that of a key. See [`super::aliases`].
     groups: &'a [Vec<usize>],
     /// The squared scales, per table and per group.
     squares: Vec<f32>,

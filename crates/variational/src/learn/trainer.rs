@@ -1,29 +1,27 @@
 //! One member's training step: sampling, the forward pass, and backpropagation by hand.
 
 use faer::Accum;
-use qoscast_core::{Rng, Side};
+use qoscast_core::{Query, Rng, Side, World};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::loss::{self, Truths};
+use super::embedding::{Embedding, Upstream, start_of};
+use super::loss::{self, Labels};
 use super::priors::Priors;
-use super::table::{Table, Upstream};
-use crate::bins::Targets;
+use crate::bins::{Bins, Targets};
 use crate::layout::Layout;
-use crate::network::{Flow, Parts};
+use crate::network::{Activations, ParameterRanges};
 use qoscast_numeric::adam::Adam;
 use qoscast_numeric::{multiply, rows_of, vectorised};
 
 /// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
 const NOISE_POOL: usize = 1 << 13;
 const WEIGHT_DECAY: f32 = 0.02;
-/// Below 1, since independent Gaussians pay more for a narrow sum than a joint one would.
-pub(super) const KL_WEIGHT: f32 = 0.75;
 /// How fast the priors learn beside the network.
 const PRIOR_SPEED: f32 = 5.0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Pace {
+pub(super) struct Rates {
     pub table_rate: f32,
     /// Of the network and the priors, which stay as they are without it.
     pub rate: Option<f32>,
@@ -31,23 +29,23 @@ pub(super) struct Pace {
     pub kl_weight: f32,
 }
 
-/// The caller fills `flow`, `truths` and each table's picks, and then takes a step.
+/// The caller sets the examples and each table's picks, and then takes a step.
 pub(super) struct Trainer<'a> {
     pub layout: &'a Layout,
     targets: &'a Targets,
-    pub parts: Parts,
+    pub ranges: ParameterRanges,
     pub parameters: Vec<f32>,
     pub gradients: Vec<f32>,
     moments: Adam,
-    pub tables: Vec<Table>,
+    pub tables: Vec<Embedding>,
     pub priors: Priors<'a>,
     /// Its input begins as the part of the vectors that is not being learnt.
-    pub flow: Flow,
-    pub truths: Truths,
+    pub activations: Activations,
+    pub labels: Labels,
     pub rng: Rng,
     noise: Vec<f32>,
-    /// Per side and row: the variance, then the noise over the deviation, then twice the gradient.
-    pub spreads: [Vec<f32>; 2],
+    /// Per slot: the variance, then the noise over the deviation, then twice the gradient.
+    pub spreads: Vec<f32>,
     by_hidden: [Vec<f32>; 2],
     by_input: Vec<f32>,
 }
@@ -55,81 +53,94 @@ pub(super) struct Trainer<'a> {
 impl<'a> Trainer<'a> {
     pub fn new(
         layout: &'a Layout,
+        rows: usize,
         targets: &'a Targets,
         parameters: Vec<f32>,
-        tables: Vec<Table>,
+        tables: Vec<Embedding>,
         priors: Priors<'a>,
         mut rng: Rng,
     ) -> Self {
-        let rows = tables[0].picks.len();
         let mut noise: Vec<f32> = (0..NOISE_POOL / 2).map(|_| rng.sample(StandardNormal)).collect();
         noise.extend(noise.clone().into_iter().map(|x| -x));
         noise.extend_from_within(..layout.width);
         Self {
             layout,
             targets,
-            parts: Parts::of(layout),
+            ranges: ParameterRanges::of(layout),
             gradients: vec![0.0; parameters.len()],
             moments: Adam::new(parameters.len()),
             parameters,
             tables,
             priors,
-            flow: Flow::new(layout, rows),
-            truths: Truths::new(rows),
+            activations: Activations::new(layout, rows),
+            labels: Labels::new(rows),
             rng,
             noise,
-            spreads: [0, 1].map(|_| vec![0.0; rows * layout.width]),
+            spreads: vec![0.0; 2 * rows * layout.width],
             by_hidden: [0, 1].map(|_| vec![0.0; rows * layout.hidden]),
             by_input: vec![0.0; rows * layout.learnt_inputs()],
         }
     }
 
-    pub fn step(&mut self, counts: &[Vec<u32>], pace: Pace) {
+    /// Sets a row of the batch, with empty vectors, and gives the slots of its user and service.
+    ///
+    /// In a mesh, half the rows are shown reversed, with a flag that says so. The network then treats both
+    /// directions alike, except as far as the data makes it heed the flag.
+    pub fn set_example(
+        &mut self,
+        world: &World,
+        bins: &Bins,
+        row: usize,
+        query: &Query,
+        value: f32,
+    ) -> [u32; 2] {
+        let reversed = self.layout.mesh && self.rng.random::<bool>();
+        self.activations.set_pair(self.layout, world, row, query, reversed).fill(0.0);
+        self.labels.set(row, value, bins);
+        [reversed, !reversed].map(|second| 2 * row as u32 + u32::from(second))
+    }
+
+    pub fn clear_picks(&mut self) {
+        self.tables.iter_mut().for_each(Embedding::clear_picks);
+    }
+
+    pub fn step(&mut self, counts: &[Vec<u32>], rates: Rates) {
         self.sample();
-        self.learn_from_sample(counts, pace);
+        self.learn_from_sample(counts, rates);
     }
 
     /// Adds a draw from the picked Gaussians to the input.
     pub fn sample(&mut self) {
-        let stride = self.layout.stride();
-        for (side, spreads) in Side::BOTH.into_iter().zip(&mut self.spreads) {
-            let (start, width) = (self.layout.start(side), self.layout.width);
-            let input = &mut self.flow.input[start..];
-            spreads.fill(1e-12);
-            for (_, table) in
-                self.layout.tables.iter().zip(&mut self.tables).filter(|(key, _)| key.side() == side)
-            {
-                table.gather(input, stride, spreads);
+        let (stride, width, input) =
+            (self.layout.stride(), self.layout.width, &mut self.activations.input[..]);
+        self.spreads.fill(1e-12);
+        self.tables.iter().for_each(|table| table.gather(input, stride, &mut self.spreads));
+        vectorised!(|lanes| for (slot, spread) in self.spreads.chunks_exact_mut(width).enumerate() {
+            let noise = &self.noise[self.rng.random::<u32>() as usize % NOISE_POOL..];
+            for at in lanes.starts(width) {
+                let (deviation, noise) = (lanes.load(spread, at).sqrt(), lanes.load(noise, at));
+                (deviation * noise).add_to(input, start_of(slot, stride, width) + at);
+                (noise / deviation).store(spread, at);
             }
-            vectorised!(|lanes| for (input, spread) in
-                input.chunks_mut(stride).zip(spreads.chunks_exact_mut(width))
-            {
-                let noise = &self.noise[self.rng.random::<u32>() as usize % NOISE_POOL..];
-                for at in lanes.starts(width) {
-                    let (deviation, noise) = (lanes.load(spread, at).sqrt(), lanes.load(noise, at));
-                    (deviation * noise).add_to(input, at);
-                    (noise / deviation).store(spread, at);
-                }
-            });
-        }
+        });
     }
 
-    pub fn learn_from_sample(&mut self, counts: &[Vec<u32>], pace: Pace) {
-        let Pace { table_rate, rate, kl_weight } = pace;
-        self.flow.forward(self.layout, &self.parts, &self.parameters);
-        self.gradients[..self.parts.places[1].end].fill(0.0);
-        let by_bias = &mut self.gradients[self.parts.biases[2].clone()];
-        loss::differentiate(&mut self.flow.output, &self.truths, self.targets, by_bias);
+    pub fn learn_from_sample(&mut self, counts: &[Vec<u32>], rates: Rates) {
+        let Rates { table_rate, rate, kl_weight } = rates;
+        self.activations.forward(self.layout, &self.ranges, &self.parameters);
+        self.gradients[..self.ranges.weights[0].start].fill(0.0);
+        let by_bias = &mut self.gradients[self.ranges.biases[2].clone()];
+        loss::differentiate(&mut self.activations.output, &self.labels, self.targets, by_bias);
         self.through_layers(rate.is_some());
         self.through_vectors();
 
-        for ((key, table), counts) in self.layout.tables.iter().zip(&mut self.tables).zip(counts) {
-            let upstream = Upstream {
-                by_mean: &self.by_input[self.layout.start(key.side())..],
-                stride: self.layout.learnt_inputs(),
-                by_variance: &self.spreads[key.side() as usize],
-            };
-            table.learn(&upstream, &mut self.priors, counts, KL_WEIGHT * kl_weight, table_rate);
+        let upstream = Upstream {
+            by_mean: &self.by_input,
+            stride: self.layout.learnt_inputs(),
+            by_variance: &self.spreads,
+        };
+        for (table, counts) in self.tables.iter_mut().zip(counts) {
+            table.learn(&upstream, &mut self.priors, counts, self.layout.kl_weight * kl_weight, table_rate);
         }
         if let Some(rate) = rate {
             self.priors.learn(PRIOR_SPEED * rate);
@@ -138,28 +149,28 @@ impl<'a> Trainer<'a> {
     }
 
     fn through_layers(&mut self, with_weights: bool) {
-        let (flow, parts) = (&self.flow, &self.parts);
+        let (activations, ranges) = (&self.activations, &self.ranges);
         let [by_first, by_second] = &mut self.by_hidden;
-        let mut by_output = rows_of(&flow.output, self.layout.bins, flow.rows).transpose();
+        let mut by_output = rows_of(&activations.output, self.layout.bins, activations.rows).transpose();
         for (layer, input, by_input) in [
-            (2, &flow.hidden[1], by_second),
-            (1, &flow.hidden[0], by_first),
-            (0, &flow.input, &mut self.by_input),
+            (2, &activations.hidden[1], by_second),
+            (1, &activations.hidden[0], by_first),
+            (0, &activations.input, &mut self.by_input),
         ] {
             if with_weights {
-                let by_weights = &mut self.gradients[parts.weights[layer].clone()];
+                let by_weights = &mut self.gradients[ranges.weights[layer].clone()];
                 multiply(
                     by_weights,
                     Accum::Replace,
-                    rows_of(input, flow.rows, parts.sizes[layer]).transpose(),
+                    rows_of(input, activations.rows, ranges.sizes[layer]).transpose(),
                     by_output,
                 );
             }
-            let width = by_input.len() / flow.rows;
-            let weights = parts.weights(&self.parameters, layer).subrows(0, width);
+            let width = by_input.len() / activations.rows;
+            let weights = ranges.weights(&self.parameters, layer).subrows(0, width);
             multiply(by_input, Accum::Replace, by_output, weights.transpose());
             if layer > 0 {
-                let by_bias = &mut self.gradients[parts.biases[layer - 1].clone()];
+                let by_bias = &mut self.gradients[ranges.biases[layer - 1].clone()];
                 by_bias.fill(0.0);
                 vectorised!(|lanes| for (units, by_units) in
                     input.chunks_exact(width).zip(by_input.chunks_exact_mut(width))
@@ -172,7 +183,7 @@ impl<'a> Trainer<'a> {
                     }
                 });
             }
-            by_output = rows_of(by_input, flow.rows, width);
+            by_output = rows_of(by_input, activations.rows, width);
         }
     }
 
@@ -181,21 +192,26 @@ impl<'a> Trainer<'a> {
     fn through_vectors(&mut self) {
         let layout = self.layout;
         let (stride, product) = (layout.stride(), layout.product_start());
-        for (side, spreads) in Side::BOTH.into_iter().zip(&mut self.spreads) {
+        for side in Side::BOTH {
             let (start, width) = (layout.start(side), layout.width);
-            let rows =
-                self.by_input.chunks_exact_mut(layout.learnt_inputs()).zip(spreads.chunks_exact_mut(width));
+            let rows = self
+                .by_input
+                .chunks_exact_mut(layout.learnt_inputs())
+                .zip(self.spreads.chunks_exact_mut(2 * width));
             vectorised!(|lanes| for (row, (by_input, spread)) in rows.enumerate() {
                 for at in lanes.starts(width) {
-                    let other = lanes.load(&self.flow.input, row * stride + layout.start(side.other()) + at);
+                    let other =
+                        lanes.load(&self.activations.input, row * stride + layout.start(side.other()) + at);
                     let gradient =
                         lanes.load(by_input, product + at).mul_add(other, lanes.load(by_input, start + at));
                     gradient.store(by_input, start + at);
-                    let place = self.parts.places[side as usize].start + at;
-                    for (axis, &coordinate) in self.flow.positions[side as usize][row].iter().enumerate() {
+                    let place = self.ranges.places[side as usize].start + at;
+                    for (axis, &coordinate) in
+                        self.activations.positions[side as usize][row].iter().enumerate()
+                    {
                         (gradient * coordinate).add_to(&mut self.gradients, place + axis * width);
                     }
-                    (gradient * lanes.load(spread, at)).store(spread, at);
+                    (gradient * lanes.load(spread, start + at)).store(spread, start + at);
                 }
             });
         }

@@ -9,13 +9,13 @@ use qoscast_core::{IsOrdinary, Observation, Result, Run, Sample, Side, Task, Wor
 use rand::RngExt;
 use rayon::prelude::*;
 
+use super::aliases::Aliases;
+use super::embedding::{Embedding, start_of};
 use super::priors::Priors;
-use super::table::Table;
-use super::trainer::{Pace, Trainer};
-use super::twins::Twins;
+use super::trainer::{Rates, Trainer};
 use crate::Fitted;
 use crate::ensemble::{Ensemble, add_halves};
-use crate::layout::{ABSENT, Key};
+use crate::tables::ABSENT;
 use qoscast_numeric::WIDEST;
 use qoscast_numeric::adam::schedule;
 
@@ -42,7 +42,7 @@ impl Open {
     }
 }
 
-struct Lesson<'a> {
+struct FineTuning<'a> {
     model: &'a Fitted,
     world: &'a World<'a>,
     examples: Vec<Observation>,
@@ -64,20 +64,15 @@ pub fn relearn(
     if examples.is_empty() || ensemble.networks.is_empty() {
         return Ok(ensemble);
     }
-    let open = ensemble.layout.tables.iter().zip(&ensemble.tables).map(|(&key, means)| {
+    let open = ensemble.layout.tables.iter().zip(&ensemble.tables).map(|(keys, means)| {
         let mut open = Open { places: Vec::new(), rows: Vec::new(), counts: Vec::new() };
-        for example in &examples {
-            let row = key.row(world, &example.query());
-            let opens = match key {
-                Key::Id(side) => chosen[side as usize][example.entity(side) as usize],
-                // A key that was learnt before is shared with entities that are not in this lesson.
-                Key::Attribute(side, _) => {
-                    row != ABSENT
-                        && !means.is_learnt(row)
-                        && chosen[side as usize][example.entity(side) as usize]
-                }
-            };
-            if opens {
+        for (side, example) in
+            keys.sides().flat_map(|side| examples.iter().map(move |example| (side, example)))
+        {
+            let (entity, row) = (example.entity(side), keys.row(world, side, example.entity(side)));
+            // An attribute's key that was learnt before is shared with entities that are not chosen.
+            let is_open = keys.is_of_ids() || (row != ABSENT && !means.is_learnt(row));
+            if is_open && chosen[side as usize][entity as usize] {
                 open.places.resize(open.places.len().max(row as usize + 1), ABSENT);
                 if open.place(row) == ABSENT {
                     open.places[row as usize] = open.rows.len() as u32;
@@ -93,13 +88,13 @@ pub fn relearn(
     let batch = examples.len().min(LARGEST_BATCH).next_multiple_of(WIDEST);
     let passes = (MOST_VISITS / examples.len()).clamp(2, PASSES);
     let steps = (passes * examples.len() / batch).max(FEWEST_STEPS);
-    let lesson = Lesson { model, world, examples, open, batch, steps };
+    let tuning = FineTuning { model, world, examples, open, batch, steps };
 
     let members = ensemble.networks.len();
     let task = run.task("updating", (members * steps) as u64);
-    let learnt = (0..members).into_par_iter().with_max_len(1).map(|member| lesson.teach(member, run, &task));
+    let learnt = (0..members).into_par_iter().with_max_len(1).map(|member| tuning.train(member, run, &task));
     for (member, tables) in learnt.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
-        for ((means, open), table) in ensemble.tables.iter_mut().zip(&lesson.open).zip(tables) {
+        for ((means, open), table) in ensemble.tables.iter_mut().zip(&tuning.open).zip(tables) {
             for (place, &row) in open.rows.iter().enumerate() {
                 let means = Arc::make_mut(means);
                 means.grow(open.places.len());
@@ -143,15 +138,15 @@ fn examples(world: &World, chosen: &[Vec<bool>; 2], is_ordinary: IsOrdinary) -> 
     }
 }
 
-impl Lesson<'_> {
-    fn teach(&self, member: usize, run: &Run, task: &Task) -> Result<Vec<Table>> {
+impl FineTuning<'_> {
+    fn train(&self, member: usize, run: &Run, task: &Task) -> Result<Vec<Embedding>> {
         let Ensemble { layout, tables, networks } = &self.model.ensemble;
-        let (groups, mut logs) = (Twins::alone(tables.len()), vec![0.0; tables.len() * layout.width]);
+        let (groups, mut logs) = (Aliases::alone(tables.len()), vec![0.0; tables.len() * layout.width]);
         let tables = (0..).zip(tables.iter().zip(&self.open)).map(|(index, (means, open))| {
             let width = layout.width;
             let log_prior = &means.log_priors[member * width..][..width];
             logs[usize::from(index) * layout.width..][..width].copy_from_slice(log_prior);
-            let mut table = Table::new(vec![index; open.rows.len()], width, self.batch);
+            let mut table = Embedding::new(vec![index; open.rows.len()], width, self.batch);
             for (place, &row) in open.rows.iter().enumerate() {
                 let (mean, log_deviation) = table.gaussian(place);
                 if means.is_learnt(row) {
@@ -166,7 +161,8 @@ impl Lesson<'_> {
             run.rng((self.examples.len() as u64) << 8 | member as u64),
         );
         let (tables, priors) = (tables.collect(), Priors::new(logs, layout.width, &groups));
-        let mut trainer = Trainer::new(layout, &targets, networks[member].clone(), tables, priors, rng);
+        let mut trainer =
+            Trainer::new(layout, self.batch, &targets, networks[member].clone(), tables, priors, rng);
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
         let (size, seed) = (self.examples.len() as u64, trainer.rng.random::<u64>());
         let orders = (0..).map(|pass| Shuffle::new(size, seed ^ pass));
@@ -174,30 +170,33 @@ impl Lesson<'_> {
             orders.flat_map(|order| (0..size).map(move |index| self.examples[order.at(index) as usize]));
         for step in 0..self.steps {
             let batch: Vec<Observation> = visits.by_ref().take(self.batch).collect();
+            trainer.clear_picks();
             for (index, example) in batch.iter().enumerate() {
-                self.pose(&mut trainer, member, index, example);
+                self.add_example(&mut trainer, member, index, example);
             }
             let table_rate = RATE * schedule(step, self.steps);
-            trainer.step(&counts, Pace { table_rate, rate: None, kl_weight: 1.0 });
+            trainer.step(&counts, Rates { table_rate, rate: None, kl_weight: 1.0 });
             task.advance(1)?;
         }
         Ok(trainer.tables)
     }
 
-    fn pose(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Observation) {
+    fn add_example(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Observation) {
         let Ensemble { layout, tables, .. } = &self.model.ensemble;
         let (query, width) = (example.query(), layout.width);
-        let vectors = trainer.flow.locate(layout, self.world, index, &query);
-        vectors.fill(0.0);
-        for (((key, means), open), table) in
+        let slots = trainer.set_example(self.world, &self.model.bins, index, &query, example.value);
+        for (((keys, means), open), table) in
             layout.tables.iter().zip(tables).zip(&self.open).zip(&mut trainer.tables)
         {
-            let (row, start) = (key.row(self.world, &query), layout.start(key.side()));
-            table.picks[index] = open.place(row);
-            if row != ABSENT && table.picks[index] == ABSENT {
-                add_halves(&means.of(row)[member * width..][..width], &mut vectors[start..]);
+            for side in keys.sides() {
+                let (row, slot) = (keys.row(self.world, side, query.entity(side)), slots[side as usize]);
+                table.pick(slot, open.place(row));
+                if row != ABSENT && open.place(row) == ABSENT {
+                    let vector =
+                        &mut trainer.activations.input[start_of(slot as usize, layout.stride(), width)..];
+                    add_halves(&means.of(row)[member * width..][..width], vector);
+                }
             }
         }
-        trainer.truths.set(index, example.value, &self.model.bins);
     }
 }

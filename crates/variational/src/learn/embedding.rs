@@ -1,7 +1,7 @@
 //! A table of Gaussians in training.
 
 use super::priors::{DEGREES_OF_FREEDOM, Priors};
-use crate::layout::ABSENT;
+use crate::tables::ABSENT;
 use qoscast_numeric::adam::typical_size;
 use qoscast_numeric::vectorised;
 
@@ -9,41 +9,47 @@ use qoscast_numeric::vectorised;
 /// There is no momentum, since a row's last gradient is stale by the time it comes up again.
 const PARTS: usize = 4;
 
-/// The gradients of the loss by one vector of each row of a batch.
+/// A batch's vectors are numbered in slots: twice the row for the first of a pair, and one more for
+/// the second. This is where a slot's vector starts among rows of `stride`.
+#[inline(always)]
+pub(super) fn start_of(slot: usize, stride: usize, width: usize) -> usize {
+    slot / 2 * stride + slot % 2 * width
+}
+
+/// The gradients of the loss by the vectors of a batch.
 pub(super) struct Upstream<'a> {
-    /// By the vector's mean, in rows of `stride`.
+    /// By their means, in rows of `stride`.
     pub by_mean: &'a [f32],
     pub stride: usize,
-    /// Twice that by its variance, in rows of its width.
+    /// Twice those by their variances, slot by slot.
     pub by_variance: &'a [f32],
 }
 
-pub(super) struct Table {
+pub(super) struct Embedding {
     pub width: usize,
     state: Vec<f32>,
     /// Per row, its group among the priors.
     groups: Vec<u16>,
-    /// The table's row for each row of the batch, or [`ABSENT`].
-    pub picks: Vec<u32>,
-    /// (row of the batch, row of the table) of the picks that are not absent.
-    present: Vec<(u32, u32)>,
+    /// The batch's (slot, row of the table), of which the first `picked` count.
+    picks: Vec<(u32, u32)>,
+    picked: usize,
     /// The distinct picks with their counts, each row's place among them, and their summed gradients.
     touched: Vec<(u32, f32)>,
     places: Vec<u32>,
     sums: Vec<f32>,
 }
 
-impl Table {
+impl Embedding {
     pub fn new(groups: Vec<u16>, width: usize, batch: usize) -> Self {
         Self {
             width,
             state: vec![0.0; groups.len() * PARTS * width],
             places: vec![ABSENT; groups.len()],
             groups,
-            picks: vec![ABSENT; batch],
-            present: Vec::new(),
-            touched: vec![(0, 0.0); batch],
-            sums: vec![0.0; 2 * batch * width],
+            picks: vec![(0, ABSENT); 2 * batch],
+            picked: 0,
+            touched: vec![(0, 0.0); 2 * batch],
+            sums: vec![0.0; 4 * batch * width],
         }
     }
 
@@ -56,22 +62,26 @@ impl Table {
         &self.state[row * PARTS * self.width..][..self.width]
     }
 
+    pub fn clear_picks(&mut self) {
+        self.picked = 0;
+    }
+
+    /// Makes `row` a part of the vector in `slot`, unless it is absent.
+    #[inline]
+    pub fn pick(&mut self, slot: u32, row: u32) {
+        // Which rows are absent cannot be foreseen, so they are sorted out without a branch.
+        self.picks[self.picked] = (slot, row);
+        self.picked += usize::from(row != ABSENT);
+    }
+
     /// Adds the picked Gaussians to `means`, in rows of `stride`, and to `variances`.
-    pub fn gather(&mut self, means: &mut [f32], stride: usize, variances: &mut [f32]) {
-        // Which picks are absent cannot be foreseen, so they are sorted out without a branch.
-        self.present.resize(self.picks.len(), (0, 0));
-        let mut count = 0;
-        for (index, &pick) in (0..).zip(&self.picks) {
-            self.present[count] = (index, pick);
-            count += usize::from(pick != ABSENT);
-        }
-        self.present.truncate(count);
+    pub fn gather(&self, means: &mut [f32], stride: usize, variances: &mut [f32]) {
         let (width, state) = (self.width, &self.state[..]);
-        vectorised!(|lanes| for &(index, pick) in &self.present {
-            let (index, row) = (index as usize, &state[pick as usize * PARTS * width..][..2 * width]);
+        vectorised!(|lanes| for &(slot, pick) in &self.picks[..self.picked] {
+            let (slot, row) = (slot as usize, &state[pick as usize * PARTS * width..][..2 * width]);
             for at in lanes.starts(width) {
-                lanes.load(row, at).add_to(means, index * stride + at);
-                (lanes.load(row, width + at) * 2.0).exp().add_to(variances, index * width + at);
+                lanes.load(row, at).add_to(means, start_of(slot, stride, width) + at);
+                (lanes.load(row, width + at) * 2.0).exp().add_to(variances, slot * width + at);
             }
         });
     }
@@ -80,17 +90,17 @@ impl Table {
     fn sum(&mut self, upstream: &Upstream) -> usize {
         let (width, mut count) = (self.width, 0);
         let (places, touched, sums) = (&mut self.places[..], &mut self.touched[..], &mut self.sums[..]);
-        vectorised!(|lanes| for &(index, pick) in &self.present {
+        vectorised!(|lanes| for &(slot, pick) in &self.picks[..self.picked] {
             let place = places[pick as usize].min(count);
             (places[pick as usize], count) = (place, count.max(place + 1));
-            let (index, place) = (index as usize, place as usize);
+            let (slot, place) = (slot as usize, place as usize);
             touched[place] = (pick, touched[place].1 + 1.0);
             for at in lanes.starts(width) {
                 lanes
-                    .load(upstream.by_mean, index * upstream.stride + at)
+                    .load(upstream.by_mean, start_of(slot, upstream.stride, width) + at)
                     .add_to(sums, 2 * place * width + at);
                 lanes
-                    .load(upstream.by_variance, index * width + at)
+                    .load(upstream.by_variance, slot * width + at)
                     .add_to(sums, (2 * place + 1) * width + at);
             }
         });

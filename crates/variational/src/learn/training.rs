@@ -6,21 +6,22 @@ use qoscast_core::{Observation, Query, Result, Rng, Task, World};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::aliases::Aliases;
+use super::batch::EntityRows;
+use super::embedding::Embedding;
 use super::examples::Examples;
 use super::holdout::Holdout;
 use super::priors::Priors;
-use super::table::Table;
-use super::trainer::{Pace, Trainer};
-use super::twins::Twins;
+use super::trainer::{Rates, Trainer};
 use crate::bins::{Bins, Targets};
 use crate::calibration::Check;
 use crate::ensemble::{Ensemble, Histograms, Means};
 use crate::layout::Layout;
-use crate::network::Parts;
+use crate::network::ParameterRanges;
 use crate::settings::{Effort, Variational};
 use qoscast_numeric::adam::schedule;
 
-/// A checked member leaves out the held-out rows for this share of its steps.
+/// A member leaves out its fold for this share of its steps.
 const FIRST_PART: f64 = 0.7;
 /// The KL term grows over this share of the steps. At full weight from the start, it can silence
 /// the tables before the network has found their use.
@@ -28,7 +29,7 @@ const KL_WARM_UP: f32 = 0.1;
 const FULL_RATE_BATCH: f32 = 512.0;
 
 /// What all members share.
-pub(super) struct Course<'a> {
+pub(super) struct Training<'a> {
     pub settings: &'a Variational,
     pub effort: Effort,
     pub world: &'a World<'a>,
@@ -36,15 +37,23 @@ pub(super) struct Course<'a> {
     pub bins: &'a Bins,
     pub targets: Targets,
     pub shares: Vec<f32>,
-    pub layout: Layout,
-    pub twins: Twins,
-    pub holdout: Holdout,
-    pub checks: Vec<Check>,
-    /// Per table and row, how many examples it has: without the held-out ones, and with them.
-    pub counts: [Vec<Vec<u32>>; 2],
+    pub layout: &'a Layout,
+    pub aliases: Aliases,
+    /// Indexed by side.
+    pub entity_rows: [EntityRows; 2],
+    /// Per table and row, how many examples it has.
+    pub counts: Vec<Vec<u32>>,
 }
 
-impl Course<'_> {
+/// What a member leaves out at first.
+pub(super) struct Fold {
+    pub holdout: Holdout,
+    pub checks: Vec<Check>,
+    /// Like [`Training::counts`], without the held-out rows.
+    pub counts: Vec<Vec<u32>>,
+}
+
+impl Training<'_> {
     pub fn empty_ensemble(&self, members: usize, counts: &[Vec<u32>]) -> Ensemble {
         let tables = counts.iter().map(|counts| {
             let log_priors = vec![0.0; members * self.layout.width];
@@ -64,17 +73,17 @@ impl Course<'_> {
     pub fn freeze(&self, trainer: &Trainer, member: usize, ensemble: &mut Ensemble) {
         Arc::make_mut(&mut ensemble.networks)[member] = trainer.parameters.clone();
         let (priors, mut mean) = (&trainer.priors, Vec::new());
-        for (index, (means, twins)) in ensemble.tables.iter_mut().zip(&self.twins.of).enumerate() {
+        for (index, (means, aliases)) in ensemble.tables.iter_mut().zip(&self.aliases.of).enumerate() {
             let (means, width) = (Arc::make_mut(means), trainer.tables[index].width);
             means.log_priors[member * width..][..width]
                 .copy_from_slice(&priors.logs[index * priors.width..][..width]);
-            for (row, twin) in (0..).zip(twins) {
-                let joint = trainer.tables[usize::from(twin.table)].mean(twin.row as usize);
+            for (row, alias) in (0..).zip(aliases) {
+                let joint = trainer.tables[usize::from(alias.table)].mean(alias.row as usize);
                 mean.clear();
                 mean.extend(
                     joint
                         .iter()
-                        .zip(priors.shares(index, twin.group.into()))
+                        .zip(priors.shares(index, alias.group.into()))
                         .map(|(joint, share)| joint * share),
                 );
                 means.set(row, member, &mean);
@@ -83,9 +92,9 @@ impl Course<'_> {
     }
 
     fn new_trainer(&self, mut rng: Rng) -> Trainer<'_> {
-        let tables = self.counts[1].iter().zip(&self.twins.of).map(|(counts, twins)| {
-            let groups = twins.iter().map(|twin| twin.group).collect();
-            let mut table = Table::new(groups, self.layout.width, self.effort.batch);
+        let tables = self.counts.iter().zip(&self.aliases.of).map(|(counts, aliases)| {
+            let groups = aliases.iter().map(|alias| alias.group).collect();
+            let mut table = Embedding::new(groups, self.layout.width, self.effort.batch);
             for (row, &count) in counts.iter().enumerate() {
                 let (mean, log_deviation) = table.gaussian(row);
                 if count > 0 {
@@ -96,44 +105,50 @@ impl Course<'_> {
             table
         });
         let tables = tables.collect();
-        let parameters = Parts::of(&self.layout).initial(&self.shares, &mut rng);
+        let parameters = ParameterRanges::of(self.layout).initial(&self.shares, &mut rng);
         let logs = vec![-1.0; self.layout.tables.len() * self.layout.width];
-        let priors = Priors::new(logs, self.layout.width, &self.twins.groups);
-        Trainer::new(&self.layout, &self.targets, parameters, tables, priors, rng)
+        let priors = Priors::new(logs, self.layout.width, &self.aliases.groups);
+        Trainer::new(self.layout, self.effort.batch, &self.targets, parameters, tables, priors, rng)
     }
 
-    /// A trained member; if it is `checked`, with its histograms for the checks from before it saw them.
-    pub fn train(&self, checked: bool, rng: Rng, task: &Task) -> Result<(Trainer<'_>, Option<Histograms>)> {
+    /// A trained member; if it has a `fold`, with its histograms for the checks from before it saw them.
+    pub fn train(
+        &self,
+        fold: Option<&Fold>,
+        rng: Rng,
+        task: &Task,
+    ) -> Result<(Trainer<'_>, Option<Histograms>)> {
         let Effort { steps, batch, .. } = self.effort;
         let mut trainer = self.new_trainer(rng);
-        let (mut walk, mut rows) = (self.examples.walk(&mut trainer.rng), Vec::new());
-        let mut train = |trainer: &mut Trainer, part: usize, range: std::ops::Range<usize>| {
+        let (mut epoch, mut rows) = (self.examples.epoch(&mut trainer.rng), Vec::new());
+        let mut train = |trainer: &mut Trainer, without: Option<&Fold>, range: std::ops::Range<usize>| {
+            let counts = without.map_or(&self.counts, |fold| &fold.counts);
             range.into_iter().try_for_each(|step| {
-                let wanted = |row: &Observation| part == 1 || !self.holdout.holds(row);
-                self.examples.draw(&mut walk, &mut trainer.rng, batch, wanted, &mut rows);
-                self.pose(trainer, &rows, &self.counts[part]);
-                trainer.step(&self.counts[part], self.pace(step));
+                let wanted = |row: &Observation| without.is_none_or(|fold| !fold.holdout.holds(row));
+                self.examples.draw(&mut epoch, &mut trainer.rng, batch, wanted, &mut rows);
+                self.fill_batch(trainer, &rows, counts);
+                trainer.step(counts, self.rates(step));
                 task.advance(1)
             })
         };
-        let first_part = if checked { (FIRST_PART * steps as f64) as usize } else { 0 };
-        train(&mut trainer, 0, 0..first_part)?;
-        let histograms = checked.then(|| {
-            let mut so_far = self.empty_ensemble(1, &self.counts[0]);
+        let first_part = fold.map_or(0, |_| (FIRST_PART * steps as f64) as usize);
+        train(&mut trainer, fold, 0..first_part)?;
+        let histograms = fold.map(|fold| {
+            let mut so_far = self.empty_ensemble(1, &fold.counts);
             self.freeze(&trainer, 0, &mut so_far);
-            let queries: Vec<Query> = self.checks.iter().map(|check| check.row.query()).collect();
+            let queries: Vec<Query> = fold.checks.iter().map(|check| check.row.query()).collect();
             so_far.histograms(self.world, &queries)
         });
-        train(&mut trainer, 1, first_part..steps)?;
+        train(&mut trainer, None, first_part..steps)?;
         Ok((trainer, histograms))
     }
 
-    fn pace(&self, step: usize) -> Pace {
+    fn rates(&self, step: usize) -> Rates {
         let Effort { steps, batch, .. } = self.effort;
         let speed = schedule(step, steps);
         // Small batches are noisy, and need a gentler network.
         let rate = self.settings.rate * (batch as f32 / FULL_RATE_BATCH).sqrt().min(1.0);
         let warmed = (step as f32 / (KL_WARM_UP * steps as f32)).min(1.0);
-        Pace { table_rate: speed * self.settings.table_rate, rate: Some(speed * rate), kl_weight: warmed }
+        Rates { table_rate: speed * self.settings.table_rate, rate: Some(speed * rate), kl_weight: warmed }
     }
 }
