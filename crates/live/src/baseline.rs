@@ -102,12 +102,16 @@ fn level_and_noise(samples: &[Sample], scale: LogScale) -> (f32, f32, f32) {
     (level, quantile(&mut gaps, 0.75) / 1.15, logs.len() as f32)
 }
 
+/// Failures at the end may be an outage, which a fit must not make look usual.
+fn before_last_failures(samples: &[Sample]) -> &[Sample] {
+    let last = samples.array_windows().rev().take_while(|[a, b]| b.failed() && a.time < b.time).count();
+    &samples[..samples.len() - last]
+}
+
 /// Per direction, (off probes, all probes), without those that only continue a run of off ones.
 fn count_off(samples: &[Sample], level: f32, noise: f32, scale: LogScale) -> [[f32; 2]; 3] {
     let (mut counts, mut runs) = ([[0.0; 2]; 3], [0; 3]);
-    // Failures at the end may be the start of an outage, which a refit must not make look usual.
-    let onset = samples.array_windows().rev().take_while(|[a, b]| b.failed() && a.time < b.time).count();
-    for (index, sample) in samples[..samples.len() - onset].iter().enumerate() {
+    for (index, sample) in samples.iter().enumerate() {
         let residual = if sample.failed() { 0.0 } else { scale.log(sample.value) - level };
         let later = index > 0 && samples[index - 1].time < sample.time;
         for direction in Direction::ALL {
@@ -132,6 +136,8 @@ impl Typical {
         };
         let trust = (values - 1.0) / (values - 1.0 + prior);
         let noise = own.max(0.3 * self.noise * (1.0 - trust)).powf(trust) * self.noise.powf(1.0 - trust);
+        // A fast pair is often far noisier, in proportion, than the typical one.
+        let noise = noise.max(own * (-(SAMPLING_VARIANCE / values).sqrt()).exp());
         // The level is itself an estimate.
         (noise * (1.0 + 1.6 / values).sqrt()).clamp(LEAST_NOISE, 100.0)
     }
@@ -149,7 +155,7 @@ impl Baselines {
                 Some(_) => &pair[pair.len().saturating_sub(history.window())..],
                 None => pair,
             });
-            latest.filter(|pair| pair.len() >= FEWEST_SAMPLES)
+            latest.filter(|pair| pair.len() >= FEWEST_SAMPLES).map(before_last_failures)
         };
         let pairs: Vec<&[Sample]> = (0..history.users()).flat_map(held).collect();
         let levels: Vec<_> = pairs.par_iter().map(|pair| level_and_noise(pair, scale)).collect();

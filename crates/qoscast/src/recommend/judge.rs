@@ -9,7 +9,7 @@ use super::{Criterion, Recommendation, Request, SloChance};
 use crate::slo::Objective;
 use crate::{Answer, Basis, Model, Predictions};
 
-const LEAST_OUTAGE: f32 = 0.2;
+const UNRELIABLE: f32 = 0.25;
 
 struct Judged {
     candidate: usize,
@@ -25,11 +25,9 @@ struct Judged {
 }
 
 impl Judged {
-    /// A median hardly moves until half of the probes fail, so an outage that hits fewer counts apart.
+    /// A median hardly moves until half of the probes fail, so frequent failures count apart.
     fn is_unreliable(&self) -> bool {
-        let is_outage =
-            |effect: &Effect| effect.direction == Direction::Failing && effect.chance >= LEAST_OUTAGE;
-        self.score.is_none() || self.effects.iter().any(is_outage)
+        self.score.is_none() || self.failure_rate >= UNRELIABLE
     }
 }
 

@@ -141,6 +141,17 @@ fn a_fit_knows_a_running_incident_despite_rows_from_wrong_clocks() {
 }
 
 #[test]
+fn an_outage_that_fills_most_of_a_short_log_is_still_an_incident() {
+    let mut rows = burst(|u, s| u < 4 && s < 4, 0, 6, 1.0);
+    let after_first =
+        |row: &&mut Observation| (row.user, row.service) == (0, 0) && row.time > probe(0, 0, 0, 1.0).time;
+    rows.iter_mut().filter(after_first).for_each(|row| row.value = FAILED);
+    let model = fit("variational", &dataset(rows));
+    assert_eq!(blamed(&model), ["pair u0 s0 failing"]);
+    assert_within(failure_rates(&model, |u, s| (u, s) == (0, 0)), 0.8, 1.0);
+}
+
+#[test]
 fn an_answer_returns_to_the_usual_as_its_evidence_ages() {
     let model = updated(&FITTED, burst(|u, s| u < 4 && s == 3, NOW, 3, 6.0));
     let ahead =
