@@ -74,6 +74,8 @@ struct Typical {
     /// The variance of the logarithms of the pairs' true noises.
     noise_variance: f32,
     has_shifts: bool,
+    /// The share of the runs of off values that go far.
+    far_share: f32,
     rates: [f32; 3],
 }
 
@@ -126,6 +128,10 @@ fn count_off(samples: &[Sample], level: f32, noise: f32, scale: LogScale) -> [[f
     counts
 }
 
+fn is_far(residual: f32, noise: f32) -> bool {
+    residual.abs() >= (3.0 * OFF * noise).max(2_f32.ln())
+}
+
 impl Typical {
     fn noise_of(&self, own: f32, values: f32) -> f32 {
         // Among many like pairs, one that seems quiet has been lucky, and would raise false alarms.
@@ -166,7 +172,8 @@ impl Baselines {
         };
         let variances = levels.iter().filter(|level| level.2 > 2.0).map(|level| f64::from(variance(level)));
         let noise_variance = (variances.sum::<f64>() as f32 / noises.len().max(1) as f32).max(0.01);
-        let mut typical = Typical { scale, noise, noise_variance, has_shifts: false, rates: [0.0; 3] };
+        let mut typical =
+            Typical { scale, noise, noise_variance, has_shifts: false, far_share: 1.0, rates: [0.0; 3] };
 
         let judge = |(pair, &(level, noise, values)): (&&[Sample], _)| {
             let noise = if values > 0.0 { typical.noise_of(noise, values) } else { 0.0 };
@@ -183,6 +190,12 @@ impl Baselines {
         let probes: usize = pairs.iter().map(|pair| pair.len()).sum();
         let in_runs = 2.0 * probes as f64 - all[0][1] - all[1][1];
         typical.has_shifts = in_runs >= COMMON_SHIFTS.0.max(COMMON_SHIFTS.1 * probes as f64);
+        let far_runs = pairs.par_iter().zip(&judged).map(|(pair, &(level, noise, _))| {
+            let is_far = |sample: &Sample| !sample.failed() && is_far(scale.log(sample.value) - level, noise);
+            pair.split(|sample| !is_far(sample)).filter(|run| !run.is_empty()).count()
+        });
+        typical.far_share =
+            ((far_runs.sum::<usize>() as f64 + 0.5) / (all[0][0] + all[1][0] + 1.0)).min(1.0) as f32;
         let shrunk = |[off, all]: [f32; 2], toward: f32| (off + RATE_PRIOR * toward) / (all + RATE_PRIOR);
         typical.rates = all.map(|counts| shrunk(counts.map(|sum| sum as f32), 0.0));
         let entries = pairs.iter().zip(judged).map(|(pair, (level, noise, counts))| {
@@ -217,6 +230,16 @@ impl Baselines {
         self.typical.has_shifts
     }
 
+    /// The chance of a probe that is as far off as `residual`, in ordinary times.
+    pub fn rate(&self, baseline: &Baseline, direction: Direction, residual: f32) -> f32 {
+        let share = if direction != Direction::Failing && is_far(residual, baseline.noise) {
+            self.typical.far_share
+        } else {
+            1.0
+        };
+        (share * baseline.rates[direction as usize]).max(LEAST_RATE)
+    }
+
     /// The baseline that the fit gave the pair.
     #[inline]
     pub fn fitted(&self, user: u32, service: u32) -> Option<Baseline> {
@@ -224,7 +247,7 @@ impl Baselines {
         let own =
             &self.entries[user.checked_sub(1).map_or(0, |before| self.ends[before as usize] as usize)..end];
         let entry = own[own.binary_search_by_key(&service, |entry| entry.service).ok()?];
-        let rates = entry.rates.map(|rate| rate.to_f32().max(LEAST_RATE));
+        let rates = entry.rates.map(f16::to_f32);
         Some(Baseline { level: entry.level, noise: entry.noise.to_f32(), rates })
     }
 
@@ -248,7 +271,7 @@ impl Baselines {
     }
 
     pub fn with_level(&self, [level, noise]: [f32; 2]) -> Baseline {
-        Baseline { level, noise, rates: self.typical.rates.map(|rate| rate.max(LEAST_RATE)) }
+        Baseline { level, noise, rates: self.typical.rates }
     }
 
     pub fn save(&self, out: &mut Writer) {
@@ -269,6 +292,7 @@ impl Baselines {
         let whole = ends.is_sorted()
             && (1e-30..=qoscast_core::Observation::MAX_VALUE).contains(&typical.scale.offset)
             && typical.noise > 0.0
+            && (0.0..=1.0).contains(&typical.far_share)
             && typical.noise_variance > 0.0
             && sound(typical.scale.typical, typical.noise, typical.rates)
             && entries

@@ -52,7 +52,7 @@ impl Evidence {
             Some(_) => 0.0,
         });
         let gains = Direction::ALL.map(|direction| {
-            let (off, rate) = (off[direction as usize], baseline.rates[direction as usize]);
+            let (off, rate) = (off[direction as usize], baselines.rate(&baseline, direction, residual));
             let weight = if direction == Direction::Failing { 1.0 } else { weight_of_shift(residual) };
             let weighed = |gain: f32| gain.min(weight * gain);
             let likelihood = |share: f32| share * off + (1.0 - share) * (1.0 - off);

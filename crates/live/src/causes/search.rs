@@ -105,6 +105,14 @@ fn count_runs<'a>(probes: &mut [Evidence], running: impl Iterator<Item = &'a Cau
     }
 }
 
+impl Cause {
+    /// A probe that is only just off does not keep a large shift going.
+    fn is_shown_by(&self, probe: &Evidence) -> bool {
+        let expected = self.steps.last().map(|step| self.shape.shift_of(probe.level, step.shift));
+        expected.is_none_or(|expected| probe.residual / expected >= 0.25)
+    }
+}
+
 impl Search<'_> {
     fn off_probes(&self) -> Vec<u32> {
         let is_off = |&at: &u32| {
@@ -247,6 +255,20 @@ impl Search<'_> {
     /// Gives the cause its `members`, and judges by the rest of `all` in its scope whether it lasts.
     fn take(&mut self, cause: &mut Cause, members: &[u32], shares: &[u8], all: &[u32]) {
         let direction = cause.direction;
+        let off = Vec::from_iter(
+            members.iter().map(|&at| &self.probes[at as usize]).filter(|probe| probe.is_off(direction)),
+        );
+        if direction != Direction::Failing && !off.is_empty() {
+            // Steps that are kept from before are relative to the old pivot.
+            cause.shape = if cause.steps.is_empty() { Shape::fit(&off) } else { cause.shape };
+            cause.scatter = steps::extend(&mut cause.steps, cause.shape, &off);
+        }
+
+        let count = members
+            .iter()
+            .rposition(|&at| cause.is_shown_by(&self.probes[at as usize]))
+            .map_or(members.len(), |last| last + 1);
+        let (members, shares) = (&members[..count], &shares[..count]);
         members.iter().for_each(|&at| self.explained[at as usize][direction as usize] = true);
         let probes = Vec::from_iter(members.iter().map(|&at| &self.probes[at as usize]));
         let mut longest_pause = 0;
@@ -263,12 +285,6 @@ impl Search<'_> {
         {
             cause.gap = ((cause.last_seen - probes[0].time) / gaps as i64).max(1);
         }
-        let off = Vec::from_iter(probes.into_iter().filter(|probe| probe.is_off(direction)));
-        if direction != Direction::Failing && !off.is_empty() {
-            // Steps that are kept from before are relative to the old pivot.
-            cause.shape = if cause.steps.is_empty() { Shape::fit(&off) } else { cause.shape };
-            cause.scatter = steps::extend(&mut cause.steps, cause.shape, &off);
-        }
 
         let later = &all[members.last().map_or(0, |last| all.partition_point(|at| at <= last))..];
         let per_probe = -(1.0 - cause.share.min(SHARES[0])).ln();
@@ -276,7 +292,7 @@ impl Search<'_> {
         let (mut ordinary, mut first) = (0.0, None);
         for probe in later.chunks(256).flat_map(|part| self.open(cause.scope, direction, part).1) {
             first.get_or_insert(probe.time);
-            ordinary += 1.0 - 2.0 * probe.off[direction as usize];
+            ordinary += 1.0 - 2.0 * probe.off[direction as usize] * f32::from(cause.is_shown_by(probe));
             if ordinary >= needed {
                 break;
             }

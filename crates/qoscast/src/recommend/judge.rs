@@ -9,7 +9,7 @@ use super::{Criterion, Recommendation, Request, SloChance};
 use crate::slo::Objective;
 use crate::{Answer, Basis, Model, Predictions};
 
-const UNRELIABLE: f32 = 0.25;
+const UNRELIABLE: f32 = 0.2;
 
 struct Judged {
     candidate: usize,

@@ -39,6 +39,15 @@ fn one_witness_condemns_only_its_own_path() {
 }
 
 #[test]
+fn a_probe_that_is_only_just_off_does_not_bring_a_large_incident_back() {
+    let factors = [20.0; 8].into_iter().chain([1.0, 1.0, 1.0, 1.3]);
+    let model =
+        updated(&FITTED, (NOW..).zip(factors).map(|(round, factor)| probe(0, 3, round, factor)).collect());
+    assert!(blamed(&model).is_empty());
+    assert_within(crate::fleet::factors(&model, |u, s| (u, s) == (0, 3)), 0.9, 1.3);
+}
+
+#[test]
 fn pairs_with_old_troubles_of_their_own_are_no_witnesses_against_a_service() {
     let mut rows = Vec::from_iter(
         (0..4).flat_map(|user| burst(move |u, s| (u, s) == (user, 3), NOW + 30 * i64::from(user), 150, 4.0)),
