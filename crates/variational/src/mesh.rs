@@ -15,6 +15,8 @@ const SIGNIFICANT: f64 = 3.0;
 const AGREEING: f64 = 0.9;
 /// So many pairs that were measured both ways would show it if the directions were alike.
 const ENOUGH_TO_DISAGREE: usize = 30;
+/// From so many two-way pairs on, directions are unlike if their median gap is this share of the deviation.
+const UNLIKE: (usize, f32) = (8, 0.2);
 const MOST_PAIRS: usize = 3000;
 
 /// The entity on the other side that has the same id.
@@ -54,6 +56,13 @@ pub(crate) struct Mesh {
 }
 
 impl Mesh {
+    /// Whether the two directions differ much, as throughputs do where the sender sets the limit.
+    pub fn has_unlike_directions(&self) -> bool {
+        let mut gaps = Vec::from_iter(self.two_way.iter().map(|pair| (pair.logs[0] - pair.logs[1]).abs()));
+        let (_, deviation) = mean_and_deviation(self.two_way.iter().map(|pair| f64::from(pair.logs[1])));
+        gaps.len() / 2 >= UNLIKE.0 && median(&mut gaps) > UNLIKE.1 * deviation as f32
+    }
+
     pub fn detect(world: &World, bins: &Bins, pairs: usize) -> Option<Self> {
         let users = 0..world.features[0].common_ids().len() as u32;
         let machines = users.filter_map(|user| {

@@ -194,3 +194,14 @@ fn the_default_model_on_small_real_networks() {
         assert!(regret < results[2]["regret"].as_f64().unwrap(), "{network}: {regret}");
     }
 }
+
+#[test]
+#[ignore = "needs QOSCAST_DATA"]
+fn a_throughput_is_not_taken_for_its_reverse() {
+    let folder = "data/networks/skyplane";
+    let files =
+        format!("{folder}/measurements.csv.gz --users {folder}/users.csv --services {folder}/services.csv");
+    let results = Scratch::with_real_data()
+        .json(&format!("evaluate {files} --value-column throughput_mbps --density 0.05 --rounds 4"));
+    assert!(results[0]["mae"].as_f64().unwrap() < 770.0, "{}", results[0]["mae"]);
+}

@@ -36,7 +36,11 @@ impl Variational {
         values.par_sort_unstable_by(f32::total_cmp);
         let effort = self.effort(rows, pairs);
         let bins = Bins::new(&values, self.bins, effort.bin_splits);
-        let mesh = Mesh::detect(world, &bins, pairs);
+        // Shared tables and the process both take a pair for its reverse.
+        let (mesh, process_pairs) = match Mesh::detect(world, &bins, pairs) {
+            Some(mesh) if mesh.has_unlike_directions() => (None, 0),
+            mesh => (mesh, self.process_pairs),
+        };
         let layout = Layout {
             width: self.width,
             hidden: effort.hidden,
@@ -87,7 +91,7 @@ impl Variational {
         let checks = Vec::from_iter(folds.iter().flat_map(|fold| &fold.checks).copied());
         let (networks, process) = rayon::join(
             || train_members(&training, &folds, run),
-            || Process::fit(&layout, world, &bins, (pairs, self.process_pairs), &checks, run),
+            || Process::fit(&layout, world, &bins, (pairs, process_pairs), &checks, run),
         );
         let (ensemble, mut answers) = networks?;
         let process = process?.and_then(|(process, logs)| {
