@@ -102,7 +102,8 @@ impl Live {
                     live.fit_first_model()?;
                     pool.install(|| live.catch_up())
                 });
-                let was_stuck = live.stuck.swap(outcome.is_err(), Ordering::Relaxed);
+                let failed = !matches!(outcome, Ok(_) | Err(Error::Cancelled));
+                let was_stuck = live.stuck.swap(failed, Ordering::Relaxed);
                 match outcome {
                     Ok(None) => thread::park(),
                     // Holding the old model over the rest spares its last reader the work of freeing it.
