@@ -274,7 +274,7 @@ mod tests {
         trainer.differentiate(&examples, &truths);
         let mut wrong = 0;
         for index in 0..trainer.gradients.len() {
-            let [above, below] = [1e-2, -2e-2].map(|nudge| {
+            let [above, below] = [1e-3, -2e-3].map(|nudge| {
                 trainer.parameters[index] += nudge;
                 trainer.pass.forward(&trainer.layers, trainer.parameters, &examples);
                 let answers = trainer.pass.quantiles.iter().zip(truths);
@@ -286,8 +286,8 @@ mod tests {
                 });
                 losses.map(f64::from).sum::<f64>() as f32
             });
-            trainer.parameters[index] += 1e-2;
-            wrong += usize::from(((above - below) / 2e-2 - trainer.gradients[index]).abs() > 2e-3);
+            trainer.parameters[index] += 1e-3;
+            wrong += usize::from(((above - below) / 2e-3 - trainer.gradients[index]).abs() > 2e-3);
         }
         // A nudge now and then crosses the kink of a unit.
         let large = trainer.gradients.iter().filter(|gradient| gradient.abs() > 1e-2).count();
