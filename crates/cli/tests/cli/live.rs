@@ -35,7 +35,8 @@ fn the_loop_of_the_guide_blames_paths_for_their_own_shifts() {
         count("pair"),
         count("service")
     );
+    // This user's probes stop on the first day.
     let first = &scratch.json("recommend m --user 11320")[0];
-    assert!(first["last_measured"].as_str().unwrap().starts_with("2016-12"), "{first}");
+    assert!(first["last_measured"].as_str().unwrap().starts_with("2016-11-25"), "{first}");
     assert_eq!(scratch.ok("plan m --budget 5").lines().count(), 6);
 }

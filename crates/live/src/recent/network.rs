@@ -274,7 +274,7 @@ mod tests {
         trainer.differentiate(&examples, &truths);
         let mut wrong = 0;
         for index in 0..trainer.gradients.len() {
-            let [above, below] = [1e-3, -2e-3].map(|nudge| {
+            let [(above, active), (below, still_active)] = [1e-3, -2e-3].map(|nudge| {
                 trainer.parameters[index] += nudge;
                 trainer.pass.forward(&trainer.layers, trainer.parameters, &examples);
                 let answers = trainer.pass.quantiles.iter().zip(truths);
@@ -284,13 +284,16 @@ mod tests {
                         .zip(LEVELS)
                         .map(move |(q, level)| weight * (f32::from(truth < 0.0) - level) * q)
                 });
-                losses.map(f64::from).sum::<f64>() as f32
+                let active = trainer.pass.units[..2].iter().flatten().map(|&unit| unit > 0.0);
+                (losses.map(f64::from).sum::<f64>() as f32, Vec::from_iter(active))
             });
             trainer.parameters[index] += 1e-3;
-            wrong += usize::from(((above - below) / 2e-3 - trainer.gradients[index]).abs() > 2e-3);
+            // A nudge that crosses the kink of a unit shows nothing.
+            wrong += usize::from(
+                active == still_active && ((above - below) / 2e-3 - trainer.gradients[index]).abs() > 2e-3,
+            );
         }
-        // A nudge now and then crosses the kink of a unit.
         let large = trainer.gradients.iter().filter(|gradient| gradient.abs() > 1e-2).count();
-        assert!(large > 500 && 20 * wrong < large, "{wrong} of {large}");
+        assert!(large > 500 && wrong == 0, "{wrong} of {large}");
     }
 }
