@@ -62,9 +62,9 @@ def alarms() -> None:
     print(f"false alarms: {found} in {probes:,} simulated probes")
 
 
-def updated_measurements(address: str) -> int:
+def applied(address: str) -> int:
     with urllib.request.urlopen(address + "/v1/model") as answer:
-        return int(json.load(answer)["updated_measurements"])
+        return int(json.load(answer)["store"]["applied"])
 
 
 def update() -> None:
@@ -80,7 +80,7 @@ def update() -> None:
                     fresh = known[["user", "service", "value"]][batch::10].to_dict("records")
                     start = time.perf_counter()
                     post(address + "/v1/measurements", {"measurements": fresh})
-                    while updated_measurements(address) < 1000 * (batch + 1):
+                    while applied(address) < 1000 * (batch + 1):
                         time.sleep(0.01)
                     waits.append(time.perf_counter() - start)
                     time.sleep(2)
