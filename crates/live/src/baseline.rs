@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use half::f16;
 use qoscast_core::stats::{median, quantile};
-use qoscast_core::{Distribution, Error, Reader, Result, Sample, World, Writer};
+use qoscast_core::{Distribution, Error, Reader, Result, Sample, Side, World, Writer};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +85,8 @@ pub(crate) struct Baselines {
     /// Where each user's entries end; they are sorted by service.
     ends: Vec<u32>,
     entries: Vec<Entry>,
+    /// Per side and entity, 1 if the fit had a value of it.
+    measured: [Vec<u8>; 2],
 }
 
 /// The median logarithm, the noise around it, and how many values they rest on.
@@ -218,7 +220,11 @@ impl Baselines {
             *end += held(user).count() as u32;
             Some(*end)
         });
-        Self { typical, ends: ends.collect(), entries }
+        let measured = Side::BOTH.map(|side| {
+            let entities = 0..world.features[side as usize].len() as u32;
+            entities.map(|entity| u8::from(history.count(side, entity) > 0)).collect()
+        });
+        Self { typical, ends: ends.collect(), entries, measured }
     }
 
     pub fn scale(&self) -> LogScale {
@@ -264,6 +270,11 @@ impl Baselines {
         })
     }
 
+    /// Whether the fit knew both ends. A newcomer that is unlike the model's guess is not in trouble.
+    pub fn can_infer(&self, ends: [u32; 2]) -> bool {
+        self.measured.iter().zip(ends).all(|(measured, entity)| measured.get(entity as usize) == Some(&1))
+    }
+
     /// The level and the noise that the model expects of a pair.
     pub fn inferred(&self, usual: &Distribution) -> [f32; 2] {
         let [low, level, high] = [0.1, 0.5, 0.9].map(|level| self.scale().log(usual.quantile(level)));
@@ -277,6 +288,7 @@ impl Baselines {
     pub fn save(&self, out: &mut Writer) {
         out.put_json("typical", &self.typical);
         out.put("ends", &self.ends);
+        Side::BOTH.into_iter().for_each(|side| out.put(side.noun(), &self.measured[side as usize]));
         out.put_records("entries", &self.entries);
     }
 
@@ -299,7 +311,7 @@ impl Baselines {
                 .iter()
                 .all(|entry| sound(entry.level, entry.noise.to_f32(), entry.rates.map(f16::to_f32)));
         if whole {
-            Ok(Self { typical, ends, entries })
+            Ok(Self { typical, ends, entries, measured: [saved.get("user")?, saved.get("service")?] })
         } else {
             Err(Error::damaged("a pair's level is not valid"))
         }

@@ -29,7 +29,7 @@ const SILENT_GAPS: f64 = 10.0;
 #[repr(C)]
 pub(crate) struct Probe {
     pub row: Observation,
-    /// What the model expects of a pair that the fit gave no baseline; otherwise zeros.
+    /// What the model expects of a pair whose ends the fit knew, but gave it no baseline; otherwise zeros.
     pub inferred: [f32; 2],
 }
 
@@ -65,7 +65,11 @@ pub(crate) struct Log {
 }
 
 fn as_probes(rows: &[Observation], network: &Network, baselines: &Baselines) -> Vec<Probe> {
-    let lacks = |row: &&Observation| !row.failed() && baselines.fitted(row.user, row.service).is_none();
+    let lacks = |row: &&Observation| {
+        !row.failed()
+            && baselines.fitted(row.user, row.service).is_none()
+            && baselines.can_infer([row.user, row.service])
+    };
     let of_chunk = |rows: &[Observation]| {
         let queries: Vec<Query> = rows.iter().filter(lacks).map(Observation::query).collect();
         let mut inferred = Vec::with_capacity(queries.len());

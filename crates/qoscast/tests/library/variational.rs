@@ -118,3 +118,15 @@ fn a_thousand_small_updates_do_not_wear_the_model_down() {
     assert!(mae(&model, &test) < mae(&first, &test), "{} {}", mae(&model, &test), mae(&first, &test));
     assert!(first.refit_due().is_none() && model.refit_due().unwrap().contains("2000 measurements"));
 }
+
+#[test]
+fn a_newcomer_that_is_unlike_its_attributes_is_no_incident() {
+    let slow = map_values(&simulated(60, 80, 3000), |row| row.value * if row.user == 7 { 6.0 } else { 1.0 });
+    let mask = Vec::from_iter(slow.rows.iter().map(|row| row.user != 7));
+    let (model, run) = (fit(NAME, &split::part(&slow, &mask, true)), Run::new(0));
+    let (own, later) = divide(&split::part(&slow, &mask, false), 0.6);
+    let updated = model.update(&own, &run).unwrap().0;
+    assert_eq!(updated.incidents(&Default::default(), &run).unwrap(), []);
+    let [before, after] = [&model, &updated].map(|model| mae(model, &later));
+    assert!(after < before, "{before} {after}");
+}
