@@ -1,5 +1,7 @@
 //! An answer: the usual distribution, sharpened by the pair's own probes and moved by the causes.
 
+use std::cell::LazyCell;
+
 use qoscast_core::{Distribution, Query, Sample};
 
 use crate::causes::{Shifts, Subject};
@@ -62,10 +64,10 @@ impl Live {
         );
         let mut effects = Vec::new();
         if let Some(Tracking { baselines, causes, recent, .. }) = &self.tracking {
-            let baseline = || {
+            let baseline = LazyCell::new(|| {
                 let own = baselines.own(world, query.user, query.service, i64::MAX);
                 own.unwrap_or_else(|| baselines.with_level(baselines.inferred(usual)))
-            };
+            });
             let shifts = match recent {
                 Some(recent) if recent.is_within_fit(query) => Shifts::None,
                 Some(_) if baselines.are_shifts_common() => Shifts::Unseen,
@@ -77,7 +79,7 @@ impl Live {
                 clock: &self.clock,
                 scale: baselines.scale(),
                 shifts,
-                baseline: &baseline,
+                baseline: &|| *baseline,
             };
             causes.separate(world, &subject, samples, &mut effects);
         }
