@@ -37,6 +37,13 @@ pub struct Effect {
 }
 
 impl Effect {
+    /// The joint factor of the shifts that are likelier than not, and so move a median.
+    pub fn likely_factor(effects: &[Self]) -> f32 {
+        let likely =
+            effects.iter().filter(|effect| effect.direction != Direction::Failing && effect.chance > 0.5);
+        likely.map(|effect| effect.factor).product()
+    }
+
     /// Moves the median by the factor. A delay that is added does not stretch the pair's usual tails,
     /// and no answer is surer than the cause's own probes agree.
     pub(crate) fn apply(&self, forecast: f32, values: &mut Distribution) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use foldhash::HashMap;
 use qoscast_core::stats::{mean_and_deviation, quantile};
 use qoscast_core::{Better, Dataset, Distribution, Query, Side};
-use qoscast_live::{Direction, Forecast};
+use qoscast_live::{Effect, Forecast};
 
 use super::Model;
 
@@ -83,8 +83,7 @@ impl Model {
             return None;
         }
         let better = Better::from_name(&self.names().value)?;
-        let shifts = forecast.effects.iter().filter(|e| e.direction != Direction::Failing && e.chance > 0.5);
-        let usual = forecast.distribution.median() / shifts.map(|effect| effect.factor).product::<f32>();
+        let usual = forecast.distribution.median() / Effect::likely_factor(forecast.effects);
         let nearest = self.value_of_nearest_pairs(better);
         (usual > 0.0 && nearest > 0.0 && better.cost(nearest) < better.cost(usual)).then(|| {
             let mut distribution = forecast.distribution.clone();

@@ -1,7 +1,7 @@
 //! One ranking: each candidate's distribution, judged by the criterion.
 
 use qoscast_core::{Better, Distribution, Moment, Query, Result, Run};
-use qoscast_live::{Direction, Effect};
+use qoscast_live::Effect;
 use rayon::prelude::*;
 
 use super::remarks::{Remarks, is_notable};
@@ -165,11 +165,7 @@ impl Judge<'_> {
 
     /// Smaller is better: the median in ordinary times.
     fn usual_cost(&self, judged: &Judged) -> f32 {
-        let shifts = judged
-            .effects
-            .iter()
-            .filter(|effect| effect.direction != Direction::Failing && effect.chance > 0.5);
-        self.better.cost(judged.summary[0] / shifts.map(|effect| effect.factor).product::<f32>())
+        self.better.cost(judged.summary[0] / Effect::likely_factor(&judged.effects))
     }
 
     pub fn ranking(&self, name: &str, users: &[u32], run: &Run) -> Result<(Vec<Recommendation>, Remarks)> {
