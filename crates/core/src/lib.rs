@@ -37,7 +37,7 @@ pub use error::{Error, Result, options_as_keys};
 pub use features::{Features, KeyTable, Role};
 pub use history::{History, Sample};
 pub use ids::Ids;
-pub use model::{Config, Forecaster, Input, IsOrdinary, Predictor, Shape, Training, World};
+pub use model::{Estimator, Forecaster, Input, IsOrdinary, Predictor, Shape, Training, World};
 pub use names::Better;
 pub use observation::{LogPosition, Observation, Query, describe_duplicates, remove_duplicates};
 pub use printable::{printable, printable_lines};
@@ -46,3 +46,7 @@ pub use settings::Settings;
 pub use store::{Element, Reader, Store, Writer};
 pub use time::{Moment, TimeKind, Timeline};
 pub use time_range::TimeRuns;
+
+/// The name that 0.1.0 documents for [`Estimator`].
+#[doc(hidden)]
+pub use Estimator as Config;

@@ -1,6 +1,6 @@
 //! What a model implements.
 //!
-//! A point model implements [`Config`] and [`Predictor`]. The library adds ids, scaling, the
+//! A point model implements [`Estimator`] and [`Predictor`]. The library adds ids, scaling, the
 //! answer for unknown ids, clipping, intervals and the file around it. A model with a
 //! distribution of its own implements [`Forecaster`].
 
@@ -47,7 +47,7 @@ pub struct Training<'a> {
     /// all equal, and divided by `scale`.
     pub rows: &'a [Row],
     /// Rows held out of `rows`, for early stopping and choosing settings. Their users and services
-    /// all occur in `rows`. Empty for tiny data and in [`Config::refit`].
+    /// all occur in `rows`. Empty for tiny data and in [`Estimator::refit`].
     pub validation: &'a [Row],
     pub shape: Shape,
     pub users: &'a Features,
@@ -83,7 +83,7 @@ impl Training<'_> {
 const BATCH: usize = 512;
 
 /// Settings that can be fitted into a point model.
-pub trait Config: Settings {
+pub trait Estimator: Settings {
     type Fitted: Predictor;
     const INPUT: Input = Input::Pairs;
     /// Leaves [`Self::refit`] out where the validation rows are too few to make a difference.

@@ -3,7 +3,7 @@
 use qoscast_core::settings::within;
 use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{
-    Cell, Config, Input, Predictor, Reader, Result, Row, Run, Settings, Shape, Training, Writer,
+    Cell, Estimator, Input, Predictor, Reader, Result, Row, Run, Settings, Shape, Training, Writer,
 };
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -169,7 +169,7 @@ impl Amf {
     }
 }
 
-impl Config for Amf {
+impl Estimator for Amf {
     type Fitted = Snapshots;
     const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;

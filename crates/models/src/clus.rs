@@ -2,7 +2,7 @@
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, Error, Input, Predictor, Reader, Result, Rng, Row, Run, Settings, Shape, Side, Training,
+    Cell, Error, Estimator, Input, Predictor, Reader, Result, Rng, Row, Run, Settings, Shape, Side, Training,
     Writer,
 };
 use rand::distr::Distribution;
@@ -117,7 +117,7 @@ impl Clusters {
     }
 }
 
-impl Config for Clus {
+impl Estimator for Clus {
     type Fitted = Clusters;
     const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;

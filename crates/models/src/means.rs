@@ -1,7 +1,7 @@
 //! The simplest baselines: a user's mean, and a service's.
 
 use qoscast_core::{
-    Cell, Config, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
+    Cell, Estimator, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub struct Means {
     means: Vec<f32>,
 }
 
-impl<const OF_USER: bool> Config for Mean<OF_USER> {
+impl<const OF_USER: bool> Estimator for Mean<OF_USER> {
     type Fitted = Means;
 
     fn fit(&self, data: &Training, _: &Run) -> Result<Means> {

@@ -1,6 +1,6 @@
 //! Small training sets for the tests of the point models.
 
-use qoscast_core::{Cell, Config, Entities, Features, Predictor, Row, Run, Shape, Training};
+use qoscast_core::{Cell, Entities, Estimator, Features, Predictor, Row, Run, Shape, Training};
 
 pub struct Sample {
     pub rows: Vec<Row>,
@@ -63,7 +63,7 @@ impl Sample {
         }
     }
 
-    pub fn fit<C: Config>(&self, settings: &C) -> C::Fitted {
+    pub fn fit<E: Estimator>(&self, settings: &E) -> E::Fitted {
         settings.fit(&self.training(), &Run::new(0)).unwrap()
     }
 

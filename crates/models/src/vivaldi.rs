@@ -1,7 +1,7 @@
 //! Vivaldi network coordinates, with the heights and adjustments that Consul adds.
 
 use qoscast_core::settings::within;
-use qoscast_core::{Cell, Config, Predictor, Reader, Result, Rng, Run, Settings, Shape, Training, Writer};
+use qoscast_core::{Cell, Estimator, Predictor, Reader, Result, Rng, Run, Settings, Shape, Training, Writer};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -131,7 +131,7 @@ pub struct Coordinates {
     width: usize,
 }
 
-impl Config for Vivaldi {
+impl Estimator for Vivaldi {
     type Fitted = Coordinates;
     const COSTLY_REFIT: bool = true;
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use burn::tensor::{Int, Tensor, TensorData};
-use qoscast_core::{Config, Reader, Result, Run, Settings, Shape, Training};
+use qoscast_core::{Estimator, Reader, Result, Run, Settings, Shape, Training};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -225,7 +225,7 @@ impl Pdsnet {
     }
 }
 
-impl Config for Pdsnet {
+impl Estimator for Pdsnet {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use qoscast_core::settings::{Preset, parse_assignment, resolve};
 use qoscast_core::stats::median;
-use qoscast_core::{Cell, Config, Error, Predictor, Row, Run, Settings, Shape, Store, Training};
+use qoscast_core::{Cell, Error, Estimator, Predictor, Row, Run, Settings, Shape, Store, Training};
 
 use crate::testing::Sample;
 use crate::*;
@@ -14,7 +14,7 @@ macro_rules! for_all_models {
     ($check:ident: $($model:ident),*) => {{ $($check::<$model>();)* }};
 }
 
-fn configured<C: Config>(preset: Preset, changes: &str) -> C {
+fn configured<E: Estimator>(preset: Preset, changes: &str) -> E {
     let changes: Vec<_> = changes.split_whitespace().map(|text| parse_assignment(text).unwrap()).collect();
     resolve(preset, &changes).unwrap()
 }
@@ -31,29 +31,29 @@ fn mean_error(model: &dyn Predictor, rows: &[Row]) -> f32 {
 }
 
 /// Returns the predictions for the held-out rows.
-fn learns_and_reloads<C: Config>(changes: &str) -> Vec<f32> {
-    let (sample, config) = (Sample::new(), configured::<C>(Preset::Fast, changes));
-    let model = config.fit(&sample.training(), &Run::new(1)).unwrap();
+fn learns_and_reloads<E: Estimator>(changes: &str) -> Vec<f32> {
+    let (sample, estimator) = (Sample::new(), configured::<E>(Preset::Fast, changes));
+    let model = estimator.fit(&sample.training(), &Run::new(1)).unwrap();
     let error = mean_error(&model, &sample.held_out);
     let middle = median(&mut sample.held_out.iter().map(|row| row.value).collect::<Vec<f32>>());
     let of_median = sample.held_out.iter().map(|row| (row.value - middle).abs()).sum::<f32>()
         / sample.held_out.len() as f32;
-    assert!(error < 0.4 * of_median, "{} {changes}: {error} against {of_median}", C::NAME);
+    assert!(error < 0.4 * of_median, "{} {changes}: {error} against {of_median}", E::NAME);
 
     let mut store = Store::default();
     model.save(&mut store.writer());
     let shape = sample.training().shape;
-    assert!(config.load(&store.reader(), Shape { users: shape.users + 1, ..shape }).is_err());
-    let loaded = config.load(&store.reader(), shape).unwrap();
+    assert!(estimator.load(&store.reader(), Shape { users: shape.users + 1, ..shape }).is_err());
+    let loaded = estimator.load(&store.reader(), shape).unwrap();
     let one_by_one: Vec<f32> = sample.held_out.chunks(1).flat_map(|row| predictions(&loaded, row)).collect();
-    assert_eq!(one_by_one, predictions(&model, &sample.held_out), "{} {changes}", C::NAME);
+    assert_eq!(one_by_one, predictions(&model, &sample.held_out), "{} {changes}", E::NAME);
     one_by_one
 }
 
 #[test]
 fn a_loaded_model_answers_one_pair_exactly_as_the_fitted_one_does_in_a_batch() {
-    fn check<C: Config>() {
-        learns_and_reloads::<C>("");
+    fn check<E: Estimator>() {
+        learns_and_reloads::<E>("");
     }
     for_all_models!(check);
 }
@@ -92,12 +92,12 @@ fn the_second_task_the_residual_units_and_the_hidden_states_have_an_effect() {
 
 #[test]
 fn the_defaults_learn_five_rows() {
-    fn check<C: Config>() {
+    fn check<E: Estimator>() {
         let sample = Sample::new();
         let rows = [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 3.0), (1, 2, 4.0), (2, 1, 5.0)]
             .map(|(user, service, value)| Row { user, service, time: 0, value });
-        let model = C::default().fit(&Training { rows: &rows, ..sample.training() }, &Run::new(1)).unwrap();
-        assert!(mean_error(&model, &rows) < 0.6, "{}: {}", C::NAME, mean_error(&model, &rows));
+        let model = E::default().fit(&Training { rows: &rows, ..sample.training() }, &Run::new(1)).unwrap();
+        assert!(mean_error(&model, &rows) < 0.6, "{}: {}", E::NAME, mean_error(&model, &rows));
     }
     // The features of `dcn-ldif` leave out a row's own value, so it cannot learn rows by heart.
     for_all_models!(check: Qosmgaa, Pdsnet, Ncf, Ldcf, Deepfm, Wdl, Dcn, DcnV2, Graphmf, Qosgnn, Nfmf, Ncrl, HsaNet);
@@ -112,9 +112,10 @@ fn a_refit_learns_the_held_out_rows_unless_turned_off() {
     rows.iter_mut().filter(|row| row.user == 0).for_each(|row| row.value += 5.0);
     let (raised, rest) = rows.split_at(rows.partition_point(|row| row.user == 0));
     let errors = ["refit=0", "refit=60"].map(|changes| {
-        let config = configured::<Ldcf>(Preset::Fast, changes);
-        let first = config.fit(&Training { rows: rest, validation: &sample.held_out, ..all }, &run).unwrap();
-        mean_error(&config.refit(first, &Training { rows: &rows, ..all }, &run).unwrap(), raised)
+        let estimator = configured::<Ldcf>(Preset::Fast, changes);
+        let first =
+            estimator.fit(&Training { rows: rest, validation: &sample.held_out, ..all }, &run).unwrap();
+        mean_error(&estimator.refit(first, &Training { rows: &rows, ..all }, &run).unwrap(), raised)
     });
     assert!(errors[0] > 4.0 && errors[1] < 2.0, "{errors:?}");
 }
@@ -135,8 +136,8 @@ fn a_few_huge_values_do_not_drown_the_rest() {
 #[test]
 fn threads_and_fits_side_by_side_change_no_bit() {
     // Large enough for the products and the optimizer to be shared among threads.
-    let (sample, config) = (Sample::new(), configured::<Pdsnet>(Preset::Default, "epochs=1"));
-    let fit = || predictions(&config.fit(&sample.training(), &Run::new(1)).unwrap(), &sample.held_out);
+    let (sample, estimator) = (Sample::new(), configured::<Pdsnet>(Preset::Default, "epochs=1"));
+    let fit = || predictions(&estimator.fit(&sample.training(), &Run::new(1)).unwrap(), &sample.held_out);
     let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     let (alone, (first, second)) = (pool(1).install(fit), pool(3).join(fit, fit));
     assert!(alone == first && alone == second);
@@ -144,15 +145,15 @@ fn threads_and_fits_side_by_side_change_no_bit() {
 
 #[test]
 fn too_much_data_is_refused_with_a_model_that_takes_it() {
-    fn check<C: Config>() {
+    fn check<E: Estimator>() {
         let refused =
-            |users, rows| match C::default().check_size(Shape { users, services: 5000, slices: 1 }, rows) {
+            |users, rows| match E::default().check_size(Shape { users, services: 5000, slices: 1 }, rows) {
                 Err(Error::Limit(message)) => message.contains("variational"),
                 other => other.is_err(),
             };
-        assert!(refused(50_000_000, 1000) && refused(10_000, 40_000_000), "{}", C::NAME);
+        assert!(refused(50_000_000, 1000) && refused(10_000, 40_000_000), "{}", E::NAME);
         // Repeated measurements of few pairs cost nothing.
-        assert!(!refused(1000, 1_000_000_000), "{}", C::NAME);
+        assert!(!refused(1000, 1_000_000_000), "{}", E::NAME);
     }
     for_all_models!(check);
     assert!(Qosmgaa::default().check_size(Shape { users: 1_000_000, services: 10, slices: 1 }, 10).is_err());

@@ -122,7 +122,7 @@ impl Trainer {
     }
 }
 
-/// Fills in `fit` and `refit` of a `Config` from its own `train`.
+/// Fills in `fit` and `refit` of a `Estimator` from its own `train`.
 macro_rules! fit_by_training {
     () => {
         type Fitted = Fitted;

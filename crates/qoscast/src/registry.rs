@@ -1,7 +1,7 @@
 //! Every model, by name. The CLI, the server and the Python package all use this list.
 
 use qoscast_core::settings::{Preset, resolve, to_json};
-use qoscast_core::{Config, Error, Forecaster, Observation, Reader, Result, Run, Settings, World};
+use qoscast_core::{Error, Estimator, Forecaster, Observation, Reader, Result, Run, Settings, World};
 use qoscast_live::{Live, Network, TrainingPlan};
 use qoscast_models as models;
 use qoscast_variational::{self as variational, Variational};
@@ -100,14 +100,14 @@ impl Entry {
         }
     }
 
-    const fn point<C: Config>() -> Self {
+    const fn point<E: Estimator>() -> Self {
         Self {
-            name: C::NAME,
-            summary: C::SUMMARY,
+            name: E::NAME,
+            summary: E::SUMMARY,
             adapts: false,
-            resolve: resolved::<C>,
-            fit: |settings, world, run| Ok(Box::new(PointModel::fit(&typed::<C>(settings)?, world, run)?)),
-            load: |settings, saved, _| Ok(Box::new(PointModel::load(&typed::<C>(settings)?, saved)?)),
+            resolve: resolved::<E>,
+            fit: |settings, world, run| Ok(Box::new(PointModel::fit(&typed::<E>(settings)?, world, run)?)),
+            load: |settings, saved, _| Ok(Box::new(PointModel::load(&typed::<E>(settings)?, saved)?)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use qoscast::core::{Config, Features, Predictor, Shape, Training};
+use qoscast::core::{Estimator, Features, Predictor, Shape, Training};
 use qoscast::io::{ReadOptions, read_dataset};
 use qoscast::models::tltc::Tltc;
 use qoscast::{Cell, Row, Run};

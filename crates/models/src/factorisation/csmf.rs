@@ -1,6 +1,6 @@
 //! Context-sensitive matrix factorisation (Wu et al., 2018).
 
-use qoscast_core::{Config, Reader, Result, Run, Settings, Shape, Side, Training};
+use qoscast_core::{Estimator, Reader, Result, Run, Settings, Shape, Side, Training};
 use serde::{Deserialize, Serialize};
 
 use super::descent::{Descent, LARGEST_ERROR, Vectors, check_finite, pull_product};
@@ -128,7 +128,7 @@ impl Csmf {
     }
 }
 
-impl Config for Csmf {
+impl Estimator for Csmf {
     type Fitted = Factors;
     const COSTLY_REFIT: bool = true;
 

@@ -1,7 +1,9 @@
 //! The double-space, double-norm ensemble of latent factor models (Wu et al., 2022).
 
 use qoscast_core::settings::within;
-use qoscast_core::{Cell, Config, Predictor, Reader, Result, Run, Settings, Shape, Side, Training, Writer};
+use qoscast_core::{
+    Cell, Estimator, Predictor, Reader, Result, Run, Settings, Shape, Side, Training, Writer,
+};
 use serde::{Deserialize, Serialize};
 
 use super::descent::{Descent, LARGEST_ERROR, Vectors, check_finite, pull_product};
@@ -163,7 +165,7 @@ impl D2eLf {
     }
 }
 
-impl Config for D2eLf {
+impl Estimator for D2eLf {
     type Fitted = Ensemble;
     const COSTLY_REFIT: bool = true;
 

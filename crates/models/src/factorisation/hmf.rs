@@ -2,7 +2,7 @@
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
+    Cell, Estimator, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
 };
 use serde::{Deserialize, Serialize};
 
@@ -150,7 +150,7 @@ impl Hmf {
     }
 }
 
-impl Config for Hmf {
+impl Estimator for Hmf {
     type Fitted = Hierarchy;
     const COSTLY_REFIT: bool = true;
 

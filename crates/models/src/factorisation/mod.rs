@@ -8,7 +8,7 @@ mod solve;
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, Input, Predictor, Reader, Result, Row, Run, Settings, Shape, Training, Writer,
+    Cell, Estimator, Input, Predictor, Reader, Result, Row, Run, Settings, Shape, Training, Writer,
 };
 use serde::{Deserialize, Serialize};
 
@@ -105,7 +105,7 @@ macro_rules! model {
             }
         }
 
-        impl Config for $model {
+        impl Estimator for $model {
             type Fitted = Factors;
             const COSTLY_REFIT: bool = true;
             const INPUT: Input = if $form.timed { Input::Cells } else { Input::Pairs };
@@ -288,7 +288,7 @@ mod tests {
     }
 
     /// The prediction for the first cell in the data's unit, where `sample` holds halved values.
-    fn from_halved<C: Config>(sample: &Sample, settings: &C) -> f32 {
+    fn from_halved<E: Estimator>(sample: &Sample, settings: &E) -> f32 {
         let model = settings.fit(&Training { scale: 2.0, ..sample.training() }, &Run::new(0)).unwrap();
         2.0 * Sample::ask(&model, 0, 0, 0)
     }

@@ -16,7 +16,7 @@ pub(super) fn width_after(width: usize, order: usize) -> usize {
 }
 
 /// Rows of features from 0 to 1, with room for the columns that the current layer adds.
-pub(super) struct Table {
+pub(super) struct FeatureRows {
     values: Vec<f32>,
     bins: Vec<u8>,
     stride: usize,
@@ -24,7 +24,7 @@ pub(super) struct Table {
     binned: usize,
 }
 
-impl Table {
+impl FeatureRows {
     pub fn new(inputs: Vec<[f32; Inputs::WIDTH]>) -> Self {
         let values = inputs.into_flattened();
         Self { bins: vec![0; values.len()], values, stride: Inputs::WIDTH, width: Inputs::WIDTH, binned: 0 }
@@ -95,7 +95,7 @@ pub(super) struct Layer(Vec<Stage>);
 impl Layer {
     /// Adds this layer's columns to `table`. Its predictions there are out of bag.
     pub fn fit(
-        table: &mut Table,
+        table: &mut FeatureRows,
         targets: &[f32],
         settings: &Ldif,
         number: usize,
@@ -118,7 +118,7 @@ impl Layer {
     }
 
     /// Adds this layer's columns to a table of new rows.
-    pub fn apply(&self, table: &mut Table, order: usize, run: &Run) -> Result<()> {
+    pub fn apply(&self, table: &mut FeatureRows, order: usize, run: &Run) -> Result<()> {
         *table = table.scanned(order, run)?;
         for stage in &self.0 {
             let features = table.bin(&stage.edges, run)?;

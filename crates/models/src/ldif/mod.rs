@@ -11,14 +11,14 @@ use std::path::PathBuf;
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, EarlyStop, Error, Predictor, Reader, Result, Row, Run, Settings, Shape, Training, Verdict,
-    Writer,
+    Cell, EarlyStop, Error, Estimator, Predictor, Reader, Result, Row, Run, Settings, Shape, Training,
+    Verdict, Writer,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::common::{check_memory, pairs_at_most};
 use crate::forest::{Growth, MOST_ROWS};
-use cascade::{FORESTS, Layer, Table, width_after};
+use cascade::{FORESTS, FeatureRows, Layer, width_after};
 pub use inputs::Inputs;
 pub use scan::{scan, scan_len, window};
 
@@ -104,7 +104,7 @@ pub struct Cascade {
 }
 
 /// The mean absolute error of the table's predictions for `rows`.
-fn error(table: &Table, rows: &[Row], inputs: &Inputs) -> f64 {
+fn error(table: &FeatureRows, rows: &[Row], inputs: &Inputs) -> f64 {
     let errors = table
         .predictions()
         .zip(rows)
@@ -112,7 +112,7 @@ fn error(table: &Table, rows: &[Row], inputs: &Inputs) -> f64 {
     errors.sum::<f64>() / rows.len() as f64
 }
 
-impl Config for Ldif {
+impl Estimator for Ldif {
     type Fitted = Cascade;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -128,9 +128,9 @@ impl Config for Ldif {
     fn fit(&self, data: &Training, run: &Run) -> Result<Cascade> {
         let (inputs, features) = Inputs::fit(data, self.glove.as_deref(), run)?;
         let targets: Vec<f32> = data.rows.iter().map(|row| inputs.target(row.value)).collect();
-        let mut table = Table::new(features);
+        let mut table = FeatureRows::new(features);
         let mut held_out =
-            Table::new(data.validation.iter().map(|row| inputs.features(row.cell())).collect());
+            FeatureRows::new(data.validation.iter().map(|row| inputs.features(row.cell())).collect());
         let (mut layers, mut best, mut stop) = (Vec::new(), 1, EarlyStop::new(self.patience));
         for number in 1..=self.layers {
             let layer = Layer::fit(&mut table, &targets, self, number, run)?;
@@ -168,7 +168,7 @@ impl Config for Ldif {
 
 impl Predictor for Cascade {
     fn predict(&self, cells: &[Cell], out: &mut [f32]) {
-        let mut table = Table::new(cells.iter().map(|&cell| self.inputs.features(cell)).collect());
+        let mut table = FeatureRows::new(cells.iter().map(|&cell| self.inputs.features(cell)).collect());
         let run = Run::default();
         for layer in &self.layers {
             layer.apply(&mut table, self.order, &run).expect("nobody can cancel this run");

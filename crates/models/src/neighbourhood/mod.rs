@@ -4,7 +4,7 @@ mod matrix;
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, Error, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
+    Cell, Error, Estimator, Predictor, Reader, Result, Row, Run, Settings, Shape, Side, Training, Writer,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ impl<const OF_USER: bool> Settings for OneSided<OF_USER> {
     }
 }
 
-impl<const OF_USER: bool> Config for OneSided<OF_USER> {
+impl<const OF_USER: bool> Estimator for OneSided<OF_USER> {
     type Fitted = Neighbourhood;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {
@@ -104,7 +104,7 @@ fn check_similarities(model: &str, sides: [bool; 2], shape: Shape, rows: usize) 
     check_memory(model, bytes, format_args!("the similarities of {}", counts.join(" and ")))
 }
 
-impl<const NEARBY: bool> Config for Blended<NEARBY> {
+impl<const NEARBY: bool> Estimator for Blended<NEARBY> {
     type Fitted = Neighbourhood;
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

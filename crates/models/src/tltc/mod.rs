@@ -5,7 +5,7 @@ mod shrink;
 
 use qoscast_core::settings::within;
 use qoscast_core::{
-    Cell, Config, Error, Input, Predictor, Reader, Result, Run, Settings, Shape, Side, Training, Writer,
+    Cell, Error, Estimator, Input, Predictor, Reader, Result, Run, Settings, Shape, Side, Training, Writer,
 };
 use serde::{Deserialize, Serialize};
 
@@ -131,7 +131,7 @@ impl Tltc {
     }
 }
 
-impl Config for Tltc {
+impl Estimator for Tltc {
     type Fitted = Completed;
     const COSTLY_REFIT: bool = true;
     const INPUT: Input = Input::Cells;

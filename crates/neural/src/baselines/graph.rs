@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use burn::tensor::activation::softmax;
-use qoscast_core::{Config, Reader, Result, Run, Shape, Training};
+use qoscast_core::{Estimator, Reader, Result, Run, Shape, Training};
 
 use super::{baseline, tower};
 use crate::array::Matrix;
@@ -16,7 +16,7 @@ use crate::pass::Pass;
 use crate::settings::settings;
 use crate::train::{Trainer, fit_by_training};
 
-/// Adds the settings of the convolution to those given, and implements `Config`.
+/// Adds the settings of the convolution to those given, and implements `Estimator`.
 macro_rules! graph_model {
     ($(#[$doc:meta])* $model:ident { $($settings:tt)* }) => {
         settings! {
@@ -51,7 +51,7 @@ macro_rules! graph_model {
             }
         }
 
-        impl Config for $model {
+        impl Estimator for $model {
             fit_by_training!();
 
             fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

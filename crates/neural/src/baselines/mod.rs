@@ -43,7 +43,7 @@ macro_rules! baseline {
     };
 }
 
-/// Implements `Settings` and `Config` for a head on the field embedding. The settings have `width`,
+/// Implements `Settings` and `Estimator` for a head on the field embedding. The settings have `width`,
 /// `hidden`, `attributes` and a `network` method. `$fast` is the fast preset's `embedding_rate`, which
 /// a deeper head needs higher, and `$fields` makes other fields than the ids and attributes.
 macro_rules! field_model {
@@ -59,7 +59,7 @@ macro_rules! field_model {
         $crate::baselines::baseline!($model, $name, $summary, embedding_rate: $fast, width: 8, hidden: 32);
 
         const _: () = {
-            use qoscast_core::{Config, Reader, Result, Run, Shape, Training};
+            use qoscast_core::{Estimator, Reader, Result, Run, Shape, Training};
             use $crate::fields::{Embedding, Table};
             use $crate::Fitted;
             use $crate::train::{Trainer, fit_by_training};
@@ -73,7 +73,7 @@ macro_rules! field_model {
                 }
             }
 
-            impl Config for $model {
+            impl Estimator for $model {
                 fit_by_training!();
 
                 fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

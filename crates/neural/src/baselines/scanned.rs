@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use qoscast_core::stats::mean_and_deviation;
-use qoscast_core::{Cell, Config, Reader, Result, Row, Run, Shape, Training, Writer};
+use qoscast_core::{Cell, Estimator, Reader, Result, Row, Run, Shape, Training, Writer};
 use qoscast_models::ldif::{Inputs, scan, scan_len, window};
 
 use super::baseline;
@@ -116,7 +116,7 @@ impl DcnLdif {
     }
 }
 
-impl Config for DcnLdif {
+impl Estimator for DcnLdif {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

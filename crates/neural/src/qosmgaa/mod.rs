@@ -4,7 +4,7 @@ mod adversary;
 
 use std::sync::Arc;
 
-use qoscast_core::{Config, Error, Reader, Result, Run, Settings, Shape, Training};
+use qoscast_core::{Error, Estimator, Reader, Result, Run, Settings, Shape, Training};
 
 use crate::array::Matrix;
 use crate::fields::{Fields, Table};
@@ -91,7 +91,7 @@ impl Qosmgaa {
     }
 }
 
-impl Config for Qosmgaa {
+impl Estimator for Qosmgaa {
     fit_by_training!();
 
     fn check_size(&self, shape: Shape, rows: usize) -> Result<()> {

@@ -6,8 +6,8 @@ mod residuals;
 
 use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{
-    Cell, Config, Distribution, Error, Forecaster, Input, Observation, Predictor, Query, Reader, Result, Row,
-    Run, Shape, Side, Training, World, Writer,
+    Cell, Distribution, Error, Estimator, Forecaster, Input, Observation, Predictor, Query, Reader, Result,
+    Row, Run, Shape, Side, Training, World, Writer,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -51,22 +51,22 @@ pub(crate) struct PointModel {
 }
 
 impl PointModel {
-    pub(crate) fn fit<C: Config>(config: &C, world: &World, run: &Run) -> Result<Self> {
+    pub(crate) fn fit<E: Estimator>(estimator: &E, world: &World, run: &Run) -> Result<Self> {
         let [users, services] = world.features;
-        let timed = C::INPUT != Input::Pairs;
+        let timed = E::INPUT != Input::Pairs;
         let slices = if timed { world.timeline.map_or(1, |timeline| timeline.slices as usize) } else { 1 };
         let shape = Shape { users: users.len(), services: services.len(), slices };
         let count = (0..world.history.users()).map(|user| world.history.count(Side::User, user) as usize);
-        config.check_size(shape, count.sum())?;
+        estimator.check_size(shape, count.sum())?;
 
-        let mut rows = prepare::rows(world, C::INPUT);
+        let mut rows = prepare::rows(world, E::INPUT);
         let mut model = Self::of_means(&rows, shape);
         let scale = model.summary.scale;
         let varies = rows.iter().any(|row| row.value != rows[0].value);
         rows.iter_mut().for_each(|row| row.value /= scale);
         let validation = prepare::take_validation(&mut rows, shape, run.seed);
         let training = Training { rows: &rows, validation: &validation, shape, users, services, scale };
-        let first = varies.then(|| config.fit(&training, run)).transpose()?;
+        let first = varies.then(|| estimator.fit(&training, run)).transpose()?;
 
         // Tiny data has no rows to spare, and takes every interval from its overall spread.
         let (scored, honest) = if validation.is_empty() { (&rows, false) } else { (&validation, true) };
@@ -84,11 +84,11 @@ impl PointModel {
         model.means = means_of_all;
 
         if let Some(mut fitted) = first {
-            if honest && (!C::COSTLY_REFIT || validation.len() > rows.len() / WORTH_A_REFIT) {
+            if honest && (!E::COSTLY_REFIT || validation.len() > rows.len() / WORTH_A_REFIT) {
                 rows.extend(validation);
                 rows.par_sort_by_key(Row::cell);
                 let all = Training { rows: &rows, validation: &[], shape, users, services, scale };
-                fitted = config.refit(fitted, &all, run)?;
+                fitted = estimator.refit(fitted, &all, run)?;
             }
             model.predictor = Some(Box::new(fitted));
         }
@@ -145,7 +145,7 @@ impl PointModel {
         out
     }
 
-    pub(crate) fn load<C: Config>(config: &C, saved: &Reader) -> Result<Self> {
+    pub(crate) fn load<E: Estimator>(estimator: &E, saved: &Reader) -> Result<Self> {
         let summary: Summary = saved.get_json("summary")?;
         let shape = summary.shape;
         if shape.slices == 0 || !summary.residuals.iter().all(Residuals::is_whole) {
@@ -166,7 +166,7 @@ impl PointModel {
             return Err(Error::damaged("a mean or a bound is out of range"));
         }
         let predictor = match saved.get_json("fitted")? {
-            true => Some(Box::new(config.load(&saved.scope("predictor"), shape)?) as Box<dyn Predictor>),
+            true => Some(Box::new(estimator.load(&saved.scope("predictor"), shape)?) as Box<dyn Predictor>),
             false => None,
         };
         Ok(Self { summary, means, predictor })
