@@ -68,8 +68,9 @@ pub(crate) fn k_means(
         centres.push(centre.to_vec());
     }
     let mut members: Vec<u32> = Vec::new();
+    let task = run.task("clustering", MOST_ROUNDS as u64);
     for _ in 0..MOST_ROUNDS {
-        run.check()?;
+        task.advance(1)?;
         let nearest = points.par_iter().map(|point| {
             let distances = (0..).zip(&centres).map(|(cluster, centre)| (cluster, distance(point, centre)));
             distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(cluster, _)| cluster)

@@ -170,8 +170,9 @@ impl Neighbourhood {
     }
 
     fn best_weight(&self, held_out: &[Row], run: &Run) -> Result<f32> {
+        let task = run.task("choosing the weight", held_out.len() as u64);
         let estimates = (held_out.par_iter())
-            .map_init(Vec::new, |scratch, row| run.check().map(|()| self.estimates(row.cell(), scratch)))
+            .map_init(Vec::new, |scratch, row| task.advance(1).map(|()| self.estimates(row.cell(), scratch)))
             .collect::<Result<Vec<_>>>()?;
         let scored = (0..=WEIGHT_STEPS).map(|step| {
             let weight = f32::from(step) / f32::from(WEIGHT_STEPS);

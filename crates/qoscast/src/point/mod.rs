@@ -72,15 +72,9 @@ impl PointModel {
         let (scored, honest) = if validation.is_empty() { (&rows, false) } else { (&validation, true) };
         let checks = truths(scored, world, timed);
         let means_of_all = std::mem::replace(&mut model.means, prepare::means(&rows, shape, scale));
-        model.summary.residuals = SOURCES.map(|source| {
-            let source = if honest { source } else { Source::GlobalMean };
-            let predictor = first.as_ref().map(|first| first as &dyn Predictor);
-            let points = checks.par_chunks(BATCH).flat_map_iter(|checks| {
-                let cells: Vec<Cell> = checks.iter().map(Row::cell).collect();
-                model.points(predictor, source, &cells).into_iter().zip(checks.iter().map(|row| row.value))
-            });
-            Residuals::new(points.collect())
-        });
+        let predictor = first.as_ref().map(|first| first as &dyn Predictor);
+        let sources = if honest { SOURCES } else { [Source::GlobalMean; 4] };
+        model.summary.residuals = model.residuals(predictor, sources, &checks, run)?;
         model.means = means_of_all;
 
         if let Some(mut fitted) = first {
@@ -93,6 +87,28 @@ impl PointModel {
             model.predictor = Some(Box::new(fitted));
         }
         Ok(model)
+    }
+
+    /// A model that works its answers out when asked spends most of its fit here.
+    fn residuals(
+        &self,
+        predictor: Option<&dyn Predictor>,
+        sources: [Source; 4],
+        checks: &[Row],
+        run: &Run,
+    ) -> Result<[Residuals; 4]> {
+        let task = run.task("calibrating", (sources.len() * checks.len()) as u64);
+        let mut all = <[Residuals; 4]>::default();
+        for (residuals, source) in all.iter_mut().zip(sources) {
+            let batches = checks.par_chunks(BATCH).map(|checks| {
+                let cells: Vec<Cell> = checks.iter().map(Row::cell).collect();
+                let points = self.points(predictor, source, &cells);
+                task.advance(checks.len() as u64).map(|()| points)
+            });
+            let points = batches.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+            *residuals = Residuals::new(points.zip(checks.iter().map(|row| row.value)).collect());
+        }
+        Ok(all)
     }
 
     fn of_means(rows: &[Row], shape: Shape) -> Self {

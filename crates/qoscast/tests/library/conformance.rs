@@ -1,5 +1,9 @@
 //! What every registered model must do. Set `QOSCAST_MODELS=a,b` to check only some.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use qoscast::core::{Meter, Observer};
 use qoscast::registry::MODELS;
 use qoscast::{Basis, Dataset, Error, Model, Run, Simulation};
 
@@ -139,12 +143,69 @@ fn zeros_are_values() {
     }
 }
 
+/// Cancels a run at the second step of one of its tasks, and counts what comes after.
+struct Canceller {
+    run: Run,
+    /// The number of that task, in the order in which they start.
+    task: usize,
+    started: Mutex<Vec<String>>,
+    later_steps: Arc<AtomicUsize>,
+}
+
+struct Steps {
+    run: Run,
+    cancels: bool,
+    taken: AtomicUsize,
+    later_steps: Arc<AtomicUsize>,
+}
+
+impl Observer for Canceller {
+    fn start(&self, name: &str, _: u64) -> Box<dyn Meter> {
+        let mut started = self.started.lock().unwrap();
+        let (run, cancels) = (self.run.clone(), started.len() == self.task);
+        started.push(name.into());
+        Box::new(Steps { run, cancels, taken: 0.into(), later_steps: self.later_steps.clone() })
+    }
+
+    fn notice(&self, _: &str) {}
+}
+
+impl Meter for Steps {
+    fn advance(&self, _: u64) {
+        if self.run.check().is_err() {
+            self.later_steps.fetch_add(1, Ordering::Relaxed);
+        } else if self.cancels && self.taken.fetch_add(1, Ordering::Relaxed) == 1 {
+            self.run.cancel();
+        }
+    }
+}
+
 #[test]
 fn a_cancelled_fit_stops() {
-    let (train, _) = structured();
-    let run = Run::new(0);
-    run.cancel();
+    let plan =
+        Simulation { users: 16, services: 20, rows: 500, repeats: 2, slices: 4, ..Simulation::default() };
+    let data = plan.dataset(&Run::new(2)).unwrap();
     for name in names() {
-        assert!(matches!(Model::fit(&train, &fast(name), &run), Err(Error::Cancelled)), "{name}");
+        let mut interrupted = 0;
+        for task in 0.. {
+            let mut run = Run::new(0);
+            let (started, later_steps) = Default::default();
+            let canceller = Arc::new(Canceller { run: run.clone(), task, started, later_steps });
+            run.observer = Some(canceller.clone());
+            // On one thread, the tasks start in the same order each time.
+            let result = on_threads(1, || Model::fit(&data, &fast(name), &run));
+            let Some(work) = canceller.started.lock().unwrap().get(task).cloned() else { break };
+            if run.check().is_err() {
+                interrupted += 1;
+                assert!(
+                    matches!(result, Err(Error::Cancelled)),
+                    "{name} ends well though cancelled in {work:?}"
+                );
+                // A task that runs beside this one notices at its own next step.
+                let later = canceller.later_steps.load(Ordering::Relaxed);
+                assert!(later <= 1, "{name} takes {later} more steps when cancelled in {work:?}");
+            }
+        }
+        assert!(interrupted > 0, "{name} reports no progress");
     }
 }
