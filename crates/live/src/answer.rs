@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use qoscast_core::{Distribution, Query, Sample};
 
-use crate::causes::{Shifts, Subject};
+use crate::causes::{PairAt, Shifts};
 use crate::nearby::{self, Held};
 use crate::recent::{self, Batch};
 use crate::{Direction, Effect, Live, Network, Tracking};
@@ -73,7 +73,7 @@ impl Live {
                 Some(_) if baselines.are_shifts_common() => Shifts::Unseen,
                 _ => Shifts::All,
             };
-            let subject = Subject {
+            let asked = PairAt {
                 ends,
                 time,
                 clock: &self.clock,
@@ -81,7 +81,7 @@ impl Live {
                 shifts,
                 baseline: &|| *baseline,
             };
-            causes.separate(world, &subject, samples, &mut effects);
+            causes.separate(world, &asked, samples, &mut effects);
         }
         let mut failure_rate = 0.0;
         if world.history.has_failures() {

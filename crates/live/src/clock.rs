@@ -87,3 +87,48 @@ impl Clock {
         (gap as f64).max(if self.kind() == Some(TimeKind::Instant) { 10.0 * MINUTE } else { 0.0 })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Fleet;
+
+    fn rows(times: &[i64]) -> Vec<Observation> {
+        times.iter().map(|&time| Observation { user: 0, service: 0, time, value: 1.0 }).collect()
+    }
+
+    fn fit(times: &[i64]) -> Clock {
+        Clock::fit(&Fleet::new(&rows(times)).world(), &rows(times))
+    }
+
+    #[test]
+    fn the_cadence_is_the_median_gap_of_the_fit() {
+        let clock = fit(&[10, 12, 15, 25, 25, 25]).with_rows(&rows(&[30]), None);
+        assert_eq!((clock.cadence(), clock.first(), clock.newest()), (3.0, 10, 30));
+        assert_eq!((clock.time_of_undated(), clock.shortest_incident(4)), (30, 4.0));
+        assert_eq!(clock.runs().and_then(TimeRuns::range), Some(10..=30));
+        assert_eq!(fit(&[7]).cadence(), 1.0);
+    }
+
+    #[test]
+    fn undated_rows_have_no_moment() {
+        let undated = Clock::default().with_rows(&rows(&[1]), None);
+        assert_eq!((undated.newest(), undated.time_of_undated(), undated.moment(1)), (1, 1, None));
+        let dated = undated.with_rows(&rows(&[5000]), Some(TimeKind::Instant));
+        assert_eq!([0, 1, 2].map(|at| dated.moment(at).map(|moment| moment.at)), [None, None, Some(2)]);
+        assert_eq!((dated.cadence(), dated.shortest_incident(5)), (60_000.0, 600_000.0));
+        assert_eq!(fit(&[0, 1]).moment(0), Some(Moment { kind: TimeKind::Slice, at: 0 }));
+    }
+
+    #[test]
+    fn impossible_times_are_refused() {
+        let sound = || fit(&[3, 5]);
+        assert!(sound().check().is_ok());
+        let unsound = [
+            Clock { first: -1, ..sound() },
+            Clock { newest: 2, ..sound() },
+            Clock { cadence: Some(0.0), ..sound() },
+        ];
+        assert!(unsound.iter().all(|clock| clock.check().is_err()));
+    }
+}

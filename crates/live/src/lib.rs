@@ -14,6 +14,10 @@ mod log;
 mod nearby;
 mod recent;
 mod scope;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -41,7 +41,7 @@ impl Probe {
 
 /// The result of a block's search.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Found {
+pub(crate) struct SearchResult {
     /// Those that ended before the probes of the search began, and are final.
     pub closed: Vec<Cause>,
     pub open: Vec<Cause>,
@@ -49,7 +49,7 @@ pub(crate) struct Found {
 
 struct Block {
     probes: Vec<Probe>,
-    found: Found,
+    found: SearchResult,
 }
 
 #[derive(Clone)]
@@ -243,7 +243,7 @@ impl Log {
     }
 
     pub fn load(saved: &Reader, world: &World) -> Result<Self> {
-        let (block_size, truncated, ended, found): (usize, bool, Vec<Cause>, Vec<Found>) =
+        let (block_size, truncated, ended, found): (usize, bool, Vec<Cause>, Vec<SearchResult>) =
             saved.get_json("causes")?;
         let probes: Vec<Probe> = saved.get_records("probes")?;
         let sound = |probe: &Probe| {
@@ -262,7 +262,8 @@ impl Log {
         if !whole {
             return Err(Error::damaged("its incidents are not valid"));
         }
-        let block = |(probes, found): (&[Probe], Found)| Arc::new(Block { probes: probes.to_vec(), found });
+        let block =
+            |(probes, found): (&[Probe], SearchResult)| Arc::new(Block { probes: probes.to_vec(), found });
         let blocks = probes.chunks(block_size).zip(found).map(block).collect();
         Ok(Self { block_size, truncated, blocks, ended: Arc::new(ended), last_probes: OnceLock::new() })
     }

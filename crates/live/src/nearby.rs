@@ -51,4 +51,10 @@ mod tests {
         let samples = [1, 4, 6, 7, 20].map(|time| Held { time, value: 1.0, in_outage: false });
         assert!(nearest_first(&samples, 5).map(|sample| sample.time).eq([4, 6, 7, 1, 20]));
     }
+
+    #[test]
+    fn two_hundred_on_each_side_are_near() {
+        let pair = Vec::from_iter((0..500).map(|time| Sample { service: 0, time, value: 1.0 }));
+        assert!(around(&pair, 250).iter().map(|sample| sample.time).eq(51..451));
+    }
 }

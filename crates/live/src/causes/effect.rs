@@ -78,7 +78,7 @@ pub(crate) enum Shifts {
 }
 
 /// A pair and the time that is asked about.
-pub(crate) struct Subject<'a> {
+pub(crate) struct PairAt<'a> {
     pub ends: [u32; 2],
     pub time: i64,
     pub clock: &'a Clock,
@@ -90,33 +90,33 @@ pub(crate) struct Subject<'a> {
 
 impl Cause {
     /// `own` are the pair's samples that can show this cause to the forecaster.
-    fn is_left_to_forecaster(&self, subject: &Subject, own: &[Held]) -> bool {
+    fn is_left_to_forecaster(&self, pair: &PairAt, own: &[Held]) -> bool {
         let shown = own.iter().filter(|sample| !sample.failed()).count() >= PROBES_TO_SHOW;
-        subject.shifts == Shifts::Unseen
+        pair.shifts == Shifts::Unseen
             && self.direction != Direction::Failing
             && (shown || self.scope.ids() == 2)
     }
 
     /// Takes this cause out of a pair's samples, and gives its effect if it spans the time asked about.
-    fn remove_from(&self, samples: &mut [Held], subject: &Subject) -> Option<Effect> {
+    fn remove_from(&self, samples: &mut [Held], pair: &PairAt) -> Option<Effect> {
         let places = self.places(samples, |sample| sample.time);
         let inside = &mut samples[places];
         // For each sample that bears on the cause, its own multiple of the shift if it is off.
         let mut own: Vec<(usize, Option<f32>)> = Vec::new();
-        let lasts = self.spans(subject.time) && !self.has_faded(subject.clock, subject.time);
-        let in_samples = self.is_left_to_forecaster(subject, if lasts { inside } else { &[] });
+        let lasts = self.spans(pair.time) && !self.has_expired(pair.clock, pair.time);
+        let in_samples = self.is_left_to_forecaster(pair, if lasts { inside } else { &[] });
         if !lasts && (in_samples || inside.is_empty()) {
             return None;
         }
         let mut shift = 0.0;
         if let Some(sign) = self.direction.sign() {
-            let baseline = (subject.baseline)();
+            let baseline = (pair.baseline)();
             let shift_at = |time: i64| self.shape.shift_of(baseline.level, self.shift_at(time));
             let values =
                 inside.iter().enumerate().filter(|(_, sample)| !sample.failed() && baseline.noise > 0.0);
             own.extend(values.map(|(index, sample)| {
                 let (residual, shift) =
-                    (subject.scale.log(sample.value) - baseline.level, shift_at(sample.time));
+                    (pair.scale.log(sample.value) - baseline.level, shift_at(sample.time));
                 let least = (0.5 * OFF * baseline.noise).max((0.3 * sign * shift).min(0.2));
                 (index, (sign * residual > least && sign * shift > 0.0).then(|| residual / shift))
             }));
@@ -126,10 +126,10 @@ impl Cause {
             let multiple = median(&mut multiples).clamp(OWN_MULTIPLES[0], OWN_MULTIPLES[1]);
             for &(index, _) in own.iter().filter(|own| own.1.is_some() && !in_samples) {
                 let sample = &mut inside[index];
-                let log = subject.scale.log(sample.value) - multiple * shift_at(sample.time);
-                sample.value = subject.scale.value(log);
+                let log = pair.scale.log(sample.value) - multiple * shift_at(sample.time);
+                sample.value = pair.scale.value(log);
             }
-            shift = multiple * shift_at(subject.time);
+            shift = multiple * shift_at(pair.time);
         } else {
             own.extend(
                 inside.iter().enumerate().map(|(index, sample)| (index, sample.failed().then_some(1.0))),
@@ -139,23 +139,23 @@ impl Cause {
         if !lasts {
             return None;
         }
-        // Where a cause hits only some probes, a pair's few say less of whether it is spared.
+        // Where a cause hits only some probes, a pair's few say less of whether it is affected.
         let prior = 0.7 + 20.0 * self.share * (1.0 - self.share);
         let (mut off, mut all, mut weight) = (prior * self.share, prior, 1.0);
-        for own in own.iter().rev().filter(|own| inside[own.0].time <= subject.time).take(OWN_PROBES) {
+        for own in own.iter().rev().filter(|own| inside[own.0].time <= pair.time).take(OWN_PROBES) {
             (off, all, weight) =
                 (off + weight * f32::from(own.1.is_some()), all + weight, weight * OWN_DECAY);
         }
-        let confidence = if subject.time > self.last_seen { self.confidence } else { 1.0 };
-        let chance = off / all * confidence * self.chance_of_lasting(subject.clock, subject.time);
+        let confidence = if pair.time > self.last_seen { self.confidence } else { 1.0 };
+        let chance = off / all * confidence * self.chance_of_lasting(pair.clock, pair.time);
         let scatter = self.scatter / (1.0 + 0.5 * own.len().min(OWN_PROBES) as f32).sqrt();
-        Some(Effect { in_samples, scatter, ..self.effect(subject, shift, chance) })
+        Some(Effect { in_samples, scatter, ..self.effect(pair, shift, chance) })
     }
 
-    fn effect(&self, subject: &Subject, shift: f32, chance: f32) -> Effect {
-        let baseline = Some((subject.baseline)())
+    fn effect(&self, pair: &PairAt, shift: f32, chance: f32) -> Effect {
+        let baseline = Some((pair.baseline)())
             .filter(|baseline| baseline.noise > 0.0)
-            .map_or(0.0, |baseline| subject.scale.value(baseline.level));
+            .map_or(0.0, |baseline| pair.scale.value(baseline.level));
         let Self { scope, direction, since, scatter, shape, .. } = *self;
         Effect {
             scope,
@@ -174,28 +174,22 @@ impl Cause {
 impl Causes {
     /// Turns a pair's `samples` into what they would have been in ordinary times, and adds to
     /// `effects` what is not ordinary at the time asked about.
-    pub fn separate(
-        &self,
-        world: &World,
-        subject: &Subject,
-        samples: &mut [Held],
-        effects: &mut Vec<Effect>,
-    ) {
-        for series in self.covering(world, subject.ends) {
+    pub fn separate(&self, world: &World, pair: &PairAt, samples: &mut [Held], effects: &mut Vec<Effect>) {
+        for series in self.covering(world, pair.ends) {
             let last = series.last();
-            if last.direction != Direction::Failing && subject.shifts == Shifts::None {
+            if last.direction != Direction::Failing && pair.shifts == Shifts::None {
                 continue;
             }
-            effects.extend(series.episodes.iter().filter_map(|cause| cause.remove_from(samples, subject)));
-            if let Some(flapping) = series.relapse_at(subject.time) {
+            effects.extend(series.episodes.iter().filter_map(|cause| cause.remove_from(samples, pair)));
+            if let Some(flapping) = series.pause_at(pair.time) {
                 let effect = last.effect(
-                    subject,
-                    last.shape.shift_of((subject.baseline)().level, last.shift_at(subject.time)),
+                    pair,
+                    last.shape.shift_of((pair.baseline)().level, last.shift_at(pair.time)),
                     flapping.share,
                 );
                 let since = series.episodes[flapping.first].since;
                 let in_samples = last.is_left_to_forecaster(
-                    subject,
+                    pair,
                     &samples[samples.partition_point(|sample| sample.time < since)..],
                 );
                 effects.push(Effect { in_samples, since, ..effect });

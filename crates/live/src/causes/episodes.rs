@@ -15,33 +15,34 @@ pub(super) struct Episode {
     pub shares: Vec<u8>,
 }
 
-pub(super) struct Terms {
+/// The cause that is looked for.
+pub(super) struct Hypothesis {
     pub direction: Direction,
-    pub price: f32,
+    pub penalty: f32,
     /// How many of [`SHARES`] a cause may have.
     pub shares: usize,
-    /// Whether a cause is running at the start, and so is paid for.
+    /// Whether a cause is running at the start, and so has no penalty.
     pub running: bool,
 }
 
 /// The likeliest sequence of states, by Viterbi's algorithm. Probes of one time have no order, and
 /// so share a state.
-pub(super) fn find(probes: &[&Evidence], terms: &Terms) -> Vec<Episode> {
-    let Terms { direction, price, shares, running } = *terms;
+pub(super) fn find(probes: &[&Evidence], hypothesis: &Hypothesis) -> Vec<Episode> {
+    let Hypothesis { direction, penalty, shares, running } = *hypothesis;
     // Two changes of share cost more than a new start, so a low share never bridges two outages.
-    let change = 0.5 * price + 0.5;
+    let change = 0.5 * penalty + 0.5;
     let mut scores = [if running { 0.0 } else { f32::MIN }; ORDINARY + 1];
     scores[shares..].fill(f32::MIN);
     scores[ORDINARY] = if running { -1e-3 } else { 0.0 };
     let best =
         |scores: &[f32]| (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
-    let mut trail: Vec<(usize, [u8; ORDINARY + 1])> = Vec::new();
+    let mut backpointers: Vec<(usize, [u8; ORDINARY + 1])> = Vec::new();
     for moment in probes.chunk_by(|a, b| a.time == b.time) {
-        let leader = best(&scores[..shares]);
+        let best_share = best(&scores[..shares]);
         let (mut next, mut from) = (scores, [0, 1, 2, 3]);
-        let other = match scores[leader] - change > scores[ORDINARY] - price {
-            true => (scores[leader] - change, leader),
-            false => (scores[ORDINARY] - price, ORDINARY),
+        let other = match scores[best_share] - change > scores[ORDINARY] - penalty {
+            true => (scores[best_share] - change, best_share),
+            false => (scores[ORDINARY] - penalty, ORDINARY),
         };
         for state in 0..shares {
             if other.0 > scores[state] {
@@ -49,15 +50,15 @@ pub(super) fn find(probes: &[&Evidence], terms: &Terms) -> Vec<Episode> {
             }
             next[state] += moment.iter().map(|probe| probe.gains[direction as usize][state]).sum::<f32>();
         }
-        if scores[leader] > scores[ORDINARY] {
-            (next[ORDINARY], from[ORDINARY]) = (scores[leader], leader as u8);
+        if scores[best_share] > scores[ORDINARY] {
+            (next[ORDINARY], from[ORDINARY]) = (scores[best_share], best_share as u8);
         }
         // Only differences matter, and small numbers keep them exact.
         scores = next.map(|score| score - next[ORDINARY]);
-        trail.push((moment.len(), from));
+        backpointers.push((moment.len(), from));
     }
     let (mut states, mut state) = (Vec::with_capacity(probes.len()), best(&scores));
-    for (count, from) in trail.into_iter().rev() {
+    for (count, from) in backpointers.into_iter().rev() {
         states.extend(std::iter::repeat_n(state as u8, count));
         state = from[state].into();
     }

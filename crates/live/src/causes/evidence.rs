@@ -44,11 +44,14 @@ impl Evidence {
         let row = probe.row;
         let own = baselines.own(world, row.user, row.service, row.time);
         let baseline = own.unwrap_or_else(|| baselines.with_level(probe.inferred));
-        let judged = !row.failed() && baseline.noise > 0.0;
-        let residual = if judged { baselines.scale().log(row.value) - baseline.level } else { f32::NAN };
+        let has_residual = !row.failed() && baseline.noise > 0.0;
+        let residual =
+            if has_residual { baselines.scale().log(row.value) - baseline.level } else { f32::NAN };
         let off = Direction::ALL.map(|direction| match direction.sign() {
             None => row.failed().into(),
-            Some(sign) if judged => 1.0 / (1.0 + (-shift_evidence(sign * residual / baseline.noise)).exp()),
+            Some(sign) if has_residual => {
+                1.0 / (1.0 + (-shift_evidence(sign * residual / baseline.noise)).exp())
+            }
             Some(_) => 0.0,
         });
         let gains = Direction::ALL.map(|direction| {

@@ -41,15 +41,15 @@ impl Causes {
     pub fn incidents(&self, clock: &Clock, present: i64) -> Vec<Incident> {
         let mut incidents = Vec::new();
         for own in self.series.chunk_by(|a, b| a.last().scope == b.last().scope) {
-            // Nothing more is heard of a slow service once it is dead.
-            let is_dead = |last: &&Cause| {
+            // A shift of values ends where an outage begins, since no value comes after that.
+            let is_outage = |last: &&Cause| {
                 last.direction == Direction::Failing && last.until.is_none() && last.share > 0.9
             };
-            let died = own.iter().map(|series| series.last()).find(is_dead).map(|last| last.since);
+            let outage = own.iter().map(|series| series.last()).find(is_outage).map(|last| last.since);
             let until = |cause: &Cause| {
-                let replaced =
-                    died.filter(|&died| cause.direction != Direction::Failing && cause.last_seen < died);
-                cause.until.or(replaced).or(cause.has_faded(clock, present).then_some(cause.last_seen))
+                let replaced = outage
+                    .filter(|&outage| cause.direction != Direction::Failing && cause.last_seen < outage);
+                cause.until.or(replaced).or(cause.has_expired(clock, present).then_some(cause.last_seen))
             };
             for series in own {
                 let (single, flaps) = series
@@ -57,7 +57,7 @@ impl Causes {
                     .split_at(series.flapping.as_ref().map_or(series.episodes.len(), |f| f.first));
                 incidents.extend(single.chunks(1).map(|one| Incident::of(one, until(&one[0]), one[0].share)));
                 if let Some(flapping) = &series.flapping {
-                    let until = until(series.last()).filter(|_| series.relapse_at(present).is_none());
+                    let until = until(series.last()).filter(|_| series.pause_at(present).is_none());
                     incidents.push(Incident::of(flaps, until, flapping.share));
                 }
             }

@@ -10,6 +10,8 @@ mod evidence;
 mod incident;
 mod search;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -19,13 +21,13 @@ use serde::{Deserialize, Serialize};
 use crate::Clock;
 use crate::scope::{ByScope, Scope};
 pub use effect::Effect;
-pub(crate) use effect::{Shifts, Subject};
+pub(crate) use effect::{PairAt, Shifts};
 pub use incident::Incident;
 pub(crate) use search::search;
 use steps::{Shape, Step};
 
 /// With less chance of lasting than this, a cause that nothing has confirmed is over.
-const FADED: f32 = 0.1;
+const LEAST_CHANCE: f32 = 0.1;
 /// So many episodes are one flapping incident, if each gap is at most so many times their length.
 const FLAPS: usize = 3;
 const GAP_PER_FLAP: i64 = 5;
@@ -104,8 +106,8 @@ impl Cause {
         (lasted / (lasted + (time - self.last_seen) as f64)) as f32
     }
 
-    fn has_faded(&self, clock: &Clock, time: i64) -> bool {
-        self.chance_of_lasting(clock, time) < FADED
+    fn has_expired(&self, clock: &Clock, time: i64) -> bool {
+        self.chance_of_lasting(clock, time) < LEAST_CHANCE
     }
 
     fn length(&self) -> i64 {
@@ -132,7 +134,7 @@ struct Flapping {
     /// The share of the time for which it was on.
     share: f32,
     /// Until this time a further episode is expected.
-    settles: i64,
+    expected_until: i64,
 }
 
 /// The causes of one scope and direction, oldest first.
@@ -154,7 +156,7 @@ impl Series {
             let on = episodes[first..].iter().map(|cause| cause.length() as f32 * cause.share).sum::<f32>();
             let end = last.since + last.length();
             let share = (on / (end - episodes[first].since).max(1) as f32).min(1.0);
-            Flapping { first, share, settles: end + longest + longest / 2 }
+            Flapping { first, share, expected_until: end + longest + longest / 2 }
         });
         Self { episodes: episodes.to_vec(), flapping }
     }
@@ -163,10 +165,10 @@ impl Series {
         &self.episodes[self.episodes.len() - 1]
     }
 
-    /// Whether `time` is in the pause after its last episode.
-    fn relapse_at(&self, time: i64) -> Option<&Flapping> {
+    /// Its flapping, if `time` is in the pause after its last episode.
+    fn pause_at(&self, time: i64) -> Option<&Flapping> {
         let paused = self.last().until.is_some_and(|until| until <= time);
-        self.flapping.as_ref().filter(|flapping| paused && time <= flapping.settles)
+        self.flapping.as_ref().filter(|flapping| paused && time <= flapping.expected_until)
     }
 }
 

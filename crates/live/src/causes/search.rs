@@ -8,17 +8,17 @@ use foldhash::HashMap;
 use qoscast_core::{Side, World};
 use rayon::prelude::*;
 
-use super::episodes::{self, Episode, Terms};
+use super::episodes::{self, Episode, Hypothesis};
 use super::evidence::{Evidence, SHARES};
 use super::steps::{self, Shape};
 use super::{Cause, Direction};
 use crate::Clock;
 use crate::baseline::Baselines;
-use crate::log::{Found, Probe};
+use crate::log::{Probe, SearchResult};
 use crate::scope::{self, Party, Scope, Support};
 
 const FEWEST_OFF: u32 = 3;
-/// A group is blamed only if most of its members are off, or so many. A few are enough where the
+/// A group is a cause only if most of its members are off, or so many. A few are enough where the
 /// group is a minority, since they would hardly all be in it by chance.
 const MANY_MEMBERS: u32 = 6;
 const FEW_MEMBERS: u32 = 3;
@@ -30,8 +30,8 @@ const PROBES_FOR_SHARE: usize = 200;
 
 /// A scope's episode that may become a cause.
 struct Candidate {
-    /// The place of the scope and its probes among the suspects.
-    suspect: usize,
+    /// The place of the scope and its probes among those that are searched.
+    scope_index: usize,
     direction: Direction,
     /// The places among all probes of those in the episode, and the share that explains each.
     members: Vec<u32>,
@@ -53,22 +53,22 @@ pub(crate) fn search(
     world: &World,
     baselines: &Baselines,
     clock: &Clock,
-) -> Found {
+) -> SearchResult {
     let probes = blocks[0].par_iter().chain(blocks[1]);
     let probes = probes.filter(|probe| (clock.first()..=clock.newest()).contains(&{ probe.row.time }));
     let mut probes: Vec<Evidence> = probes.map(|probe| Evidence::of(probe, world, baselines)).collect();
     let Some(start) = probes.first().map(|probe| probe.time) else {
-        return Found { closed: Vec::new(), open: earlier.to_vec() };
+        return SearchResult { closed: Vec::new(), open: earlier.to_vec() };
     };
     count_runs(&mut probes, earlier.iter().filter(|cause| cause.since < start && cause.spans(start)));
     let mut search = Search { world, explained: vec![[false; 3]; probes.len()], probes };
 
     // What began within these probes is found again, with hindsight.
-    let (mut running, mut found) = (Vec::new(), Found::default());
+    let (mut running, mut found) = (Vec::new(), SearchResult::default());
     for cause in earlier.iter().filter(|cause| cause.since < start).cloned() {
         match cause.until {
             Some(until) if until <= start => found.closed.push(cause),
-            None if cause.has_faded(clock, start) => {
+            None if cause.has_expired(clock, start) => {
                 found.closed.push(Cause { until: Some(cause.last_seen + 1), ..cause })
             }
             _ => running.push(cause),
@@ -77,16 +77,16 @@ pub(crate) fn search(
     running.sort_by_key(|cause| (cause.scope.ids(), cause.scope, cause.direction));
     let pairs = Vec::from_iter(search.probes.iter().map(|probe| probe.ends));
     let members = scope::members(world, &pairs, running.iter().map(|cause| cause.scope));
-    // A pair's own trouble must not hide it from a wider cause that began later.
+    // A pair's own cause must not hide it from a wider cause that began later.
     let wide = running.partition_point(|cause| cause.scope.ids() < 2);
     let mut running = running.into_iter().map(|cause| (&members[&cause.scope], cause));
     found
         .open
         .extend(running.by_ref().take(wide).map(|(members, cause)| search.resume(cause, members, start)));
-    let suspects = scope::suspects(world, &pairs, &search.off_probes(), FEWEST_OFF);
-    search.explain(&suspects, 0..2, &mut found.open);
+    let scopes = scope::with_off_pairs(world, &pairs, &search.off_probes(), FEWEST_OFF);
+    search.explain(&scopes, 0..2, &mut found.open);
     found.open.extend(running.map(|(members, cause)| search.resume(cause, members, start)));
-    search.explain(&suspects, 2..3, &mut found.open);
+    search.explain(&scopes, 2..3, &mut found.open);
     found
 }
 
@@ -124,11 +124,11 @@ impl Search<'_> {
     /// Those of a scope's `members` that bear on a cause and that no other has taken.
     fn open(&self, scope: Scope, direction: Direction, members: &[u32]) -> (Vec<u32>, Vec<&Evidence>) {
         let is_pair = scope.ids() == 2;
-        let bears = |probe: &Evidence| {
+        let is_relevant = |probe: &Evidence| {
             direction == Direction::Failing || !(probe.residual.is_nan() || is_pair && probe.inferred)
         };
         let free = members.iter().filter(|&&at| !self.explained[at as usize][direction as usize]);
-        free.map(|&at| (at, &self.probes[at as usize])).filter(|(_, probe)| bears(probe)).unzip()
+        free.map(|&at| (at, &self.probes[at as usize])).filter(|(_, probe)| is_relevant(probe)).unzip()
     }
 
     fn support(scope: Scope, direction: Direction, probes: &[&Evidence], episode: &Episode) -> Support {
@@ -143,23 +143,23 @@ impl Search<'_> {
         scope.support(explained.map(gain).collect())
     }
 
-    /// Whether enough of a group is off for the rest to be suspected too.
+    /// Whether enough of a group is off for the rest to be included too.
     fn is_widespread(&self, scope: Scope, support: &Support) -> bool {
         let fewest = support.ends[0].min(support.ends[1]);
-        let is_suspect = |side: Side| {
+        let is_implicated = |side: Side| {
             let entities = 0..self.world.features[side as usize].len() as u32;
             let measured = entities.filter(|&entity| self.world.history.count(side, entity) > 0);
             let members =
                 measured.clone().filter(|&entity| scope.covers_entity(self.world, side, entity)).count();
-            let is_telling = fewest >= FEW_MEMBERS && 2 * members <= measured.count();
-            support.ends[side as usize] == fewest && (members < 2 * fewest as usize || is_telling)
+            let is_significant = fewest >= FEW_MEMBERS && 2 * members <= measured.count();
+            support.ends[side as usize] == fewest && (members < 2 * fewest as usize || is_significant)
         };
-        scope.ids() > 0 || fewest >= MANY_MEMBERS || Side::BOTH.into_iter().any(is_suspect)
+        scope.ids() > 0 || fewest >= MANY_MEMBERS || Side::BOTH.into_iter().any(is_implicated)
     }
 
     fn candidates(
         &self,
-        suspect: usize,
+        scope_index: usize,
         scope: Scope,
         direction: Direction,
         members: &[u32],
@@ -170,51 +170,58 @@ impl Search<'_> {
             return Vec::new();
         }
         let mut candidates = Vec::new();
-        for episode in
-            episodes::find(&probes, &Terms { direction, price: scope.price(), shares, running: false })
-        {
+        for episode in episodes::find(
+            &probes,
+            &Hypothesis { direction, penalty: scope.penalty(), shares, running: false },
+        ) {
             let support = Self::support(scope, direction, &probes, &episode);
             let members = members[episode.places].to_vec();
-            if scope.ids() == 2 || support.worth > 0.0 && self.is_widespread(scope, &support) {
-                candidates.push(Candidate { suspect, direction, members, shares: episode.shares, support });
+            if scope.ids() == 2 || support.score > 0.0 && self.is_widespread(scope, &support) {
+                candidates.push(Candidate {
+                    scope_index,
+                    direction,
+                    members,
+                    shares: episode.shares,
+                    support,
+                });
             } else if shares > 1 {
                 // A few pairs that are off for long can hide a short stretch in which all are.
-                candidates.extend(self.candidates(suspect, scope, direction, &members, 1));
+                candidates.extend(self.candidates(scope_index, scope, direction, &members, 1));
             }
         }
         candidates
     }
 
-    /// Adds the causes whose scopes have so many `ids`, the worthiest first.
+    /// Adds the causes whose scopes have so many `ids`, the best supported first.
     fn explain(
         &mut self,
-        suspects: &[(Scope, Vec<u32>)],
+        scopes: &[(Scope, Vec<u32>)],
         ids: std::ops::Range<usize>,
         causes: &mut Vec<Cause>,
     ) {
-        let wanted = suspects.par_iter().enumerate().filter(|(_, (scope, _))| ids.contains(&scope.ids()));
-        let first = wanted.flat_map(|(suspect, (scope, members))| {
-            let of = |direction| self.candidates(suspect, *scope, direction, members, SHARES.len());
+        let wanted = scopes.par_iter().enumerate().filter(|(_, (scope, _))| ids.contains(&scope.ids()));
+        let first = wanted.flat_map(|(scope_index, (scope, members))| {
+            let of = |direction| self.candidates(scope_index, *scope, direction, members, SHARES.len());
             Direction::ALL.into_par_iter().flat_map_iter(of).collect::<Vec<_>>()
         });
         let (mut fresh, mut candidates, mut queue) =
             (first.collect::<Vec<_>>(), Vec::new(), BinaryHeap::new());
         loop {
             for candidate in std::mem::take(&mut fresh) {
-                let ids = suspects[candidate.suspect].0.ids();
+                let ids = scopes[candidate.scope_index].0.ids();
                 // The bits of floats that are not negative sort as the floats do.
                 queue.push((
                     Reverse(ids),
-                    candidate.support.reach.max(0.0).to_bits(),
+                    candidate.support.uncapped_score.max(0.0).to_bits(),
                     Reverse(candidates.len()),
                 ));
                 candidates.push(candidate);
             }
             let Some((.., Reverse(index))) = queue.pop() else { return };
-            let Candidate { suspect, direction, members, shares, support } = &candidates[index];
-            let (scope, all) = &suspects[*suspect];
+            let Candidate { scope_index, direction, members, shares, support } = &candidates[index];
+            let (scope, all) = &scopes[*scope_index];
             if members.iter().any(|&at| self.explained[at as usize][*direction as usize]) {
-                fresh = self.candidates(*suspect, *scope, *direction, members, SHARES.len());
+                fresh = self.candidates(*scope_index, *scope, *direction, members, SHARES.len());
                 continue;
             }
             let since = self.probes[members[0] as usize].time;
@@ -241,9 +248,12 @@ impl Search<'_> {
     fn resume(&mut self, mut cause: Cause, all: &[u32], start: i64) -> Cause {
         let Cause { scope, direction, .. } = cause;
         let (members, probes) = self.open(scope, direction, all);
-        let terms = Terms { direction, price: scope.price(), shares: SHARES.len(), running: true };
-        let episode =
-            episodes::find(&probes, &terms).into_iter().next().filter(|episode| episode.places.start == 0);
+        let hypothesis =
+            Hypothesis { direction, penalty: scope.penalty(), shares: SHARES.len(), running: true };
+        let episode = episodes::find(&probes, &hypothesis)
+            .into_iter()
+            .next()
+            .filter(|episode| episode.places.start == 0);
         let episode = episode.unwrap_or(Episode { places: 0..0, shares: Vec::new() });
         cause.witnesses = cause.witnesses.max(Self::support(scope, direction, &probes, &episode).witnesses);
         cause.last_seen = cause.last_seen.min(start);

@@ -4,9 +4,9 @@ use qoscast_core::stats::median;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, shift_evidence, weight_of_shift};
-use crate::scope::PAIR_PRICE;
+use crate::scope::PAIR_PENALTY;
 
-/// One probe speaks at most so much for a new level, and against one.
+/// One probe's log-likelihood ratio for a new level lies within these bounds.
 const EVIDENCE_PER_PROBE: [f32; 2] = [-3.0, 3.9];
 /// The present level is that of so many of the latest probes.
 const LATEST: usize = 64;
@@ -35,10 +35,10 @@ impl Shape {
         let pivot = median(&mut Vec::from_iter(latest.iter().map(|probe| probe.level)));
         let error = |shape: &Self| {
             let shift = median(&mut Vec::from_iter(latest.iter().map(|probe| shape.at_pivot(probe))));
-            let misses =
+            let errors =
                 latest.iter().map(|probe| (probe.residual - shape.shift_of(probe.level, shift)).abs());
             // Where the pairs' levels are too alike to tell, the simplest one wins.
-            misses.sum::<f32>() * (1.0 + 0.05 * shape.added)
+            errors.sum::<f32>() * (1.0 + 0.05 * shape.added)
         };
         let shapes = [0.0, 0.5, 1.0].map(|added| Self { pivot, added });
         shapes.into_iter().min_by(|a, b| error(a).total_cmp(&error(b))).unwrap_or_default()
@@ -76,16 +76,16 @@ pub(super) fn extend(steps: &mut Vec<Step>, shape: Shape, off: &[&Evidence]) -> 
     let mut step = steps.pop().unwrap_or(Step { since: first.time, shift: level(&off[..off.len().min(3)]) });
     let (mut start, mut sums) = (0, [(0.0_f32, 0); 2]);
     for (index, probe) in off.iter().enumerate() {
-        let miss = shape.at_pivot(probe) - step.shift;
+        let error = shape.at_pivot(probe) - step.shift;
         let (deviations, most) =
-            (miss / probe.noise.max(scatter), EVIDENCE_PER_PROBE[1] * weight_of_shift(miss));
+            (error / probe.noise.max(scatter), EVIDENCE_PER_PROBE[1] * weight_of_shift(error));
         for (sign, (sum, from)) in [1.0, -1.0].into_iter().zip(&mut sums) {
             *sum += shift_evidence(sign * deviations).clamp(EVIDENCE_PER_PROBE[0], most);
             if *sum <= 0.0 {
                 (*sum, *from) = (0.0, index + 1);
             }
         }
-        if let Some(&(_, from)) = sums.iter().find(|(sum, _)| *sum > PAIR_PRICE) {
+        if let Some(&(_, from)) = sums.iter().find(|(sum, _)| *sum > PAIR_PENALTY) {
             if off[from].time > step.since {
                 steps.push(Step {
                     shift: if from > start { level(&off[start..from]) } else { step.shift },

@@ -7,11 +7,11 @@ use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{Error, Reader, Result, World, Writer};
 
 use crate::causes::Causes;
-use crate::scope::{self, ByScope, PAIR_PRICE, Scope};
+use crate::scope::{self, ByScope, PAIR_PENALTY, Scope};
 
 /// A rate is only a forecast, so it takes less evidence than an alarm does.
 const EVIDENCE_WEIGHT: f32 = 1.6;
-/// However often it was probed, a pair speaks for others as at most so many probes.
+/// However often it was probed, a pair counts for others as at most so many probes.
 const PROBES_PER_PAIR: f32 = 4.0;
 const MOST_SEARCHED: usize = 500_000;
 /// The overall rate counts as so many failures of a user, and of a service.
@@ -58,22 +58,23 @@ pub(super) struct UsualRates {
 fn failing_scopes(world: &World, records: &[&Record], overall: f32) -> Vec<(Scope, f32)> {
     let pairs = Vec::from_iter(records.iter().map(|record| record.ends));
     let is_off = |&at: &u32| records[at as usize].failed > 1.5 * overall * records[at as usize].probes;
-    let suspects =
-        scope::suspects(world, &pairs, &Vec::from_iter((0..records.len() as u32).filter(is_off)), 2);
+    let scopes =
+        scope::with_off_pairs(world, &pairs, &Vec::from_iter((0..records.len() as u32).filter(is_off)), 2);
     let mut explained = vec![false; records.len()];
-    let judge = |(scope, members): &(Scope, Vec<u32>), explained: &[bool]| {
+    let rate_and_score = |(scope, members): &(Scope, Vec<u32>), explained: &[bool]| {
         let open = members.iter().filter(|&&at| !explained[at as usize]).map(|&at| records[at as usize]);
         let rate = pooled(open.clone(), overall);
         let support = scope.support(open.map(|record| (record.ends, record.gain(rate, overall))).collect());
-        (rate > overall && support.worth > 0.0).then_some((rate, support.worth))
+        (rate > overall && support.score > 0.0).then_some((rate, support.score))
     };
-    let mut worthy = Vec::from_iter(suspects.iter().filter_map(|one| Some((one, judge(one, &explained)?.1))));
-    worthy.sort_by(|a, b| a.0.0.ids().cmp(&b.0.0.ids()).then(b.1.total_cmp(&a.1)));
+    let mut candidates =
+        Vec::from_iter(scopes.iter().filter_map(|one| Some((one, rate_and_score(one, &explained)?.1))));
+    candidates.sort_by(|a, b| a.0.0.ids().cmp(&b.0.0.ids()).then(b.1.total_cmp(&a.1)));
     let mut found = Vec::new();
-    for (suspect, _) in worthy {
-        if let Some((rate, _)) = judge(suspect, &explained) {
-            suspect.1.iter().for_each(|&at| explained[at as usize] = true);
-            found.push((suspect.0, rate));
+    for (candidate, _) in candidates {
+        if let Some((rate, _)) = rate_and_score(candidate, &explained) {
+            candidate.1.iter().for_each(|&at| explained[at as usize] = true);
+            found.push((candidate.0, rate));
         }
     }
     found
@@ -101,10 +102,10 @@ impl UsualRates {
         let searched = Vec::from_iter(records.iter().step_by(records.len().div_ceil(MOST_SEARCHED).max(1)));
         let mut rates = Self::new(failing_scopes(world, &searched, overall), overall, Default::default());
 
-        // A pair that fails on its own account is no witness against its user or its service.
+        // A pair that fails on its own account is no evidence against its user or its service.
         records.retain(|record| {
             let own = (record.failed / record.probes).clamp(overall.min(HIGHEST_RATE), HIGHEST_RATE);
-            record.gain(own, overall) < PAIR_PRICE
+            record.gain(own, overall) < PAIR_PENALTY
                 && rates.by_scope.covering(world, record.ends).next().is_none()
         });
         rates.overall = pooled(records.iter(), 0.5);
@@ -158,5 +159,75 @@ impl UsualRates {
         } else {
             Err(Error::damaged("its failure rates are not valid"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use qoscast_core::Store;
+
+    use super::*;
+    use crate::testing::{EAST, FAILED, Fleet, WEST, assert_close, probes, series, service};
+
+    fn fit(rows: &[qoscast_core::Observation]) -> UsualRates {
+        UsualRates::fit(&Fleet::new(rows).timeless().world(), &Causes::default())
+    }
+
+    #[test]
+    fn a_record_counts_for_others_as_at_most_four_probes() {
+        let record = Record { ends: [0, 0], failed: 2.0, probes: 5.0 };
+        assert_eq!(record.weighed(), [1.0, 2.5]);
+        assert_close([record.gain(0.5, 0.2)], [1.6 * (2.5_f32.powi(2) * 0.625_f32.powi(3)).ln()]);
+        assert_close([pooled([&record].into_iter(), 0.4)], [1.2 / 3.0]);
+    }
+
+    #[test]
+    fn a_rate_is_the_product_of_the_user_s_and_the_service_s() {
+        let rates = fit(&[series(0, 0, &[FAILED]), series(0, 1, &[1.0]), series(1, 1, &[1.0])].concat());
+        let overall = 1.25 / 3.5;
+        let services = [1.5 / (0.5 + overall), 0.5 / (0.5 + 2.0 * overall)];
+        let user = 3.0 / (2.0 + overall * (services[0] + services[1]));
+        let found = [[7, 7], [7, 0], [0, 1]].map(|ends| rates.smooth(ends));
+        assert_close(found, [overall, overall * services[0], overall * user * services[1]]);
+    }
+
+    #[test]
+    fn a_scope_that_fails_has_a_rate_of_its_own() {
+        let failing = |fails: fn(u32, u32) -> bool| {
+            fit(&probes(0..5, |user, service, _| Some(if fails(user, service) { FAILED } else { 1.0 })))
+        };
+        // Each pair counts as 2.5 probes.
+        let rates = failing(|_, service| service == 2);
+        assert_eq!(Vec::from_iter(rates.scopes.iter().map(|scope| scope.0)), [service(2)]);
+        let rate = |ends| rates.of(&Fleet::new(&[]).world(), ends);
+        assert_close([rate([99, 2]), rate([99, 99])], [(20.0 + 0.5 * 20.25 / 160.5) / 20.5, 0.25 / 140.5]);
+        assert_eq!(failing(|user, service| user < 3 && service >= 3).scopes[0].0, Scope([WEST, EAST]));
+        let lone = failing(|user, service| [user, service] == [1, 2]);
+        assert_close([lone.scopes.len() as f32, lone.overall], [0.0, 0.25 / 158.0]);
+    }
+
+    #[test]
+    fn format_1_gives_a_service_s_own_rate() {
+        let load = |tallies: &[f32]| {
+            let mut store = Store::default();
+            store.writer().put("services", tallies);
+            UsualRates::load_format_1(&store.reader())
+        };
+        let rates = load(&[2.0, 4.0, 0.0, 2.0, 0.0, 0.0]).unwrap();
+        assert_close([0, 1, 2].map(|service| rates.smooth([0, service])), [2.75 / 7.0, 0.75 / 5.0, 0.25]);
+        assert!(load(&[3.0, 2.0]).is_err());
+    }
+
+    #[test]
+    fn rates_that_no_fit_gives_are_refused() {
+        let loads = |(scope, rate, overall, multiple)| {
+            let mut store = Store::default();
+            UsualRates::new(vec![(service(scope), rate)], overall, [vec![multiple], vec![]])
+                .save(&mut store.writer());
+            UsualRates::load(&store.reader(), &Fleet::new(&[]).world()).is_ok()
+        };
+        assert!(loads((0, 0.5, 0.5, 1.0)));
+        let unsound = [(99, 0.5, 0.5, 1.0), (0, 2.0, 0.5, 1.0), (0, 0.5, 2.0, 1.0), (0, 0.5, 0.5, -1.0)];
+        assert_eq!(unsound.into_iter().position(loads), None);
     }
 }

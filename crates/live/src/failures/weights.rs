@@ -18,7 +18,7 @@ const CASES: usize = 50_000;
 const FEWEST_FAILURES: usize = 20;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Memory {
+pub(super) struct Weights {
     /// The usual rate counts as so many probes of the record.
     usual_weight: f32,
     /// In cadences.
@@ -57,7 +57,7 @@ struct Case {
     last: [Tally; HALF_LIVES.len()],
 }
 
-impl Memory {
+impl Weights {
     /// The weights that every model file of format 1 had.
     pub fn of_format_1(timed: bool) -> Self {
         Self { usual_weight: 3.0, half_life: 3.0, record_weight: None, record_length: timed.then_some(100) }
@@ -122,15 +122,52 @@ impl Memory {
         for usual_weight in USUAL_WEIGHTS {
             for (index, half_life) in HALF_LIVES.into_iter().enumerate() {
                 for record_weight in RECORD_WEIGHTS.map(Some) {
-                    let memory = Self { usual_weight, half_life, record_weight, ..default };
-                    let miss = |case: &Case| {
-                        memory.combine(case.usual, case.record, || case.last[index]) - f32::from(case.failed)
+                    let weights = Self { usual_weight, half_life, record_weight, ..default };
+                    let error = |case: &Case| {
+                        weights.combine(case.usual, case.record, || case.last[index]) - f32::from(case.failed)
                     };
-                    let score = cases.iter().map(|case| f64::from(miss(case)).powi(2)).sum();
-                    best = if score < best.0 { (score, memory) } else { best };
+                    let score = cases.iter().map(|case| f64::from(error(case)).powi(2)).sum();
+                    best = if score < best.0 { (score, weights) } else { best };
                 }
             }
         }
         best.1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{FAILED, Fleet, assert_close, probes};
+
+    #[test]
+    fn the_record_and_the_last_probes_move_the_usual_rate() {
+        let held = |time, value, in_outage| Held { time, value, in_outage };
+        let samples =
+            [held(4, 1.0, false), held(6, 1.0, false), held(8, FAILED, false), held(9, FAILED, true)];
+        let weights = Weights { usual_weight: 2.0, half_life: 2.0, record_weight: None, record_length: None };
+        let rate = |weights: Weights, time| weights.rate(&samples, time, &Clock::default(), 0.25);
+        assert_close([rate(weights, 10)], [1.5 / 5.0]);
+        assert_close([rate(Weights { record_weight: Some(3.0), ..weights }, 10)], [(0.5 + 0.9) / 3.875]);
+        let short = Weights { record_length: Some(2), ..weights };
+        assert_close([4, 8, 9].map(|time| rate(short, time)), [0.5 / 4.0, 1.5 / 4.0, 1.5 / 3.0]);
+        assert!(weights.is_valid() && !Weights { half_life: 0.0, ..weights }.is_valid());
+    }
+
+    #[test]
+    fn the_last_probes_count_only_where_failures_come_in_runs() {
+        let fit = |fails: fn(i64) -> bool| {
+            let value =
+                |user, service, time| (user + service == 0).then_some(if fails(time) { FAILED } else { 1.0 });
+            let rows = probes(0..200, value);
+            let (fleet, causes) = (Fleet::new(&rows), Causes::default());
+            let world = &fleet.world();
+            let weights =
+                Weights::fit(world, &Clock::fit(world, &rows), &causes, &UsualRates::fit(world, &causes));
+            weights.record_weight.unwrap()
+        };
+        assert!(fit(|time| time % 50 < 25) <= 1.0);
+        assert_eq!(fit(|time| time % 7 == 1), 100.0);
+        assert_eq!(fit(|time| (100..119).contains(&time)), 10.0, "too few to tell");
     }
 }
