@@ -11,6 +11,8 @@ mod own_model;
 mod position;
 mod replay;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
