@@ -11,7 +11,7 @@ use arbitrary::Arbitrary;
 use libfuzzer_sys::fuzz_target;
 use qoscast::core::{Element, Store, Writer, model_file};
 use qoscast::recommend::{self, Audience};
-use qoscast::{Model, Query, Run, Side, Simulation, incidents, plan};
+use qoscast::{Dataset, Model, Observation, Query, Run, Side, Simulation, incidents, place, plan, route};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 
@@ -19,12 +19,37 @@ static MODELS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let folder = std::env::var("QOSCAST_FUZZ_MODELS").expect("QOSCAST_FUZZ_MODELS names a folder of models");
     let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    let files = paths.iter().map(|path| std::fs::read(path).unwrap());
-    files.inspect(|file| drop(Model::from_bytes(altered(file, &[])).unwrap())).collect()
+    let files = Vec::from_iter(paths.iter().map(|path| std::fs::read(path).unwrap()));
+    files.iter().for_each(|file| drop(Model::from_bytes(altered(file, &[])).unwrap()));
+    for part in PARTS {
+        let has = |file: &Vec<u8>| file.windows(part.len()).any(|bytes| bytes == part.as_bytes());
+        assert!(files.iter().any(has), "no model has {part}");
+    }
+    files
 });
 
-const NUMBERS: [f64; 12] =
-    [0.0, 1.0, 2.0, 7.0, -1.0, 1e-40, 65_536.0, 4_294_967_295.0, 1e18, 3e38, f64::INFINITY, f64::NAN];
+/// Text that shows a part which only some data gives a model: a Gaussian process, a mesh, a link
+/// between metrics, the forecaster of recent probes, and an incident.
+const PARTS: [&str; 5] = ["model.process", "\"mesh\":true", "is_root", "live.recent", "last_seen"];
+
+const NUMBERS: [f64; 16] = [
+    0.0,
+    1.0,
+    2.0,
+    7.0,
+    99.0,
+    -1.0,
+    1e-40,
+    65_536.0,
+    4_294_967_295.0,
+    1e18,
+    9.223_372_036_854_775e18,
+    3e38,
+    -3e38,
+    1e300,
+    f64::INFINITY,
+    f64::NAN,
+];
 
 #[derive(Arbitrary, Debug)]
 enum Edit {
@@ -38,20 +63,26 @@ enum Edit {
         number: u8,
     },
     Element {
-        array: u8,
+        array: u16,
         at: u16,
         number: u8,
     },
     Fill {
-        array: u8,
+        array: u16,
         number: u8,
     },
     Resize {
-        array: u8,
+        array: u16,
         by: i8,
     },
     Empty {
-        array: u8,
+        array: u16,
+    },
+    /// Changes the length of a list in an array of JSON.
+    List {
+        array: u16,
+        at: u8,
+        by: i8,
     },
 }
 
@@ -80,6 +111,22 @@ fn set_number(json: &mut Value, at: usize, number: u8) {
     }
 }
 
+/// Resizes the list that comes after `skipped` others. A longer one repeats its items.
+fn resize_list(json: &mut Value, skipped: &mut isize, by: i8) {
+    match json {
+        Value::Array(items) => {
+            *skipped -= 1;
+            if *skipped == -1 {
+                let length = items.len().saturating_add_signed(by.into());
+                *items = items.iter().cycle().take(length).cloned().collect();
+            }
+            items.iter_mut().for_each(|item| resize_list(item, skipped, by));
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|field| resize_list(field, skipped, by)),
+        _ => {}
+    }
+}
+
 struct Array {
     name: String,
     dtype: Dtype,
@@ -91,16 +138,26 @@ impl Array {
         self.dtype.bitsize() / 8
     }
 
+    /// Gives whether the array holds JSON.
+    fn edit_json(&mut self, edit: impl FnOnce(&mut Value)) -> bool {
+        let (Dtype::U8, Ok(mut json)) = (self.dtype, serde_json::from_slice(&self.bytes)) else {
+            return false;
+        };
+        edit(&mut json);
+        self.bytes = json.to_string().into_bytes();
+        true
+    }
+
     fn set(&mut self, at: usize, number: u8) {
-        if let (Dtype::U8, Ok(mut json)) = (self.dtype, serde_json::from_slice::<Value>(&self.bytes)) {
-            set_number(&mut json, at, number);
-            self.bytes = json.to_string().into_bytes();
+        if self.edit_json(|json| set_number(json, at, number)) {
             return;
         }
+        // Records are stored as integers, and some of their fields are floats.
+        let as_float = self.dtype == Dtype::F32 || self.dtype == Dtype::U32 && number >= 128;
         let (number, size) = (NUMBERS[usize::from(number) % NUMBERS.len()], self.size());
         let bits = match self.dtype {
             Dtype::F16 => half::f16::from_f64(number).to_bits().into(),
-            Dtype::F32 => (number as f32).to_bits().into(),
+            _ if as_float => (number as f32).to_bits().into(),
             _ => number as i64 as u64,
         };
         if let Some(start) = (at * size).checked_rem(self.bytes.len()) {
@@ -122,7 +179,7 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
     arrays.sort_by(|a, b| a.name.cmp(&b.name));
     for edit in edits {
         let mut change =
-            |array: u8, how: &dyn Fn(&mut Array)| pick(&mut arrays, array).into_iter().for_each(how);
+            |array: u16, how: &dyn Fn(&mut Array)| pick(&mut arrays, array).into_iter().for_each(how);
         match *edit {
             Edit::Raw { .. } => {}
             Edit::Manifest { at, number } => set_number(&mut manifest, at.into(), number),
@@ -135,6 +192,9 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
                 array.bytes.resize(length, 0);
             }),
             Edit::Empty { array } => change(array, &|array| array.bytes.clear()),
+            Edit::List { array, at, by } => change(array, &|array| {
+                array.edit_json(|json| resize_list(json, &mut at.into(), by % 3));
+            }),
         }
     }
     let mut store = Store::default();
@@ -142,6 +202,7 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
         let put = match array.dtype {
             Dtype::U32 => Array::put::<u32>,
             Dtype::U64 => Array::put::<u64>,
+            Dtype::I64 => Array::put::<i64>,
             Dtype::F16 => Array::put::<half::f16>,
             Dtype::F32 => Array::put::<f32>,
             _ => Array::put::<u8>,
@@ -160,8 +221,12 @@ fn altered(sound: &[u8], edits: &[Edit]) -> Vec<u8> {
 
 fn ask(model: &Model, run: &Run) {
     model.describe();
+    model.metric_names().into_iter().for_each(|name| ask_metric(&model.metric(name).unwrap(), run));
+}
+
+fn ask_metric(model: &Model, run: &Run) {
     let _ = model.incidents(&incidents::Request { all: true, ..Default::default() }, run);
-    let some = |side| (0..model.entities(side).len() as u32).take(6).chain([Query::UNKNOWN]);
+    let some = |side| (0..model.entities(side).len() as u32).take(4).chain([Query::UNKNOWN]);
     let times = [0, model.present(), Query::PRESENT];
     let pairs = some(Side::User).flat_map(|user| some(Side::Service).map(move |service| (user, service)));
     let cells: Vec<Query> =
@@ -170,6 +235,21 @@ fn ask(model: &Model, run: &Run) {
         let all = answers.prediction.iter().chain(&answers.mean).chain(answers.quantiles.iter().flatten());
         let all = all.chain(answers.failure_rate.iter().flatten());
         all.for_each(|value| assert!(value.is_finite(), "{} predicted {value}", model.spec().name()));
+    }
+}
+
+fn decide(model: &Model, run: &Run) {
+    let slo = Vec::from_iter(model.metric_names().into_iter().map(|name| format!("{name}=80")));
+    let _ = model.recommend(&recommend::Request::new(Audience::GroupBy("user_region".into())), run);
+    let _ = model.plan(&plan::Request { budget: 3, ..Default::default() }, run);
+    let _ = model.place(&place::Request { count: 2, slo: slo.clone(), ..Default::default() }, run);
+    let user = model.entities(Side::User).ids.names().next().map(str::to_owned);
+    let _ = model.route(&route::Request { user, slo, ..Default::default() }, run);
+}
+
+fn update(model: &Model, news: &Dataset, run: &Run) {
+    if let Ok((updated, _)) = model.update(news, run) {
+        ask(&updated, run);
     }
 }
 
@@ -186,13 +266,17 @@ fuzz_target!(init: prepare(), |input: (u8, Edit, u8, Option<Edit>)| {
     let run = &Run::default();
     ask(&model, run);
     // The rest is slow, so only some inputs go on.
-    if depth % 8 != 1 {
-        return;
-    }
-    let _ = model.recommend(&recommend::Request::new(Audience::GroupBy("user_region".into())), run);
-    let _ = model.plan(&plan::Request { budget: 3, ..Default::default() }, run);
-    let news = Simulation { users: 7, services: 9, rows: 12, ..Simulation::default() }.dataset(run).unwrap();
-    if let Ok((updated, _)) = model.update(&news, run) {
-        ask(&updated, run);
+    match depth % 16 {
+        1 | 2 => decide(&model, run),
+        3 => {
+            let news = Simulation { users: 7, services: 9, rows: 12, ..Simulation::default() };
+            update(&model, &news.dataset(run).unwrap(), run);
+        }
+        4 => {
+            let (own, time) = (model.dataset(), (model.present() + 60_000).min(Observation::LATEST_TIME));
+            let slower = |row: &Observation| Observation { time, value: 900.0, ..*row };
+            update(&model, &own.with_rows(own.rows.iter().take(12).map(slower).collect()), run);
+        }
+        _ => {}
     }
 });
