@@ -31,3 +31,9 @@ def test_route_takes_its_own_answer_back(on_a_line):
     assert "server 4 10.0.0.4:81 weight 100" in text
     assert on_a_line.route(4, previous=text)["moved"] == 0
     assert on_a_line.route(0, previous=text)["moved"] == 1
+
+
+def test_advice_names_keywords():
+    rows = pd.DataFrame({"user": ["a", "a", "b"], "service": ["x", "y", "x"], "value": [1.0, 2.0, 3.0]})
+    with pytest.raises(qoscast.UsageError, match='pass `better="lower"` or `better="higher"`$'):
+        qoscast.fit(rows, "imean").route("a")

@@ -8,11 +8,13 @@ mod model_options;
 mod output;
 mod signals;
 mod terminal;
+mod wording;
 
 use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::Parser;
+use qoscast::core::ErrorKind;
 use qoscast::{Error, Result, Run};
 
 use commands::Command;
@@ -69,8 +71,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(()) => 0,
         Err(error) if error.is_broken_pipe() => 0,
         Err(error) => {
-            terminal.line(&format!("error: {error}"));
-            if matches!(error, Error::Usage(_)) { USAGE_ERROR } else { 1 }
+            terminal.line(&format!("error: {}", error.worded(wording::as_flags)));
+            if error.kind() == ErrorKind::Usage { USAGE_ERROR } else { 1 }
         }
     }
 }

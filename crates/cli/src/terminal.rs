@@ -4,7 +4,9 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use qoscast::core::{Meter, Observer, printable};
+use qoscast::core::{Message, Meter, Observer, printable};
+
+use crate::wording::as_flags;
 
 /// Work that ends sooner shows no bar.
 const QUIET_FOR: Duration = Duration::from_millis(300);
@@ -49,7 +51,7 @@ impl Observer for Terminal {
         Box::new(Bar { bar, bars: self.bars.clone(), started: Instant::now(), shown: std::sync::Once::new() })
     }
 
-    fn notice(&self, message: &str) {
-        self.line(message);
+    fn notice(&self, message: &Message) {
+        self.line(&message.worded(as_flags));
     }
 }

@@ -78,7 +78,7 @@ impl AtomicFile {
         overwrite::check_model(path)?;
         let file = Self::create_from(path, sources)?;
         match file.is_terminal() {
-            true => Err(Error::Usage(format!("{} is a terminal; write the model to a file", path.display()))),
+            true => Err(Error::usage(format!("{} is a terminal; write the model to a file", path.display()))),
             false => Ok(file),
         }
     }

@@ -146,7 +146,7 @@ pub trait Forecaster: Send + Sync {
 
     /// A copy that has learnt what the history of `world` has gained.
     fn update(&self, _world: &World, _is_ordinary: IsOrdinary, _run: &Run) -> Result<Box<dyn Forecaster>> {
-        Err(Error::Unsupported("this model cannot be updated".into()))
+        Err(Error::unsupported("this model cannot be updated"))
     }
 
     fn save(&self, out: &mut Writer);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Error, Result, Store};
+use crate::{Action, Error, Result, Store, message};
 
 pub const FORMAT_VERSION: u32 = 2;
 const METADATA_KEY: &str = "qoscast";
@@ -95,7 +95,9 @@ pub fn is_current(bytes: &[u8]) -> bool {
 }
 
 pub fn read<M: DeserializeOwned>(bytes: Vec<u8>) -> Result<(M, Store)> {
-    let foreign = || Error::ModelFile("this is not a qoscast model file; make one with `qoscast fit`".into());
+    let foreign = || {
+        Error::model_file("this is not a qoscast model file").advise(message![Action::Fit, " to make one"])
+    };
     if !looks_like_model(&bytes) {
         return Err(foreign());
     }
@@ -105,7 +107,7 @@ pub fn read<M: DeserializeOwned>(bytes: Vec<u8>) -> Result<(M, Store)> {
     let text = entries.and_then(|e| e.get(METADATA_KEY)).ok_or_else(foreign)?;
     let Version { format_version } = serde_json::from_str(text).map_err(Error::damaged)?;
     if format_version > FORMAT_VERSION.into() {
-        return Err(Error::ModelFile(format!(
+        return Err(Error::model_file(format!(
             "the model file has format version {format_version}, newer than the {FORMAT_VERSION} \
              that this qoscast reads; upgrade qoscast"
         )));

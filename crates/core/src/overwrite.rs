@@ -22,7 +22,7 @@ fn replaced(output: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 fn refuse(output: &Path, reason: &str) -> Result<()> {
-    Err(Error::Usage(format!("{} {reason}", output.display())))
+    Err(Error::usage(format!("{} {reason}", output.display())))
 }
 
 /// A model replaces only a model.

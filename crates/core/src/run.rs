@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rand::SeedableRng;
 
 use crate::stats::mix;
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 pub type Rng = rand::rngs::Xoshiro256PlusPlus;
 
@@ -16,7 +16,7 @@ pub trait Meter: Send + Sync {
 /// Where a front end hears of progress and notices.
 pub trait Observer: Send + Sync {
     fn start(&self, name: &str, total: u64) -> Box<dyn Meter>;
-    fn notice(&self, message: &str);
+    fn notice(&self, message: &Message);
 }
 
 /// What a piece of work needs beside its settings: a seed, an audience and a way to be stopped.
@@ -59,9 +59,9 @@ impl Run {
         }
     }
 
-    pub fn notice(&self, message: impl AsRef<str>) {
+    pub fn notice(&self, message: impl Into<Message>) {
         if let Some(observer) = &self.observer {
-            observer.notice(message.as_ref());
+            observer.notice(&message.into());
         }
     }
 

@@ -40,7 +40,7 @@ pub fn within<T: PartialOrd + std::fmt::Display>(
 ) -> Result<()> {
     match range.contains(&value) {
         true => Ok(()),
-        false => Err(Error::Usage(format!(
+        false => Err(Error::usage(format!(
             "the setting {key} must be from {} to {}, not {value}",
             range.start(),
             range.end()
@@ -52,7 +52,7 @@ pub fn within<T: PartialOrd + std::fmt::Display>(
 pub fn parse_assignment(text: &str) -> Result<(String, Value)> {
     let (key, value) = text
         .split_once('=')
-        .ok_or_else(|| Error::Usage(format!("write a setting as KEY=VALUE, not {text:?}")))?;
+        .ok_or_else(|| Error::usage(format!("write a setting as KEY=VALUE, not {text:?}")))?;
     let value = value.trim();
     let number = value.parse().ok().and_then(serde_json::Number::from_f64);
     let parsed = serde_json::from_str(value).unwrap_or_else(|_| number.map_or(value.into(), Value::Number));
@@ -76,7 +76,7 @@ pub fn resolve<S: Settings>(preset: Preset, changes: &[(String, Value)]) -> Resu
         let Some(slot) = json.get_mut(key) else {
             let keys = json.as_object().into_iter().flat_map(|object| object.keys());
             let keys: Vec<&str> = keys.map(String::as_str).collect();
-            return Err(Error::Usage(match keys.is_empty() {
+            return Err(Error::usage(match keys.is_empty() {
                 true => format!("{} has no settings; leave out {key}", S::NAME),
                 false => format!("{} has no setting {key:?}; it has {}", S::NAME, keys.join(", ")),
             }));
@@ -84,7 +84,7 @@ pub fn resolve<S: Settings>(preset: Preset, changes: &[(String, Value)]) -> Resu
         *slot = value.clone();
     }
     let settings: S = serde_path_to_error::deserialize(json).map_err(|cause| {
-        Error::Usage(format!("the setting {} of {} is wrong: {}", cause.path(), S::NAME, cause.inner()))
+        Error::usage(format!("the setting {} of {} is wrong: {}", cause.path(), S::NAME, cause.inner()))
     })?;
     settings.check()?;
     Ok(settings)

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::stats::mix;
-use crate::{Cell, Dataset, Entities, Error, Observation, Result, Run, Side};
+use crate::{Cell, Dataset, Entities, Error, Observation, Parameter, Result, Run, Side, message};
 
 /// What a density is a share of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,10 +106,11 @@ impl Split {
             Self::Fold { index, folds } => {
                 let numbers = lottery.observed(data);
                 if folds < 2 || index >= folds || folds as usize > numbers.len() {
-                    return Err(Error::Usage(format!(
-                        "--folds must be from 2 to the number of measured cells ({}), not {folds}",
-                        numbers.len()
-                    )));
+                    let cells = numbers.len();
+                    return Err(Error::usage(message![
+                        Parameter::Folds,
+                        " must be from 2 to the number of measured cells ({cells}), not {folds}"
+                    ]));
                 }
                 let start = |fold: u32| match fold {
                     0 => Some(0),
@@ -126,7 +127,7 @@ impl Split {
         };
         for (train, part) in [(true, "training"), (false, "test")] {
             if !data.rows.iter().zip(&mask).any(|(row, &m)| m == train && !row.failed()) {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "this split leaves no {part} rows; give more measurements or choose another split"
                 )));
             }
@@ -137,7 +138,7 @@ impl Split {
 
 fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) -> Result<usize> {
     if !(share > 0.0 && share < 1.0) {
-        return Err(Error::Usage(format!("a density is a share between 0 and 1, such as 0.05, not {share}")));
+        return Err(Error::usage(format!("a density is a share between 0 and 1, such as 0.05, not {share}")));
     }
     let all = data.measured(Side::User) as f64
         * data.measured(Side::Service) as f64
@@ -148,11 +149,13 @@ fn training_cells(data: &Dataset, share: f64, of: Denominator, observed: usize) 
         Denominator::Observed => ((share * observed as f64 + 1e-6) as usize).max(1),
     };
     if wanted == 0 || wanted >= observed {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "a density of {share} means {wanted} training cells, but the data has {observed} \
-             ({:.4} of all cells); choose another density, or --density-of observed",
+                 ({:.4} of all cells)",
             observed as f64 / all.max(1.0)
-        )));
+        ))
+        .advise("choose another density")
+        .advise(message!["pass ", Parameter::DensityOf.with("observed")]));
     }
     Ok(wanted)
 }
@@ -171,16 +174,16 @@ pub fn slices_with_values(data: &Dataset) -> Vec<u32> {
 
 fn first_of_last_slices(data: &Dataset, count: u32) -> Result<u32> {
     if data.timeline.is_none() {
-        return Err(Error::Data(
-            "--last-slices needs data with time; name its column with --time-column".into(),
-        ));
+        return Err(Error::data(message![Parameter::LastSlices, " needs data with time"])
+            .advise(message!["name its column with ", Parameter::TimeColumn]));
     }
     let occupied = slices_with_values(data);
     if count == 0 || count as usize >= occupied.len() {
-        return Err(Error::Data(format!(
-            "--last-slices {count} leaves one part empty, since the data has {} slices with values",
-            occupied.len()
-        )));
+        let slices = occupied.len();
+        return Err(Error::data(message![
+            Parameter::LastSlices.with_number(count),
+            " leaves one part empty, since the data has {slices} slices with values"
+        ]));
     }
     Ok(occupied[occupied.len() - count as usize])
 }

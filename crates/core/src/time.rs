@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Observation, Result, TimeRuns};
+use crate::{Error, Observation, Parameter, Result, TimeRuns, message};
 
 const DAY: i64 = 86_400;
 /// The default lengths of a slice in seconds. Each divides the next.
@@ -40,7 +40,7 @@ impl Moment {
             TimeKind::Slice => "slice numbers",
             TimeKind::Instant => "dates or Unix times",
         };
-        Err(Error::Data(format!(
+        Err(Error::data(format!(
             "the time {self} does not fit the model, whose times are {wanted}; give {wanted}"
         )))
     }
@@ -75,11 +75,12 @@ impl Timeline {
         let slices = i128::from(last.div_euclid(step)) - i128::from(first.div_euclid(step)) + 1;
         if slices > i128::from(Self::MAX_SLICES) {
             let [first, last] = [first, last].map(|at| Moment { kind, at });
-            return Err(Error::Limit(format!(
-                "the times from {first} to {last} make {slices} slices, more than the limit of {}; \
-                 check for a stray time, or use a longer --interval",
+            return Err(Error::limit(format!(
+                "the times from {first} to {last} make {slices} slices, more than the limit of {}",
                 Self::MAX_SLICES
-            )));
+            ))
+            .advise("check for a stray time")
+            .advise(message!["use a longer ", Parameter::Interval]));
         }
         Ok(Self {
             kind,

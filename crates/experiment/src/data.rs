@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use qoscast_core::split::sorted;
 use qoscast_core::{
-    Better, ColumnNames, Dataset, Entities, Error, Observation, Result, Run, Side, Store, Timeline,
-    model_file,
+    Action, Better, ColumnNames, Dataset, Entities, Error, Observation, Parameter, Result, Run, Side, Store,
+    Timeline, message, model_file,
 };
 use qoscast_io::{PublicData, ReadOptions, read_dataset};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::study::one_or_more;
-use super::suite::{in_suite_terms, reference, typed};
+use super::suite::{as_keys, reference, typed};
 use qoscast::Simulation;
 
 const PUBLIC: &str = include_str!("../../../suites/reference/sources.toml");
@@ -69,7 +69,7 @@ impl Source {
             }
             (None, false) => {}
             _ => {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "source.{name} needs either files, with any test file, or simulate"
                 )));
             }
@@ -92,13 +92,10 @@ impl Source {
         let read = |files: &[PathBuf], options: &ReadOptions| {
             let files =
                 Vec::from_iter(files.iter().map(|file| folder.join(file).to_string_lossy().into_owned()));
-            let (data, report) = read_dataset(&files, options, run).map_err(|cause| match cause {
-                Error::Usage(message) => Error::Usage(format!("source.{name}: {}", in_suite_terms(&message))),
-                Error::Data(message) => Error::Data(format!("source.{name}: {}", in_suite_terms(&message))),
-                Error::Limit(message) => Error::Limit(format!("source.{name}: {}", in_suite_terms(&message))),
-                other => other,
+            let (data, report) = read_dataset(&files, options, run).map_err(|cause| {
+                cause.map_message(|message| message.worded(as_keys).into()).within(format!("source.{name}"))
             })?;
-            run.notice(format!("{name}: {}", in_suite_terms(&report.one_line())));
+            run.notice(format!("{name}: {}", report.one_line().worded(as_keys)));
             Ok::<_, Error>(data)
         };
         let data = read(files, &options)?;
@@ -109,12 +106,12 @@ impl Source {
 
     pub fn not_found(&self, name: &str) -> Error {
         let files: Vec<_> = self.files.iter().map(|file| file.to_string_lossy()).collect();
-        let fetch =
-            self.fetch.as_ref().map(|set| format!("run `qoscast fetch {set}`, or ")).unwrap_or_default();
-        Error::Data(format!(
-            "cannot find {} for the data {name}; {fetch}name its folder with --data",
-            files.join(" and ")
-        ))
+        let fault = Error::data(format!("cannot find {} for the data {name}", files.join(" and ")));
+        let fetch = self.fetch.clone().map(Action::Fetch);
+        fetch
+            .into_iter()
+            .fold(fault, Error::advise)
+            .advise(message!["name its folder with ", Parameter::DataFolder])
     }
 }
 
@@ -125,7 +122,7 @@ pub(super) fn with_test_rows(train: &Dataset, test: &Dataset) -> Result<Dataset>
     let services = Arc::make_mut(&mut all.services).merge(&test.services);
     if let Some(own) = train.timeline {
         let other = test.timeline.ok_or_else(|| {
-            Error::Data("the test rows have no time; give them one, or set time_column = \"none\"".into())
+            Error::data("the test rows have no time; give them one, or set time_column = \"none\"")
         })?;
         let last = |line: Timeline| line.start_of(line.slices).at - 1;
         let (first, last) =

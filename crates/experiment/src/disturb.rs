@@ -100,7 +100,7 @@ pub(super) fn attributes(data: &Dataset, noise: Noise, seed: u64) -> Result<[Ent
     });
     match disturbed {
         true => Ok(both),
-        false => Err(Error::Data(format!(
+        false => Err(Error::data(format!(
             "{} need attributes, and the data has none to falsify; give users and services in its source",
             noise.kind.label()
         ))),

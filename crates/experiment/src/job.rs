@@ -9,14 +9,14 @@ use qoscast::evaluate::{Answers, Question, TimedFit, Trial, summarise};
 use qoscast::registry::{Change, ModelSpec};
 use qoscast::{Model, Predictions, Preset};
 use qoscast_core::stats::{median, quantile};
-use qoscast_core::{Dataset, Error, Observation, Query, Result, Run};
+use qoscast_core::{Dataset, Error, Message, Observation, Query, Result, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::outside::Outside;
 use super::provenance::{HARDWARE, VERSION};
 use super::setup::{Parts, Setup};
-use super::suite::in_suite_terms;
+use super::suite::as_keys;
 
 /// The central intervals whose coverage is recorded.
 const INTERVALS: [[f32; 2]; 7] =
@@ -130,8 +130,8 @@ impl Job {
         super::digest(&(version, setup, model, settings, files, each_slice, outside))
     }
 
-    pub fn failed(&self, cause: impl ToString) -> Record {
-        Record { error: Some(in_suite_terms(&cause.to_string())), ..self.blank() }
+    pub fn failed(&self, cause: impl Into<Message>) -> Record {
+        Record { error: Some(cause.into().worded(as_keys)), ..self.blank() }
     }
 
     fn blank(&self) -> Record {
@@ -147,22 +147,20 @@ impl Job {
         run.check()?;
         match outcome {
             Ok(Err(Error::Cancelled)) => Err(Error::Cancelled),
-            Ok(result) => Ok(result.unwrap_or_else(|cause| self.failed(cause))),
+            Ok(result) => Ok(result.unwrap_or_else(|cause| self.failed(cause.message()))),
             Err(_) => Ok(self.failed("the run panicked, which is a fault in qoscast; please report it")),
         }
     }
 
     fn measure(&self, data: &Dataset, outside: Option<&dyn Outside>, run: &Run) -> Result<Record> {
         if self.version != VERSION {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "this machine has qoscast {VERSION}; install {} on every machine",
                 self.version
             )));
         }
         if self.each_slice && !self.setup.rules.by_slice {
-            return Err(Error::Usage(
-                "each_slice needs a protocol with by_slice, such as benchmark-time".into(),
-            ));
+            return Err(Error::usage("each_slice needs a protocol with by_slice, such as benchmark-time"));
         }
         let Parts { train, test } = &self.setup.parts(data)?;
         let (mut tally, step) = (Tally::default(), test.rows.len().div_ceil(ROWS_SAMPLED));

@@ -118,7 +118,7 @@ fn plan(suite: &mut Suite, options: &Options) -> Result<Vec<Vec<Row>>> {
             study.data.extend(options.tables.keys().cloned());
         }
         if study.data.is_empty() {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "the study {:?} has no data; add a [source.NAME] table with files = [\"probes.csv\"]",
                 study.name
             )));
@@ -141,7 +141,7 @@ fn plan(suite: &mut Suite, options: &Options) -> Result<Vec<Vec<Row>>> {
         .find(|label| !labels.contains(label))
     {
         None => Ok(all),
-        Some(label) => Err(Error::Usage(format!(
+        Some(label) => Err(Error::usage(format!(
             "the reference {label:?} is no study's row; choose one of {}",
             Vec::from_iter(labels).join(", ")
         ))),
@@ -162,7 +162,7 @@ impl Experiment {
                 let conditions = study.conditions(data.test_rows);
                 count += rows.len() * conditions.len() * study.rounds() as usize;
                 if count > MOST_RUNS {
-                    return Err(Error::Limit(format!("the suite has more than {MOST_RUNS} runs; divide it")));
+                    return Err(Error::limit(format!("the suite has more than {MOST_RUNS} runs; divide it")));
                 }
                 let mut block = Block { study: study.clone(), data, conditions, rows: rows.clone() };
                 jobs.extend(block.list_runs(run.seed, &mut files)?);
@@ -170,7 +170,7 @@ impl Experiment {
             }
         }
         if jobs.is_empty() {
-            return Err(Error::Usage("the suite has nothing to run; check its models and data".into()));
+            return Err(Error::usage("the suite has nothing to run; check its models and data"));
         }
         let mut ids = BTreeSet::new();
         jobs.retain(|job| ids.insert(job.id()));

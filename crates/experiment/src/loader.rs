@@ -53,7 +53,7 @@ impl<'a> Loader<'a> {
         run: &Run,
     ) -> Result<Option<Arc<Loaded>>> {
         let Some(whole) = self.whole(name, needed, run)? else { return Ok(None) };
-        let refuse = |fault: &str| Err(Error::Usage(format!("the study {:?}: {fault}", study.name)));
+        let refuse = |fault: &str| Err(Error::usage(format!("the study {:?}: {fault}", study.name)));
         let test = match (study.takes_test_file(self.tests.contains_key(name)), self.tests.get(name)) {
             (false, _) => None,
             (true, None) => return refuse(&format!("{name} has no test file; give its source a `test`")),
@@ -101,7 +101,7 @@ impl<'a> Loader<'a> {
             }
             if needed {
                 self.absent.insert(name.into());
-                run.notice(format!("left out: {}", source.not_found(name)));
+                run.notice(source.not_found(name).within("left out").message());
             }
             return Ok(None);
         };
@@ -130,7 +130,7 @@ impl<'a> Loader<'a> {
         match (self.suite.sources.get(name), public.get(name)) {
             (Some(own), _) => Ok((own.clone(), false)),
             (None, Some(source)) => Ok((source.clone(), true)),
-            (None, None) => Err(Error::Usage(format!(
+            (None, None) => Err(Error::usage(format!(
                 "there is no data {name:?}; describe it in a [source.NAME] table, or use one of {}",
                 self.suite.sources.keys().chain(public.keys()).cloned().collect::<Vec<_>>().join(", ")
             ))),

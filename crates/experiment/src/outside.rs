@@ -41,7 +41,7 @@ impl Settings {
         if let Some(key) = changes.keys().find(|key| !self.open && !self.values.contains_key(*key)) {
             let known = Vec::from_iter(self.values.keys().map(String::as_str)).join(", ");
             let known = if known.is_empty() { "none" } else { &known };
-            return Err(Error::Usage(format!("{model} has no setting {key:?}; it has {known}")));
+            return Err(Error::usage(format!("{model} has no setting {key:?}; it has {known}")));
         }
         self.values.extend(changes.clone());
         Ok(self.values.into())
@@ -102,7 +102,7 @@ fn read_column(
     let value = |row: &Observation| {
         let [user, service] = ids(question.test, row);
         values.get(&([user, service], question.slice(row).unwrap_or(0))).copied().ok_or_else(|| {
-            Error::Data(format!(
+            Error::data(format!(
                 "{path} has no {column} for user {user:?} and service {service:?}; \
                  give every row of test.csv.gz, with all its columns, a {column} from 0 up"
             ))

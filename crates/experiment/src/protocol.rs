@@ -76,7 +76,7 @@ impl Protocol {
             None => value,
             Some(name) => named.remove(name).ok_or_else(|| {
                 let names = named.into_keys().collect::<Vec<_>>().join(", ");
-                Error::Usage(format!("{name:?} is not a protocol; give a table of rules, or one of {names}"))
+                Error::usage(format!("{name:?} is not a protocol; give a table of rules, or one of {names}"))
             })?,
         };
         let Written { about, rounds, rules } = typed(table, "in its table")?;

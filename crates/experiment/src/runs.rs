@@ -77,7 +77,7 @@ impl Experiment {
         let (task, next) = (run.task("running", pending.len() as u64), AtomicUsize::new(0));
         let work = |worker: usize| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads((threads + worker) / workers).build();
-            let pool = pool.map_err(|cause| Error::Limit(format!("cannot start the threads: {cause}")))?;
+            let pool = pool.map_err(|cause| Error::limit(format!("cannot start the threads: {cause}")))?;
             while let Some(job) = pending.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let outside =
                     self.options.outside.iter().find(|own| job.outside.is_some() && own.name() == job.model);

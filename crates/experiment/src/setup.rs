@@ -68,9 +68,7 @@ impl Setup {
         }
         self.thin(&mut test.rows, &train);
         if test.successes().next().is_none() {
-            return Err(Error::Data(
-                "the protocol leaves no test rows; lower the density or set_aside".into(),
-            ));
+            return Err(Error::data("the protocol leaves no test rows; lower the density or set_aside"));
         }
         Ok(Parts { train, test })
     }
@@ -105,7 +103,7 @@ impl Setup {
             // "All cells" includes the users and services that this slice lacks.
             let share = density * if of == Denominator::All { all_pairs / pairs(&slice) } else { 1.0 };
             let own = Split::Density { share, of }.training_mask(&slice, mix(self.seed) ^ u64::from(number));
-            mask.extend(own.map_err(|cause| Error::Data(format!("time slice {number}: {cause}")))?);
+            mask.extend(own.map_err(|cause| cause.within(format!("time slice {number}")))?);
         }
         Ok(mask)
     }

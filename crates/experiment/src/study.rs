@@ -145,7 +145,7 @@ impl Study {
                 "a split, a level or a name in data is given twice; give it once".into(),
             ),
         ];
-        faults.into_iter().find(|(wrong, _)| *wrong).map_or(Ok(()), |(_, fault)| Err(Error::Usage(fault)))
+        faults.into_iter().find(|(wrong, _)| *wrong).map_or(Ok(()), |(_, fault)| Err(Error::usage(fault)))
     }
 
     /// The splits outermost. `test_rows` are those of the test file, if the study takes one.

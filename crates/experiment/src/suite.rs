@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Error, Result, options_as_keys};
+use qoscast_core::{Error, Parameter, Result, Term};
 use qoscast_io::ReadOptions;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -54,17 +54,22 @@ struct File {
 /// `value` as a `T`, or a message that says which key of `what` is wrong.
 pub(super) fn typed<T: DeserializeOwned>(value: Value, what: &str) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|cause| match cause.path().iter().len() {
-        0 => Error::Usage(format!("{what}: {}", cause.inner())),
-        _ => Error::Usage(format!("{what}: {}: {}", cause.path(), cause.inner())),
+        0 => Error::usage(format!("{what}: {}", cause.inner())),
+        _ => Error::usage(format!("{what}: {}: {}", cause.path(), cause.inner())),
     })
 }
 
-/// `message` with a suite's keys in place of the options of other commands.
-pub(super) fn in_suite_terms(message: &str) -> String {
-    let of_sources = qoscast_core::settings::to_json(&ReadOptions::default());
-    let message = message.replace("--density-of observed", "a protocol with `density_of` = \"observed\"");
-    let is_key = |key: &str| of_sources.get(key).is_some() || ["better", "last_slices"].contains(&key);
-    options_as_keys(&message.replace("--model ", "the model "), is_key)
+/// The library's messages in the terms of a suite.
+pub(super) fn as_keys(term: &Term) -> Option<String> {
+    let Term::Parameter(parameter, value) = term else { return None };
+    let name = parameter.name();
+    let key = value.as_ref().map_or_else(|| format!("`{name}`"), |value| format!("`{name} = {value}`"));
+    match parameter {
+        Parameter::Model => value.as_ref().map(|model| format!("the model {model}")),
+        Parameter::DensityOf => Some(format!("a protocol with {key}")),
+        Parameter::Better | Parameter::LastSlices => Some(key),
+        _ => qoscast_core::settings::to_json(&ReadOptions::default()).get(name).map(|_| key),
+    }
 }
 
 /// One of the files under `suites/reference`.
@@ -98,7 +103,7 @@ impl Suite {
         if !path.is_file() {
             let Some((name, text)) = SHIPPED.iter().find(|(own, _)| own.eq_ignore_ascii_case(&name)) else {
                 let names = SHIPPED.map(|(name, _)| name).join(", ");
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "there is no suite {name:?}; give a file, or one of {names}"
                 )));
             };
@@ -113,7 +118,7 @@ impl Suite {
         let value = toml::from_str(text).map_err(|cause| {
             let before = &text.as_bytes()[..cause.span().map_or(0, |span| span.start.min(text.len()))];
             let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-            Error::Usage(format!("{name}, line {line}: {}", cause.message().replace('\n', "; ")))
+            Error::usage(format!("{name}, line {line}: {}", cause.message().replace('\n', "; ")))
         })?;
         Ok(Self { text: text.into(), ..Self::from_value(value, name, reduced)? })
     }
@@ -122,7 +127,7 @@ impl Suite {
     pub fn from_value(mut value: Value, name: &str, reduced: bool) -> Result<Self> {
         let text = format!("{value:#}");
         if !reduce(&mut value, reduced) && reduced {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "{name} has no reduced form; add a [reduced] table, or run it whole"
             )));
         }
@@ -141,16 +146,16 @@ impl Suite {
             keys.entry("name")
                 .or_insert(if several { format!("Study {number}") } else { "Comparison".into() }.into());
             if keys.get("data").is_some_and(Value::is_object) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "{name}: data is a list of names; describe each one in a [source.NAME] table"
                 )));
             }
             keys.entry("data").or_insert_with(|| file.source.keys().cloned().collect());
             let place = if several { format!("{name}, study {number}") } else { name.to_owned() };
             let study: Study = typed(keys.into(), &place)?;
-            study.check().map_err(|cause| Error::Usage(format!("{place}: {cause}")))?;
+            study.check().map_err(|cause| cause.within(&place))?;
             if studies.iter().any(|other: &Study| other.name == study.name) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "{place}: two studies are called {:?}; rename one",
                     study.name
                 )));

@@ -70,18 +70,17 @@ pub(super) fn labelled<'a>(
 /// The name of a built-in model as the registry spells it, or else that of one of `outside`.
 pub(super) fn model_name(name: &str, outside: &[Arc<dyn Outside>]) -> Result<String> {
     match (registry::find(name), outside.iter().any(|own| own.name() == name)) {
-        (Ok(_), true) => Err(Error::Usage(format!("two models are called {name:?}; rename the outside one"))),
+        (Ok(_), true) => Err(Error::usage(format!("two models are called {name:?}; rename the outside one"))),
         (Ok(entry), false) => Ok(entry.name.into()),
         (Err(_), true) => Ok(name.into()),
-        (Err(cause), false) => Err(Error::Usage(format!("{cause}, or give a model of your own that name"))),
+        (Err(cause), false) => Err(cause.advise("give a model of your own that name")),
     }
 }
 
 impl Study {
     /// Its own models, which may be among `outside`, and then those that are `joining` every study.
     pub fn variants(&self, outside: &[Arc<dyn Outside>], joining: &[&str]) -> Result<Vec<Variant>> {
-        self.expand(outside, joining)
-            .map_err(|cause| Error::Usage(format!("the study {:?}: {cause}", self.name)))
+        self.expand(outside, joining).map_err(|cause| cause.within(format!("the study {:?}", self.name)))
     }
 
     fn expand(&self, outside: &[Arc<dyn Outside>], joining: &[&str]) -> Result<Vec<Variant>> {
@@ -121,7 +120,7 @@ impl Study {
             }
         }
         match first_repeat(&variants.iter().map(|variant| &variant.label).collect::<Vec<_>>()) {
-            Some(label) => Err(Error::Usage(format!("two models are called {label:?}; give one a label"))),
+            Some(label) => Err(Error::usage(format!("two models are called {label:?}; give one a label"))),
             None => Ok(variants),
         }
     }
@@ -132,7 +131,7 @@ impl Entry {
         let mut all = vec![Map::new()];
         for (key, values) in &self.sweep {
             if !(1..=MOST_VARIANTS).contains(&(all.len() * values.len())) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "a sweep has from 1 to {MOST_VARIANTS} combinations; check {key}"
                 )));
             }

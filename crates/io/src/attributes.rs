@@ -41,7 +41,7 @@ pub(crate) fn named_id_column(table: &Table, side: Side, earlier: Option<&str>) 
         _ if lowest > 4 => {
             Ok(best.into_iter().find(|&column| is_unique(table, column) && !is_unique(table, 0)))
         }
-        _ => Err(Error::Data(format!(
+        _ => Err(Error::data(format!(
             "{}: the {1}'s id could be any of the columns {2}; put it first, or name it {1}",
             table.name(),
             side.noun(),
@@ -107,7 +107,7 @@ pub(crate) fn read(
         } else if entities.ids.intern(&id) as usize != count {
             repeats.push(record.line);
         } else if count == limits::IDS {
-            return Err(Error::Limit(format!(
+            return Err(Error::limit(format!(
                 "there are more than the limit of {count} {}s; list fewer",
                 side.noun()
             )));
@@ -135,7 +135,7 @@ pub(crate) fn read(
         check_coordinates(table.name(), &column.name, column.values(), run);
     }
     if entities.is_empty() {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "{} lists no {}; give a header and one row for each",
             table.name(),
             side.noun()
@@ -199,7 +199,7 @@ fn ids_in(mut table: Table, side: Side, earlier: &str) -> Result<Ids> {
     let titled = table.header.len() == 1 && names::letters(&table.header[0]).starts_with("candidate");
     match (column, table.header.len().max(table.filled_width())) {
         (None, 2..) => {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "{}: none of {} is the {2} column; name it {2}, or give one id a line",
                 table.name(),
                 listed(&table.header),
@@ -219,7 +219,7 @@ fn ids_in(mut table: Table, side: Side, earlier: &str) -> Result<Ids> {
         Ok(())
     })?;
     if ids.is_empty() {
-        return Err(Error::Data(format!("{} lists no {}; give one id a line", table.name(), side.noun())));
+        return Err(Error::data(format!("{} lists no {}; give one id a line", table.name(), side.noun())));
     }
     Ok(ids)
 }

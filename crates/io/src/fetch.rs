@@ -4,7 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{AtomicFile, Entities, Error, Result, Run, TemporaryFolder, overwrite};
+use qoscast_core::{
+    Action, AtomicFile, Entities, Error, ErrorKind, Parameter, Result, Run, TemporaryFolder, message,
+    overwrite,
+};
 use zip::ZipArchive;
 
 use crate::wsdream::{LISTS, MATRICES, SERIES};
@@ -23,7 +26,7 @@ fn copy(
     name: &str,
 ) -> Result<()> {
     let mut from = from.take(limits::DOWNLOAD_BYTES);
-    let failed = |source| Error::Io { context: format!("cannot fetch {name}"), source };
+    let failed = |source| Error::Io { context: message!["cannot fetch {name}"], source };
     while let count @ 1.. = io::copy(&mut from.by_ref().take(1 << 20), to).map_err(failed)? {
         advance(count)?;
     }
@@ -34,7 +37,7 @@ fn copy(
 }
 
 fn too_large(name: &str) -> Error {
-    Error::Limit(format!(
+    Error::limit(format!(
         "{name} is larger than the limit of {} GiB; check the address",
         limits::DOWNLOAD_BYTES >> 30
     ))
@@ -43,7 +46,9 @@ fn too_large(name: &str) -> Error {
 fn download(url: &str, folder: &Path, run: &Run) -> Result<File> {
     let name = http::public_name(url);
     let failed = |cause: &dyn std::fmt::Display| {
-        Error::Data(format!("cannot download {name} ({cause}); try again, or name a mirror with --url"))
+        Error::data(format!("cannot download {name} ({cause})"))
+            .advise("try again")
+            .advise(message!["name a mirror with ", Parameter::Url])
     };
     let response = http::agent(url).get(url).call().map_err(|cause| failed(&cause))?;
     if !response.status().is_success() {
@@ -104,7 +109,7 @@ impl PublicData {
     /// Its folder in the user's cache.
     pub fn cache_folder(self) -> Result<PathBuf> {
         let cache = dirs::cache_dir()
-            .ok_or_else(|| Error::Usage("there is no cache folder; name a folder with -o".into()))?;
+            .ok_or_else(|| Error::usage("there is no cache folder; name a folder with -o"))?;
         Ok(cache.join("qoscast").join(self.name()))
     }
 
@@ -114,8 +119,9 @@ impl PublicData {
 
     pub(crate) fn fetched_folder(self) -> Result<PathBuf> {
         let folder = self.cache_folder().ok().filter(|folder| self.is_in(folder));
-        folder
-            .ok_or_else(|| Error::Data(format!("{0} is not here yet; run `qoscast fetch {0}`", self.name())))
+        folder.ok_or_else(|| {
+            Error::data(format!("{} is not here yet", self.name())).advise(Action::Fetch(self.name().into()))
+        })
     }
 
     fn check_shape(self, folder: &Path, run: &Run) -> Result<()> {
@@ -135,7 +141,7 @@ impl PublicData {
                 data.slices() as usize,
             ];
             if found != self.shape() {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{file} has {found:?} users, services and time slices, where {} has {:?}; check the address",
                     self.name(),
                     self.shape()
@@ -148,7 +154,7 @@ impl PublicData {
     /// Only the expected files are taken, under their bare names, so an archive cannot write elsewhere.
     fn unpack(self, archive: File, name: &str, folder: &Path, run: &Run) -> Result<Vec<&'static str>> {
         let damaged =
-            |cause| Error::Data(format!("{name} is not a sound zip archive ({cause}); check the address"));
+            |cause| Error::data(format!("{name} is not a sound zip archive ({cause}); check the address"));
         let mut archive = ZipArchive::new(archive).map_err(damaged)?;
         let (measurements, others) = self.files();
         let mut found = Vec::new();
@@ -159,7 +165,7 @@ impl PublicData {
             let Some(index) = archive.file_names().position(|path| path.is_ok_and(|path| is_file(&path)))
             else {
                 if file == measurements[0] || LISTS.contains(&file) {
-                    return Err(Error::Data(format!(
+                    return Err(Error::data(format!(
                         "{name} holds no {file}, so it is not {}; check the address",
                         self.name()
                     )));
@@ -182,15 +188,14 @@ impl PublicData {
     /// was downloaded.
     pub fn fetch(self, url: &str, folder: &Path, run: &Run) -> Result<bool> {
         if !http::is_url(url) {
-            return Err(Error::Usage("--url must begin with https:// or http://".into()));
+            return Err(Error::usage(message![Parameter::Url, " must begin with https:// or http://"]));
         }
         if self.is_in(folder) {
-            return self.check_shape(folder, run).map(|()| false).map_err(|error| match error {
-                Error::Data(cause) => Error::Data(format!(
-                    "remove the damaged copy in {} and fetch again: {cause}",
-                    folder.display()
-                )),
-                other => other,
+            return self.check_shape(folder, run).map(|()| false).map_err(|error| match error.kind() {
+                ErrorKind::Data => {
+                    error.within(format!("remove the damaged copy in {} and fetch again", folder.display()))
+                }
+                _ => error,
             });
         }
         let (measurements, others) = self.files();

@@ -101,9 +101,7 @@ impl PairReader {
         }
         record.check_width(self.table.header.len())?;
         if self.ids.iter().any(|&column| column >= record.fields.len()) {
-            return Err(Error::Data(
-                "the row lacks its user or its service; complete it or remove it".into(),
-            ));
+            return Err(Error::data("the row lacks its user or its service; complete it or remove it"));
         }
         let ids = [checked_id(record.get(self.ids[0]))?, checked_id(record.get(self.ids[1]))?];
         batch.users.push(&ids[0]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use qoscast_core::{Better, ColumnNames, Dataset, Observation, TimeKind};
+use qoscast_core::{Better, ColumnNames, Dataset, Message, Observation, Parameter, TimeKind, message};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -186,14 +186,15 @@ impl ReadReport {
         format!("{:.decimals$}%", 100.0 * self.density)
     }
 
-    pub fn describe_pile_up(&self) -> Option<String> {
+    pub fn describe_pile_up(&self) -> Option<Message> {
         let PileUp { from, measurements } = self.pile_up?;
-        Some(format!(
-            "{measurements} values pile up at the maximum; if they are time-outs, pass --max-value {from}"
-        ))
+        Some(
+            message!["{measurements} values pile up at the maximum"]
+                .advise(message!["if they are time-outs, pass ", Parameter::MaxValue.with_number(from)]),
+        )
     }
 
-    pub fn one_line(&self) -> String {
+    pub fn one_line(&self) -> Message {
         let named = |column: &str, role: &str| match column.eq_ignore_ascii_case(role) {
             true => format!("{role}s"),
             false => format!("{role}s ({column})"),
@@ -222,7 +223,10 @@ impl ReadReport {
                 self.skipped_by_reason.iter().map(|(reason, count)| format!("{reason}: {count}")).collect();
             parts.push(format!("skipped {} ({})", self.skipped, reasons.join(", ")));
         }
-        parts.extend(self.describe_pile_up());
-        parts.join("; ").replace(char::is_control, " ")
+        let line = Message::from(parts.join("; ").replace(char::is_control, " "));
+        match self.describe_pile_up() {
+            Some(remark) => message![line, "; ", remark],
+            None => line,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Decides which column of a table is what.
 
-use qoscast_core::{ColumnNames, Error, Result, Side, TimeKind};
+use qoscast_core::{ColumnNames, Error, Named, Parameter, Result, Side, TimeKind, message};
 
 use crate::ReadOptions;
 use crate::cell::{TimeColumns, Unit, is_missing, is_number, is_value, kind_of_time};
@@ -42,6 +42,45 @@ pub(crate) fn starts_with_data(table: &Table) -> bool {
         && table.header.iter().any(is_data)
         && !table.header.iter().enumerate().any(heads_numbers)
         && table.header.iter().filter(|name| names::is_id(name)).count() < 2
+}
+
+/// What a column is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    User,
+    Service,
+    Time,
+    Value,
+    Success,
+    Failure,
+    Unit,
+}
+
+impl Role {
+    /// The option that names the column.
+    fn parameter(self) -> Option<Parameter> {
+        match self {
+            Self::User => Some(Parameter::UserColumn),
+            Self::Service => Some(Parameter::ServiceColumn),
+            Self::Time => Some(Parameter::TimeColumn),
+            Self::Value => Some(Parameter::ValueColumn),
+            Self::Success => Some(Parameter::SuccessColumn),
+            Self::Failure => Some(Parameter::FailureColumn),
+            Self::Unit => None,
+        }
+    }
+}
+
+impl From<Side> for Role {
+    fn from(side: Side) -> Self {
+        [Self::User, Self::Service][side as usize]
+    }
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(["user", "service", "time", "value", "success", "failure", "unit"][*self as usize])
+    }
 }
 
 struct Chooser<'a> {
@@ -90,7 +129,7 @@ impl<'a> Chooser<'a> {
     }
 
     /// The one free column of the lowest rank.
-    fn best(&mut self, role: &str, rank: impl Fn(&Self, usize) -> Option<u8>) -> Result<Option<usize>> {
+    fn best(&mut self, role: Role, rank: impl Fn(&Self, usize) -> Option<u8>) -> Result<Option<usize>> {
         let ranked: Vec<(u8, usize)> =
             self.free().filter_map(|column| Some((rank(self, column)?, column))).collect();
         let lowest = ranked.iter().map(|found| found.0).min();
@@ -102,29 +141,29 @@ impl<'a> Chooser<'a> {
                 self.taken[column] = true;
                 Ok(Some(column))
             }
-            [first, second, ..] => Err(Error::Data(format!(
-                "{}: the {role} could be any of the {}s {}; choose one with --{role}-column{}",
-                self.table.name(),
-                self.noun(),
-                listed(best.iter().map(|&column| self.name(column))),
-                if self.name(first) == self.name(second) {
-                    format!(" {}, by its number", first + 1)
-                } else {
-                    String::new()
-                }
-            ))),
+            [first, second, ..] => {
+                let names = listed(best.iter().map(|&column| self.name(column)));
+                let fault = Error::data(format!("the {role} could be any of the {}s {names}", self.noun()));
+                Err(fault.within(self.table.name()).advise(match role.parameter() {
+                    Some(option) if self.name(first) == self.name(second) => {
+                        message!["choose one with ", option.with((first + 1).to_string()), ", by its number"]
+                    }
+                    Some(option) => message!["choose one with ", option],
+                    None => message!["give the others to ", Parameter::IgnoreColumn],
+                }))
+            }
         }
     }
 
-    fn named(&mut self, role: &str, name: &str) -> Result<Option<usize>> {
+    fn named(&mut self, role: Role, name: &str) -> Result<Option<usize>> {
         self.best(role, |this, column| {
             names::same(this.name(column), name).then(|| (this.name(column) != name).into())
         })
     }
 
     /// The column that an option names, or numbers from 1.
-    fn given(&mut self, role: &str, option: &Option<String>) -> Result<Option<usize>> {
-        let Some(name) = option else {
+    fn given(&mut self, role: Role, option: &Option<String>) -> Result<Option<usize>> {
+        let (Some(name), Some(parameter)) = (option, role.parameter()) else {
             return Ok(None);
         };
         if let Some(column) = self.named(role, name)? {
@@ -134,26 +173,25 @@ impl<'a> Chooser<'a> {
         if let Some(column) = self.best(role, |_, column| (Some(column + 1) == number).then_some(0))? {
             return Ok(Some(column));
         }
-        Err(Error::Data(match self.table.header.iter().any(|other| names::same(other, name)) {
-            true => format!(
-                "--{role}-column {} names a {} that has another role; name another",
-                quoted(name),
-                self.noun()
-            ),
-            false => format!(
-                "{} has no {} {}; give --{role}-column one of {}",
-                self.table.name(),
-                self.noun(),
-                quoted(name),
-                listed(&self.table.header)
-            ),
-        }))
+        let noun = self.noun();
+        Err(match self.table.header.iter().any(|other| names::same(other, name)) {
+            true => Error::data(message![
+                parameter.with(name),
+                " names a {noun} that has another role; name another"
+            ]),
+            false => Error::unknown(
+                Named::Column,
+                name,
+                format!("{} has no {noun} {}", self.table.name(), quoted(name)),
+            )
+            .advise(message!["give ", parameter, " one of ", listed(&self.table.header)]),
+        })
     }
 
     /// The column that has the name it had in earlier data, or else the one that the format defines.
     fn familiar(
         &mut self,
-        role: &str,
+        role: Role,
         name: impl Fn(&ColumnNames) -> Option<&String>,
         defined: Option<&str>,
     ) -> Result<Option<usize>> {
@@ -171,34 +209,33 @@ impl<'a> Chooser<'a> {
         Ok(None)
     }
 
-    fn not_found(&self, role: &str) -> Error {
-        let cure = match self.table.format {
-            Format::Prometheus => "",
-            _ if self.table.headerless => " and its number, or add a header",
-            _ if role == "value" => "",
-            _ if role == "user" && self.table.known.tool.is_some() => {
-                ", or pass --user-id ID if one client wrote it"
-            }
-            _ if role == "user" => {
-                ", pass --user-id ID if one client wrote it, or pass --layout matrix if each row is a user and each \
-                 column a service"
-            }
-            _ => ", or pass --layout matrix if each row is a user and each column a service",
-        };
+    fn not_found(&self, role: Role) -> Error {
+        let (table, noun) = (self.table.name(), self.noun());
+        let one_client = message!["pass ", Parameter::UserId.with("ID"), " if one client wrote it"];
+        let matrix = message![
+            "pass ",
+            Parameter::Layout.with("matrix"),
+            " if each row is a user and each column a service"
+        ];
         let free = listed(self.free().map(|column| self.name(column)));
-        let noun = self.noun();
-        Error::Data(match free.as_str() {
-            "" => format!(
-                "{} has no {role} {noun}, only {}; add one{}",
-                self.table.name(),
-                listed(&self.table.header),
-                if role == "user" { ", or pass --user-id ID if one client wrote it" } else { "" }
-            ),
-            _ => format!(
-                "{}: cannot tell which {noun} is the {role}, of {free}; name it with --{role}-column{cure}",
-                self.table.name()
-            ),
-        })
+        let Some(option) = role.parameter().filter(|_| !free.is_empty()) else {
+            let fault =
+                Error::data(format!("{table} has no {role} {noun}, only {}", listed(&self.table.header)))
+                    .advise("add one");
+            return if role == Role::User { fault.advise(one_client) } else { fault };
+        };
+        let fault = Error::data(format!("{table}: cannot tell which {noun} is the {role}, of {free}"));
+        let name_it = message!["name it with ", option];
+        match role {
+            _ if matches!(self.table.format, Format::Prometheus) => fault.advise(name_it),
+            _ if self.table.headerless => {
+                fault.advise(name_it.then(" and its number")).advise("add a header")
+            }
+            Role::Value => fault.advise(name_it),
+            Role::User if self.table.known.tool.is_some() => fault.advise(name_it).advise(one_client),
+            Role::User => fault.advise(name_it).advise(one_client).advise(matrix),
+            _ => fault.advise(name_it).advise(matrix),
+        }
     }
 
     /// The ids and the time, as far as options and earlier data name them.
@@ -206,18 +243,18 @@ impl<'a> Chooser<'a> {
         let (options, known) = (self.options, self.table.known);
         let timeless = says_none(&options.time_column);
         let mut found = [
-            self.given("user", &options.user_column)?,
-            self.given("service", &options.service_column)?,
-            if timeless { None } else { self.given("time", &options.time_column)? },
+            self.given(Role::User, &options.user_column)?,
+            self.given(Role::Service, &options.service_column)?,
+            if timeless { None } else { self.given(Role::Time, &options.time_column)? },
         ];
         if found[0].is_none() {
-            found[0] = self.familiar("user", |names| Some(&names.user), known.user)?;
+            found[0] = self.familiar(Role::User, |names| Some(&names.user), known.user)?;
         }
         if found[1].is_none() {
-            found[1] = self.familiar("service", |names| Some(&names.service), known.service)?;
+            found[1] = self.familiar(Role::Service, |names| Some(&names.service), known.service)?;
         }
         if found[2].is_none() && !timeless {
-            found[2] = self.familiar("time", |names| names.time.as_ref(), known.time)?;
+            found[2] = self.familiar(Role::Time, |names| names.time.as_ref(), known.time)?;
         }
         Ok(found)
     }
@@ -251,7 +288,7 @@ impl<'a> Chooser<'a> {
     fn time(&mut self, stated: Option<usize>) -> Result<Option<TimeColumns>> {
         let main = match stated {
             None if says_none(&self.options.time_column) => None,
-            None => self.best("time", Self::time_rank)?,
+            None => self.best(Role::Time, Self::time_rank)?,
             stated => stated,
         };
         let Some(main) = main else {
@@ -261,7 +298,7 @@ impl<'a> Chooser<'a> {
         let clock = |this: &Self, column| {
             (dates && names::is_plain_time(this.name(column)) && this.is_clock(column)).then_some(0)
         };
-        Ok(Some(TimeColumns { main, clock: self.best("time", clock)? }))
+        Ok(Some(TimeColumns { main, clock: self.best(Role::Time, clock)? }))
     }
 
     fn ids(&mut self, stated: [Option<usize>; 2]) -> Result<[usize; 2]> {
@@ -275,8 +312,8 @@ impl<'a> Chooser<'a> {
                 name => names::id_rank(name, side),
             };
             let found = stated[side as usize]
-                .map_or_else(|| self.best(side.noun(), rank), |column| Ok(Some(column)))?;
-            ids[side as usize] = found.ok_or_else(|| self.not_found(side.noun()))?;
+                .map_or_else(|| self.best(side.into(), rank), |column| Ok(Some(column)))?;
+            ids[side as usize] = found.ok_or_else(|| self.not_found(side.into()))?;
         }
         Ok(ids)
     }
@@ -285,16 +322,16 @@ impl<'a> Chooser<'a> {
     fn stated_outcomes(&mut self) -> Result<Vec<Stated<'a>>> {
         let (mut stated, options) = (Vec::new(), self.options);
         let success = options.success_column.as_ref().filter(|_| !says_none(&options.success_column));
-        for (role, option) in [("success", success), ("failure", options.failure_column.as_ref())] {
+        for (role, option) in [(Role::Success, success), (Role::Failure, options.failure_column.as_ref())] {
             let Some(option) = option else { continue };
             let listing = option.split_once('=').filter(|_| self.table.column(option).is_none());
             let name = listing.map_or(option.as_str(), |(name, _)| name);
             let column = self.given(role, &Some(name.to_owned()))?;
-            let (marks_failures, cells) = (role == "failure", listing.map(|(_, cells)| cells));
+            let (marks_failures, cells) = (role == Role::Failure, listing.map(|(_, cells)| cells));
             stated.extend(column.map(|column| Stated { column, marks_failures, cells }));
         }
         if options.success_column.is_none() {
-            let column = self.familiar("success", |_| None, self.table.known.success)?;
+            let column = self.familiar(Role::Success, |_| None, self.table.known.success)?;
             stated.extend(column.map(|column| Stated { column, marks_failures: false, cells: None }));
         }
         Ok(stated)
@@ -335,7 +372,9 @@ impl<'a> Chooser<'a> {
     }
 
     fn value(&mut self) -> Result<usize> {
-        if let Some(column) = self.familiar("value", |names| Some(&names.value), self.table.known.value)? {
+        if let Some(column) =
+            self.familiar(Role::Value, |names| Some(&names.value), self.table.known.value)?
+        {
             return Ok(column);
         }
         let ranked: Vec<(usize, u8, Quantity)> = self
@@ -353,7 +392,7 @@ impl<'a> Chooser<'a> {
                 .map_or(*rank, |major| major.max(*rank));
             (!has_average || !quantity.is_spread()).then_some(rank)
         };
-        self.best("value", rank)?.ok_or_else(|| self.not_found("value"))
+        self.best(Role::Value, rank)?.ok_or_else(|| self.not_found(Role::Value))
     }
 }
 
@@ -372,7 +411,7 @@ impl PairColumns {
             options.value_column.as_ref().or(options.like.as_ref().map(|like| &like.names.value))
         {
             // It is ignored, and must not be taken for the time.
-            let _ = chooser.named("value", value);
+            let _ = chooser.named(Role::Value, value);
         }
         let time = chooser.time(time)?;
         Ok(Self { ids: chooser.ids([user, service])?, time, others: chooser.others() })
@@ -397,7 +436,7 @@ impl Roles {
         // With no header, a value column's name is only what to call the values.
         let label = table.headerless
             && options.value_column.as_ref().is_some_and(|name| !name.contains(|c: char| c.is_ascii_digit()));
-        let value = if label { None } else { chooser.given("value", &options.value_column)? };
+        let value = if label { None } else { chooser.given(Role::Value, &options.value_column)? };
         let [user, service, time] = chooser.stated()?;
         let stated = chooser.stated_outcomes()?;
         let looks = !says_none(&options.success_column);
@@ -419,7 +458,7 @@ impl Roles {
             .map(|one| Ok(Outcome::given(table, one.column, value, one.marks_failures, one.cells)));
         let outcomes = stated.chain(found.iter().map(|&column| Outcome::found(table, column, value)));
         let outcomes = outcomes.collect::<Result<_>>()?;
-        let unit = chooser.best("unit", |this, column| {
+        let unit = chooser.best(Role::Unit, |this, column| {
             let named = ["unit", "units"].contains(&names::letters(this.name(column)).as_str());
             (named && this.mostly(column, |cell| Unit::named(cell).is_some())).then_some(0)
         });

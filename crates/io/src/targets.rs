@@ -15,7 +15,7 @@ pub fn read_targets(path: &Path, mut each: impl FnMut(&str, u32, &str) -> Result
     let mut table = open(path, Some("url"))?;
     let (name, header) = (table.name().to_owned(), table.header.clone());
     let lacks = |column: &str| {
-        Error::Data(format!(
+        Error::data(format!(
             "{name} has no {column} column, only {}; begin it with the header service,url",
             listed(&header)
         ))
@@ -39,14 +39,14 @@ pub fn read_targets(path: &Path, mut each: impl FnMut(&str, u32, &str) -> Result
         record.check_width(header.len())?;
         let service = checked_id(record.get(id))?;
         if service.is_empty() {
-            return Err(Error::Data("the row has no service; name it".into()));
+            return Err(Error::data("the row has no service; name it"));
         }
         let number = services.ids.intern(&service);
         for &column in &described {
             let Some(text) = attribute(&header[column], record.get(column)) else { continue };
             let values = services.column_mut(&header[column]);
             if let Some(earlier) = values.get(number).filter(|earlier| *earlier != text) {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "the {} of {} is {}, but {} in an earlier row; make them agree",
                     header[column],
                     quoted(&service),
@@ -59,7 +59,7 @@ pub fn read_targets(path: &Path, mut each: impl FnMut(&str, u32, &str) -> Result
         each(&service, number, record.get(url))
     })?;
     match services.is_empty() {
-        true => Err(Error::Data(format!("{name} lists no target; give one row for each"))),
+        true => Err(Error::data(format!("{name} lists no target; give one row for each"))),
         false => Ok(services),
     }
 }

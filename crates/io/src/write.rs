@@ -48,7 +48,7 @@ impl Field<'_> {
 /// The columns as one Arrow batch, as they are written to Parquet.
 fn to_record_batch(header: &[String], columns: &[Field]) -> Result<RecordBatch> {
     let named = header.iter().zip(columns).map(|(name, column)| (name, column.to_arrow(), true));
-    RecordBatch::try_from_iter_with_nullable(named).map_err(|cause| Error::Data(cause.to_string()))
+    RecordBatch::try_from_iter_with_nullable(named).map_err(|cause| Error::data(cause.to_string()))
 }
 
 enum Sink {
@@ -108,7 +108,7 @@ impl TableWriter {
             Some("jsonl" | "ndjson") => Format::JsonLines(json_keys(header)),
             Some("parquet" | "pq") => Format::Parquet(None),
             Some(other @ ("json" | "xlsx" | "xls" | "zip" | "zst" | "xz" | "bz2" | "feather" | "arrow")) => {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "cannot write a .{other} file; end the name in .csv, .tsv, .jsonl or .parquet"
                 )));
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Better, Entities, Error, Result, Run, Side};
+use qoscast_core::{Better, Entities, Error, Named, Parameter, Result, Run, Side, message};
 
 use crate::attributes::{self, Numbering};
 use crate::roles::starts_with_data;
@@ -44,17 +44,19 @@ pub(crate) fn measurements_in(folder: &Path, options: &ReadOptions, run: &Run) -
     let earlier = options.like.as_ref().and_then(|like| Better::from_name(&like.names.value));
     let Some(name) = options.value_column.as_ref().filter(|_| times.is_some() || rates.is_some()) else {
         if times.is_some() && rates.is_some() && earlier.is_none() {
-            run.notice("reading the response times; pass --value-column throughput for the throughputs");
+            run.notice(message!["reading the response times"].advise(message![
+                "pass ",
+                Parameter::ValueColumn.with("throughput"),
+                " for the throughputs"
+            ]));
         }
         return Ok(if earlier == Some(Better::Higher) { rates } else { times.or(rates) });
     };
     let file = Better::from_name(name).and_then(|better| if better == Better::Lower { times } else { rates });
     file.map(Some).ok_or_else(|| {
-        Error::Data(format!(
-            "{} holds no {}; give --value-column response_time or throughput, whichever it has",
-            folder.display(),
-            quoted(name)
-        ))
+        Error::unknown(Named::Column, name, format!("{} holds no {}", folder.display(), quoted(name))).advise(
+            message!["give ", Parameter::ValueColumn, " response_time or throughput, whichever it has"],
+        )
     })
 }
 

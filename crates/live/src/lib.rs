@@ -113,7 +113,7 @@ impl Live {
         run: &Run,
     ) -> Result<Self> {
         let Some(tracking) = &self.tracking else {
-            return Err(Error::Unsupported("this model cannot be updated".into()));
+            return Err(Error::unsupported("this model cannot be updated"));
         };
         let clock = self.clock.with_rows(rows, kind);
         let log = tracking.log.with_rows(rows, network, &tracking.baselines, &clock, run)?;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use qoscast_core::settings::within;
 use qoscast_core::split::occupied_slices;
 use qoscast_core::stats::median;
-use qoscast_core::{Error, Predictor, Reader, Result, Row, Shape, Training, Writer};
+use qoscast_core::{Error, Parameter, Predictor, Reader, Result, Row, Shape, Training, Writer, message};
 
 const MEMORY_LIMIT: f64 = 8e9;
 
@@ -13,12 +13,16 @@ const MEMORY_LIMIT: f64 = 8e9;
 pub(crate) fn check_memory(model: &str, bytes: f64, what: impl std::fmt::Display) -> Result<()> {
     match bytes <= MEMORY_LIMIT {
         true => Ok(()),
-        false => Err(Error::Limit(format!(
-            "{model} would need {:.1} GB for {what}, more than its limit of {} GB; \
-             use --model variational, which takes data of this size",
+        false => Err(Error::limit(format!(
+            "{model} would need {:.1} GB for {what}, more than its limit of {} GB",
             bytes / 1e9,
             MEMORY_LIMIT / 1e9
-        ))),
+        ))
+        .advise(message![
+            "use ",
+            Parameter::Model.with("variational"),
+            ", which takes data of this size"
+        ])),
     }
 }
 

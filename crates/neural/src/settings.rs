@@ -52,7 +52,7 @@ impl Common {
         ];
         match limits.into_iter().find(|(_, count, limit)| count > limit) {
             None => Ok(()),
-            Some((what, count, limit)) => Err(Error::Limit(format!(
+            Some((what, count, limit)) => Err(Error::limit(format!(
                 "{} takes at most {limit} {what} here, and the data has up to {count}; use the model variational",
                 self.name
             ))),

@@ -148,7 +148,7 @@ fn too_much_data_is_refused_with_a_model_that_takes_it() {
     fn check<E: Estimator>() {
         let refused =
             |users, rows| match E::default().check_size(Shape { users, services: 5000, slices: 1 }, rows) {
-                Err(Error::Limit(message)) => message.contains("variational"),
+                Err(Error::Limit(message)) => message.to_string().contains("variational"),
                 other => other.is_err(),
             };
         assert!(refused(50_000_000, 1000) && refused(10_000, 40_000_000), "{}", E::NAME);

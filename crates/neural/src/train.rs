@@ -118,7 +118,7 @@ impl Trainer {
                 Verdict::Stop => break,
             }
         }
-        best.ok_or_else(|| Error::Data(format!("{} diverged; set a lower rate", common.name)))
+        best.ok_or_else(|| Error::data(format!("{} diverged; set a lower rate", common.name)))
     }
 }
 

@@ -79,13 +79,11 @@ fn described<'a>(id: &'a str, attributes: &'a [(String, String)]) -> (&'a str, B
 impl Client {
     pub fn new(url: &str, token: Option<&str>, user: User) -> Result<Self, Error> {
         let endpoint = Endpoint::parse(url).ok().filter(|e| e.kind == Kind::Http && e.uri.query().is_none());
-        let endpoint = endpoint
-            .ok_or_else(|| Error::Usage("the server is a URL such as http://localhost:8080".into()))?;
+        let endpoint =
+            endpoint.ok_or_else(|| Error::usage("the server is a URL such as http://localhost:8080"))?;
         let token = token.map(str::trim).filter(|token| !token.is_empty());
         if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Error::Usage(
-                "a token is ASCII with no space; give the one that the server has".into(),
-            ));
+            return Err(Error::usage("a token is ASCII with no space; give the one that the server has"));
         }
         let url = endpoint.uri.to_string().trim_end_matches('/').to_owned();
         let agent = qoscast_io::agent_without_redirects(&url);
@@ -144,7 +142,7 @@ impl Client {
         serde_json::from_slice(&text).ok().filter(|_| status.is_success()).ok_or_else(|| {
             let problem: Value = serde_json::from_slice(&text).unwrap_or_default();
             let field = problem["field"].as_str().map(|field| format!("{field}: ")).unwrap_or_default();
-            let cause = problem["error"].as_str().unwrap_or("that is no answer of `qoscast serve`");
+            let cause = problem["error"].as_str().unwrap_or("that is no answer of a qoscast server");
             let message = format!("{} answered {}: {field}{cause}", self.origin, status.as_u16());
             Fault { status: Some(status.as_u16()), message }
         })

@@ -33,7 +33,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// No message repeats the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self> {
-        let refuse = |fault: &str| Error::Data(format!("the URL {fault}"));
+        let refuse = |fault: &str| Error::data(format!("the URL {fault}"));
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let scheme = scheme.to_lowercase();
         let (kind, usual_port) = match scheme.as_str() {

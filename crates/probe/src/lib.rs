@@ -60,7 +60,7 @@ pub struct Options {
 pub fn run(options: &Options, stop: &Stop) -> Result<()> {
     let User { id, attributes } = &options.user;
     let mut texts = attributes.iter().flat_map(|(name, value)| [name, value]).chain([id]);
-    texts.try_for_each(|text| targets::check_text(text)).map_err(|error| Error::Usage(error.to_string()))?;
+    texts.try_for_each(|text| targets::check_text(text)).map_err(|error| Error::usage(error.message()))?;
     let mut targets = TargetsFile::read(&options.targets)?;
     let mut rounds = Rounds::new(options, stop);
     match &options.destination {

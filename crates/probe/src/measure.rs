@@ -38,7 +38,7 @@ pub struct Measurement {
 pub fn check_icmp_allowed() -> Result<(), Error> {
     let open = |kind| Socket::new(Domain::IPV4, kind, Some(Protocol::ICMPV4));
     open(Type::DGRAM).or_else(|_| open(Type::RAW)).map(drop).map_err(|cause| {
-        Error::Data(format!(
+        Error::data(format!(
             "this account may not send ICMP ({cause}); put its group in the sysctl \
              net.ipv4.ping_group_range, or use a tcp:// URL"
         ))

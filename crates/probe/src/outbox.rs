@@ -89,7 +89,7 @@ impl Outbox {
         let cause = queue.fault.as_ref().map(|fault| format!(": {fault}")).unwrap_or_default();
         match lost + queue.waiting.len() + queue.sending {
             0 => Ok(()),
-            count => Err(Error::Data(format!("{count} measurements were not acknowledged{cause}"))),
+            count => Err(Error::data(format!("{count} measurements were not acknowledged{cause}"))),
         }
     }
 

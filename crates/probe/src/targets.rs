@@ -34,7 +34,7 @@ pub struct Targets(pub Vec<Group>);
 
 pub fn check_text(text: &str) -> Result<()> {
     match text.trim().is_empty() || text.len() > TEXT_BYTES || text.contains(|c: char| c.is_ascii_control()) {
-        true => Err(Error::Data(format!(
+        true => Err(Error::data(format!(
             "an id or an attribute is from 1 to {TEXT_BYTES} bytes with no control character, unlike {:?}",
             String::from_iter(text.chars().take(40))
         ))),
@@ -56,13 +56,13 @@ impl Targets {
             match seen.insert((service, endpoint.kind), endpoint.uri.clone()) {
                 Some(earlier) if earlier == endpoint.uri => return Ok(()),
                 Some(_) => {
-                    return Err(Error::Data(format!(
+                    return Err(Error::data(format!(
                         "{id:?} has another URL for {} in an earlier row; give each a service of its own",
                         endpoint.kind.metric()
                     )));
                 }
                 None if rows.len() == MOST_TARGETS => {
-                    return Err(Error::Limit(format!("an agent has at most {MOST_TARGETS} targets")));
+                    return Err(Error::limit(format!("an agent has at most {MOST_TARGETS} targets")));
                 }
                 None if endpoint.kind == Kind::Icmp => measure::check_icmp_allowed()?,
                 None => {}
@@ -75,7 +75,7 @@ impl Targets {
             .iter()
             .flat_map(|c| c.values().names().chain([c.name.as_str()]))
             .try_for_each(check_text)
-            .map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
+            .map_err(|error| Error::data(error.message()).within(path.display()))?;
         // A ping has no port to send traffic to, so any other URL describes the service better.
         let (pings, others): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.1.kind == Kind::Icmp);
         for (service, endpoint) in others.into_iter().chain(pings) {

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use qoscast::core::{Meter, Observer};
+use qoscast::core::{Message, Meter, Observer};
 use qoscast::{Error, Result, Run};
 
-use crate::errors::{raise, reworded};
+use crate::errors::{as_keywords, raise};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Cancelled work that takes longer than this to notice ends in the background.
@@ -49,15 +49,15 @@ impl Observer for Mailbox {
         Box::new(Counting(counter))
     }
 
-    fn notice(&self, message: &str) {
-        locked(&self.notices).push(reworded(message));
+    fn notice(&self, message: &Message) {
+        locked(&self.notices).push(message.worded(as_keywords));
     }
 }
 
 /// A shared pool would hang in a forked process, and keep a small call waiting behind a fit.
 pub fn own_pool(threads: usize) -> PyResult<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    pool.map_err(|cause| raise(Error::Limit(format!("cannot start the threads: {cause}"))))
+    pool.map_err(|cause| raise(Error::limit(format!("cannot start the threads: {cause}"))))
 }
 
 /// How one call runs, and who hears of it.

@@ -44,11 +44,11 @@ impl Outside for Callback {
 
     fn answer(&self, job: &Job, question: Question, _: &Run) -> Result<Answers> {
         let function =
-            self.function.as_ref().ok_or_else(|| Error::Usage(format!("{} is not here", self.name)))?;
+            self.function.as_ref().ok_or_else(|| Error::usage(format!("{} is not here", self.name)))?;
         let answers =
             ask(function, question, &to_json(&job.settings), &experiment::quantile_levels(), job.setup.seed);
         answers.map_err(|error| match Python::attach(|py| error.is_instance_of::<PyException>(py)) {
-            true => Error::Data(error.to_string()),
+            true => Error::data(error.to_string()),
             false => self.interruption.keep(error),
         })
     }
@@ -147,11 +147,7 @@ impl Experiment {
                 let test = test.and_then(|metrics| metrics.into_iter().next());
                 options.tables.insert(name, Measurements { data, test });
             }
-            let experiment =
-                experiment::Experiment::new(suite, options, run).map_err(|cause| match cause {
-                    Error::Data(message) => Error::Data(message.replace("with --data", "with --data-folder")),
-                    other => other,
-                })?;
+            let experiment = experiment::Experiment::new(suite, options, run)?;
             experiment.prepare_folder()?;
             Ok(Self(Arc::new(experiment)))
         })

@@ -47,7 +47,7 @@ struct Ranking {
 impl Ranking {
     /// One request for each of the users, or else one for all.
     fn requests(self, model: &qoscast::Model) -> Result<Vec<recommend::Request>> {
-        let both = |first, second| Error::Usage(format!("give {first} or {second}, not both"));
+        let both = |first, second| Error::usage(format!("give {first} or {second}, not both"));
         let audiences = match (self.users, self.group_by) {
             (Some(_), Some(_)) => return Err(both("user", "group_by")),
             (Some(users), _) => users.iter().map(|user| Audience::User(clean_id(user).into())).collect(),
@@ -277,7 +277,7 @@ pub fn evaluate(
     let outside = outside.into_iter().map(|model| for_evaluate(model, &raised)).collect();
     let results = call.run(py, move |run| {
         let data = data.metrics(&[], run)?;
-        let several = || Error::Usage("give only one of test, density, folds, last_slices and replay".into());
+        let several = || Error::usage("give only one of test, density, folds, last_slices and replay");
         let holdout = match (test, design.density, design.folds, design.last_slices) {
             (None, None, None, None) if design.replay => Holdout::Replay,
             _ if design.replay => return Err(several()),

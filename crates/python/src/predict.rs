@@ -36,7 +36,7 @@ pub fn table(
 ) -> Result<(Vec<String>, Vec<RecordBatch>)> {
     let model = pairs.inform(model, run)?;
     let mut reader =
-        pairs.pairs(&model, run)?.ok_or_else(|| Error::Usage("give a table or a file of pairs".into()))?;
+        pairs.pairs(&model, run)?.ok_or_else(|| Error::usage("give a table or a file of pairs"))?;
     let names = reader.columns().to_vec();
     let result = |texts: Vec<Texts>, answers| {
         let own = names.iter().zip(texts).filter(|_| pairs.table().is_none());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float32Array, Int64Array, LargeStringArray, RecordBatch};
 use pyo3::prelude::*;
 use pyo3_arrow::PyTable;
+use qoscast::core::{Parameter, message};
 use qoscast::io::{self, ArrowTable, Conventions, PairReader, ReadOptions};
 use qoscast::table::{Table, Values};
 use qoscast::{Dataset, Entities, Error, Model, Result, Run, Side};
@@ -69,7 +70,7 @@ impl Input {
 fn one(paths: &[PathBuf]) -> Result<&PathBuf> {
     match paths {
         [path] => Ok(path),
-        _ => Err(Error::Usage(format!("give one file here, not {}", paths.len()))),
+        _ => Err(Error::usage(format!("give one file here, not {}", paths.len()))),
     }
 }
 
@@ -95,7 +96,8 @@ impl Input {
 
     pub fn dataset(&self, run: &Run) -> Result<Dataset> {
         let [only] = self.metrics(&[], run)?.try_into().map_err(|_| {
-            Error::Usage("this takes one metric at a time; name one with --value-column".into())
+            Error::usage("this takes one metric at a time")
+                .advise(message!["name one with ", Parameter::ValueColumn])
         })?;
         Ok(only)
     }
@@ -113,7 +115,7 @@ impl Input {
         let [users, services] = files;
         let options = ReadOptions { users, services, ..self.options.clone() };
         let (metrics, reports): (_, Vec<_>) = match &self.rows {
-            None => return Err(Error::Usage("give a table or a file of measurements".into())),
+            None => return Err(Error::usage("give a table or a file of measurements")),
             Some(Source::Table(table)) => {
                 io::read_metrics_from_arrow(table.clone(), tables, &options, known, run)?.into_iter().unzip()
             }

@@ -14,7 +14,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [train, users, services, pairs] = &arguments[..] else {
-        return Err(Error::Usage("give TRAIN USERS SERVICES PAIRS".into()));
+        return Err(Error::usage("give TRAIN USERS SERVICES PAIRS"));
     };
     let run = Run::new(0);
     let options =

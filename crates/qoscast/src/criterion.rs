@@ -1,6 +1,6 @@
 //! The criterion of a decision, from the options that users give.
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Parameter, Result, message};
 
 use crate::recommend::Criterion;
 use crate::slo::Slo;
@@ -11,7 +11,13 @@ impl Model {
     pub fn criterion_of(&self, slo: &[String], quantile: Option<f32>) -> Result<Criterion> {
         match (slo, quantile) {
             ([], level) => check_levels(level.as_slice()).map(|()| Criterion::Quantile(level.unwrap_or(0.5))),
-            (_, Some(_)) => Err(Error::Usage("give --slo or --quantile, not both".into())),
+            (_, Some(_)) => Err(Error::usage(message![
+                "give ",
+                Parameter::Slo,
+                " or ",
+                Parameter::Quantile,
+                ", not both"
+            ])),
             (texts, None) => {
                 let slos = texts.iter().map(|text| self.parse_slo(text)).collect::<Result<Vec<Slo>>>()?;
                 Ok(match &slos[..] {

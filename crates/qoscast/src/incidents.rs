@@ -95,7 +95,7 @@ impl Model {
 
     fn own_incidents(&self, request: &Request, run: &Run) -> Result<Vec<Incident>> {
         if self.check_can_update().is_err() {
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "{} does not follow a network, so it knows no incidents; fit {DEFAULT_MODEL}, which does",
                 self.spec().name()
             )));

@@ -64,7 +64,7 @@ impl Model {
     /// The probes to run, best first. They are fewer than the budget only if the pairs run out.
     pub fn plan(&self, request: &Request, run: &Run) -> Result<Vec<Probe>> {
         if !(1..=MOST_PROBES).contains(&request.budget) || request.per_user == Some(0) {
-            return Err(Error::Usage(format!("a budget is from 1 to {MOST_PROBES} probes")));
+            return Err(Error::usage(format!("a budget is from 1 to {MOST_PROBES} probes")));
         }
         let probes = match &request.candidates {
             Some(pairs) => self.plan_among(pairs, request, run)?,

@@ -1,7 +1,9 @@
 //! Every model, by name. The CLI, the server and the Python package all use this list.
 
 use qoscast_core::settings::{Preset, resolve, to_json};
-use qoscast_core::{Error, Estimator, Forecaster, Observation, Reader, Result, Run, Settings, World};
+use qoscast_core::{
+    Action, Error, Estimator, Forecaster, Named, Observation, Reader, Result, Run, Settings, World, message,
+};
 use qoscast_live::{Live, Network, TrainingPlan};
 use qoscast_models as models;
 use qoscast_variational::{self as variational, Variational};
@@ -130,7 +132,8 @@ impl Entry {
 pub fn find(name: &str) -> Result<&'static Entry> {
     MODELS.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
         let names: Vec<&str> = MODELS.iter().map(|entry| entry.name).collect();
-        Error::Usage(format!("there is no model {name:?}; choose one of {}", names.join(", ")))
+        Error::unknown(Named::Model, name, format!("there is no model {name:?}"))
+            .advise(format!("choose one of {}", names.join(", ")))
     })
 }
 
@@ -161,10 +164,11 @@ impl ModelSpec {
             };
             let takers: Vec<usize> = (0..entries.len()).filter(takes).collect();
             if takers.is_empty() {
-                return Err(Error::Usage(format!(
-                    "the setting {key:?} belongs to none of {}; `qoscast models NAME` lists a model's settings",
+                return Err(Error::usage(format!(
+                    "the setting {key:?} belongs to none of {}",
                     names.join(", ")
-                )));
+                ))
+                .advise(message![Action::ListModels, " for a model's settings"]));
             }
             for taker in takers {
                 own[taker].push((key.to_owned(), value.clone()));

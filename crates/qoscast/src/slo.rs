@@ -78,9 +78,9 @@ impl Model {
         for Slo { metric, limit } in slos {
             let model = self.metric_or_default(metric.as_deref())?;
             if !(limit.is_finite() && *limit >= 0.0) {
-                return Err(Error::Usage(format!("an SLO is 0 or more, not {limit}")));
+                return Err(Error::usage(format!("an SLO is 0 or more, not {limit}")));
             } else if terms.iter().any(|term| term.model.metric_place() == model.metric_place()) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "{} has two SLOs; give one for each metric, as NAME=VALUE",
                     model.names().value
                 )));
@@ -89,7 +89,7 @@ impl Model {
             terms.push(Term { better: model.better(named.or(better))?, limit: *limit, model });
         }
         match terms.is_empty() {
-            true => Err(Error::Usage("give at least one SLO".into())),
+            true => Err(Error::usage("give at least one SLO")),
             false => Ok(Objective { model: self.clone(), terms }),
         }
     }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use qoscast_core::{
-    Dataset, Error, Observation, Result, Run, Side, TimeKind, TimeRuns, Timeline, describe_duplicates,
-    model_file, remove_duplicates,
+    Dataset, Error, Named, Observation, Parameter, Result, Run, Side, TimeKind, TimeRuns, Timeline,
+    describe_duplicates, message, model_file, remove_duplicates,
 };
 use qoscast_io::{Conventions, ReadOptions, ReadReport, find_metric, read_attributes_like, slice_length};
 
@@ -112,7 +112,10 @@ fn chosen(mut metrics: Vec<Merged>, wanted: &[&str], model: &str) -> Result<Vec<
     let (held, is_alone) = (names(&metrics).join(", "), metrics.len() == 1);
     let take = |name: &&str| {
         let lacks =
-            || Error::Data(format!("{model} has no metric {name:?}; give --value-column any of {held}"));
+            || {
+                Error::unknown(Named::Column, name, format!("{model} has no metric {name:?}"))
+                    .advise(message!["give ", Parameter::ValueColumn, " any of {held}"])
+            };
         position(&metrics, name, is_alone).map(|at| metrics.remove(at)).ok_or_else(lacks)
     };
     wanted.iter().map(take).collect()
@@ -121,9 +124,12 @@ fn chosen(mut metrics: Vec<Merged>, wanted: &[&str], model: &str) -> Result<Vec<
 /// Refuses a choice of rows that would leave those of a model file as they are.
 fn check_only_for_files(options: &ReadOptions, model: &str) -> Result<()> {
     match options.since.is_some() || options.until.is_some() {
-        true => Err(Error::Usage(format!(
-            "--since and --until do not apply to the measurements in {model}; leave them out"
-        ))),
+        true => Err(Error::usage(message![
+            Parameter::Since,
+            " and ",
+            Parameter::Until,
+            " do not apply to the measurements in {model}; leave them out"
+        ])),
         false => Ok(()),
     }
 }
@@ -157,7 +163,7 @@ fn append(
         stated.is_some_and(|(a, b)| a != b).then_some("have different units; fit them apart")
     };
     if let Some(how) = differing.filter(|_| !more.rows.is_empty()) {
-        return Err(Error::Data(format!("{first} and {name} {how}")));
+        return Err(Error::data(format!("{first} and {name} {how}")));
     }
     let users = Arc::make_mut(&mut data.users).overlay(&more.users);
     let services = Arc::make_mut(&mut data.services).overlay(&more.services);

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
+use qoscast::core::{Parameter, message};
 use qoscast::{Error, Result};
 use subtle::ConstantTimeEq;
 
@@ -55,21 +56,18 @@ impl Guard {
         let [token, read_token] = [token, read_token].map(|token| token.map(|token| token.trim().to_owned()));
         let is_weak =
             |token: &String| token.len() < SHORTEST_TOKEN || !token.bytes().all(|b| b.is_ascii_graphic());
+        let give_token = || message!["set QOSCAST_TOKEN or pass ", Parameter::TokenFile];
         let fault = if token.is_none() && !listen.ip().is_loopback() {
-            format!(
-                "other machines can reach {listen}, so it needs a token; set QOSCAST_TOKEN or pass --token-file"
-            )
+            message!["other machines can reach {listen}, so it needs a token"].advise(give_token())
         } else if token.iter().chain(&read_token).any(is_weak) {
-            format!(
-                "a token is at least {SHORTEST_TOKEN} ASCII characters with no space; \
-                 make one with `openssl rand -hex 24`"
-            )
+            message!["a token is at least {SHORTEST_TOKEN} ASCII characters with no space"]
+                .advise("make one with `openssl rand -hex 24`")
         } else if read_token.is_some() && (token.is_none() || token == read_token) {
-            "a read-only token needs another token for writing; set QOSCAST_TOKEN or pass --token-file".into()
+            message!["a read-only token needs another token for writing"].advise(give_token())
         } else {
             return Ok(Self { token, read_token });
         };
-        Err(Error::Usage(fault))
+        Err(Error::usage(fault))
     }
 
     pub fn admit(&self, request: &Request, access: Access) -> Outcome<()> {

@@ -57,7 +57,7 @@ impl Newcomers {
                 "measurements",
                 format!(
                     "{more} new ids, on top of {had} since the fit, pass the limit of {most_ids}; \
-                     swap in a refit, raise --max-new-ids, or drop --no-refit"
+                     swap in a refit, or restart the server with refits or with a higher limit"
                 ),
             ));
         }

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use qoscast::core::{Message, Parameter, Wording, message};
 use qoscast::{Entities, Error, Result, Run};
 
 use guard::Guard;
@@ -60,6 +61,8 @@ pub struct Options {
     pub attributes: [Entities; 2],
     /// Where else measurements come from.
     pub prometheus: Option<Prometheus>,
+    /// How the log names these options to whoever runs the server.
+    pub wording: Wording,
 }
 
 /// The store that goes with a model file unless another is named.
@@ -67,7 +70,7 @@ pub fn default_store(model: &Path) -> PathBuf {
     model.with_added_extension("sqlite")
 }
 
-fn failed(context: impl Into<String>) -> impl FnOnce(std::io::Error) -> Error {
+fn failed(context: impl Into<Message>) -> impl FnOnce(std::io::Error) -> Error {
     move |source| Error::Io { context: context.into(), source }
 }
 
@@ -95,11 +98,16 @@ fn share_malloc_arenas() {
 pub fn serve(options: Options, run: &Run) -> Result<()> {
     let guard = Guard::new(options.listen, options.token.as_deref(), options.read_token.as_deref())?;
     let mut run = run.clone();
-    run.observer = Some(Arc::new(log::Notices));
+    run.observer = Some(Arc::new(log::Notices(options.wording)));
     avoid_huge_pages();
     share_malloc_arenas();
-    let listener = TcpListener::bind(options.listen)
-        .map_err(failed(format!("cannot listen on {} (choose another with --listen)", options.listen)))?;
+    let listener = TcpListener::bind(options.listen).map_err(failed(message![
+        "cannot listen on ",
+        options.listen.to_string(),
+        " (choose another with ",
+        Parameter::Listen,
+        ")"
+    ]))?;
     let no_threads = || failed("cannot start the threads");
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(rayon::current_num_threads())

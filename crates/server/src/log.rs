@@ -1,6 +1,6 @@
 //! The server's log, which goes through `tracing`.
 
-use qoscast::core::{Meter, Observer, printable};
+use qoscast::core::{Message, Meter, Observer, Wording, printable};
 
 pub fn info(message: impl AsRef<str>) {
     tracing::info!("{}", printable(message.as_ref()));
@@ -18,14 +18,14 @@ impl Meter for Unwatched {
 }
 
 /// Logs the library's notices.
-pub struct Notices;
+pub struct Notices(pub Wording);
 
 impl Observer for Notices {
     fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
         Box::new(Unwatched)
     }
 
-    fn notice(&self, message: &str) {
-        info(message);
+    fn notice(&self, message: &Message) {
+        info(message.worded(self.0));
     }
 }

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use qoscast::Error;
+use qoscast::core::{ErrorKind, Term};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -53,29 +54,42 @@ impl Problem {
     }
 }
 
-/// A message of the library, with the fields of the API in place of command-line options.
-pub fn in_api_terms(message: &str) -> String {
-    let fields =
-        "users services include-self slo quantile count candidates user group previous name port backups";
-    let word = |word: &str| {
-        let option = word.trim_end_matches([',', ';', ':']);
-        match option.strip_prefix("--").filter(|name| fields.split(' ').any(|field| field == *name)) {
-            Some(name) => format!("\"{}\"{}", name.replace('-', "_"), &word[option.len()..]),
-            None => word.replace("--includes", "\"includes\":"),
-        }
-    };
-    Vec::from_iter(message.split(' ').map(word)).join(" ")
+/// The library's messages in the terms of the API.
+pub fn as_fields(term: &Term) -> Option<String> {
+    use qoscast::core::Parameter::*;
+    let Term::Parameter(parameter, value) = term else { return None };
+    let fields = [
+        Users,
+        Services,
+        Better,
+        Slo,
+        Quantile,
+        Candidates,
+        User,
+        Group,
+        GroupBy,
+        IncludeSelf,
+        Top,
+        Count,
+        Previous,
+        Name,
+        Port,
+        Backups,
+        Includes,
+    ];
+    let name = fields.contains(parameter).then(|| parameter.name())?;
+    Some(value.as_ref().map_or_else(|| format!("\"{name}\""), |value| format!("\"{name}\": {value}")))
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match &error {
-            Error::Usage(_) | Error::Data(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Limit(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::ModelFile(_) | Error::Unsupported(_) => StatusCode::CONFLICT,
-            Error::Io { .. } | Error::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
+        let status = match error.kind() {
+            ErrorKind::Usage | ErrorKind::Data => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::ModelFile | ErrorKind::Unsupported => StatusCode::CONFLICT,
+            ErrorKind::Io(_) | ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::new(status, in_api_terms(&error.to_string()))
+        Self::new(status, error.worded(as_fields))
     }
 }
 

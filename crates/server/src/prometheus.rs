@@ -39,14 +39,14 @@ impl Prometheus {
             read_metrics(std::slice::from_ref(&self.address), &options, &known, &live.run.silent())?
         {
             if data.timeline.is_none_or(|timeline| timeline.kind != TimeKind::Instant) {
-                return Err(Error::Usage("following Prometheus needs a model whose times are dates".into()));
+                return Err(Error::usage("following Prometheus needs a model whose times are dates"));
             }
             let mut rows = data.rows.clone();
             rows.sort_by_key(|row| row.time);
             for part in rows.chunks(limits::BATCH) {
                 store(live, &data, part)?;
             }
-            reports.push(report.one_line());
+            reports.push(report.one_line().worded(live.options.wording));
         }
         Ok(reports.join("; "))
     }
@@ -65,7 +65,7 @@ fn store(live: &Live, data: &Dataset, rows: &[Observation]) -> Result<()> {
     let metrics = vec![Metric { name: data.names.value.clone(), unit: data.unit.clone() }];
     let batch = Batch { rows: rows.iter().map(measurement).collect(), metrics, attributes, retry: None };
     let stored = live.with_intake(|intake| intake.accept(live, batch));
-    stored.map(drop).map_err(|problem| Error::Data(problem.to_string()))
+    stored.map(drop).map_err(|problem| Error::data(problem.to_string()))
 }
 
 /// The thread may be waiting for Prometheus when the server stops, so it is not joined, and it
@@ -80,7 +80,9 @@ pub fn start(live: &Arc<Live>) -> Result<()> {
         let live = live.upgrade().filter(|live| live.run.check().is_ok())?;
         let (source, end) = (live.options.prometheus.as_ref()?, Moment::now().at);
         let start = (end - source.since.as_millis() as i64).max(read_until.map_or(0, |last| last - OVERLAP));
-        match without_panic(|| source.take(&live, start, end)).map_err(|error| error.to_string()) {
+        match without_panic(|| source.take(&live, start, end))
+            .map_err(|error| error.worded(live.options.wording))
+        {
             Ok(report) => {
                 if read_until.replace(end).is_none() | last_fault.take().is_some() {
                     log::info(format!("following Prometheus: {report}"));

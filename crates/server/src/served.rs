@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use qoscast::core::model_file;
+use qoscast::core::{Parameter, message, model_file};
 use qoscast::{Entities, Error, Model, Result, Run, Side};
 
 use crate::store::{self, Position, Store};
@@ -84,11 +84,12 @@ impl Served {
     /// The same with the log up to `end`, taken in one step.
     pub fn leap(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
         if end.rows > self.applied.rows && self.model.check_can_update().is_err() {
-            return Err(Error::Unsupported(format!(
-                "{} cannot be updated, and lacks measurements that the store has; fit it on a new \
-                 `qoscast export`, or serve it with --read-only",
-                self.model.spec().name()
-            )));
+            let name = self.model.spec().name();
+            return Err(Error::unsupported(format!(
+                "{name} cannot be updated, and lacks measurements that the store has"
+            ))
+            .advise("fit it on a new export of the store")
+            .advise(message!["serve it with ", Parameter::ReadOnly]));
         }
         Ok(self.with(store.replay(&self.model, &self.base.model, self.applied, end, run)?, end))
     }

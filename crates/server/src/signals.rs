@@ -36,9 +36,9 @@ mod unix {
         let mut hangups = signal(SignalKind::hangup())?;
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
-                let live = live.clone();
+                let (wording, live) = (live.options.wording, live.clone());
                 if let Ok(Err(error)) = tokio::task::spawn_blocking(move || live.reload(None)).await {
-                    crate::log::warn(format!("the model was not swapped: {error}"));
+                    crate::log::warn(error.within("the model was not swapped").worded(wording));
                 }
             }
         });

@@ -79,7 +79,7 @@ impl Settings for Variational {
         for (key, size) in [("width", self.width), ("hidden", self.hidden.unwrap_or(WIDEST))] {
             within(key, size, WIDEST..=1024)?;
             if size % WIDEST != 0 {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "the setting {key} must be a multiple of {WIDEST}, not {size}"
                 )));
             }

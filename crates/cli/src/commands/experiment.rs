@@ -115,7 +115,7 @@ impl Experiment {
         print(&report.markdown())?;
         match report.records.iter().filter(|record| record.error.is_some()).count() {
             0 => Ok(()),
-            failed => Err(Error::Data(format!(
+            failed => Err(Error::data(format!(
                 "{failed} of {} runs failed; the report gives the causes, and the same command tries them again",
                 report.records.len()
             ))),

@@ -72,7 +72,7 @@ fn describe(report: &ReadReport) -> String {
     };
     let range = report.describe_range().unwrap_or_else(|| "none".into());
     add("values", vec![format!("{range} (column {}; {better})", columns.value)]);
-    add("", report.describe_pile_up().into_iter().collect());
+    add("", report.describe_pile_up().iter().map(|remark| remark.worded(crate::wording::as_flags)).collect());
     match report.success_columns.join(", ") {
         outcome if !outcome.is_empty() => {
             add("failed", vec![format!("{} (column {outcome})", report.failed)])

@@ -82,7 +82,7 @@ impl Probe {
         };
         // The command line overrides the environment.
         if self.server != std::env::var(SERVER_VARIABLE).ok() {
-            return Err(Error::Usage("give --server or --output, not both".into()));
+            return Err(Error::usage("give --server or --output, not both"));
         }
         destination::check_table(output, [self.targets.as_path()])?;
         if !self.force && output != "-" {

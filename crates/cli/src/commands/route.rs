@@ -114,12 +114,12 @@ fn read_previous(path: &Path) -> Result<String> {
     let read = std::fs::File::open(&destination::inputs([path])[0])
         .and_then(|file| file.take(LARGEST_PREVIOUS).read_to_string(&mut text));
     match read.map_err(Error::io("read", path))? as u64 {
-        0 => Err(Error::Data(format!(
+        0 => Err(Error::data(format!(
             "{} is empty, as after a `>` to it; to replace the previous answer, name it with -o",
             path.display()
         ))),
         LARGEST_PREVIOUS => {
-            Err(Error::Limit(format!("{} is too large for an answer of route", path.display())))
+            Err(Error::limit(format!("{} is too large for an answer of route", path.display())))
         }
         _ => Ok(text),
     }

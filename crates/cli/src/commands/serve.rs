@@ -160,7 +160,7 @@ impl Serve {
             ("--no-refit", "--retain", self.no_refit && self.retain.is_some()),
         ];
         conflicts.iter().find(|conflict| conflict.2).map_or(Ok(()), |(one, other, _)| {
-            Err(Error::Usage(format!("{one} cannot be used with {other}; leave one out")))
+            Err(Error::usage(format!("{one} cannot be used with {other}; leave one out")))
         })
     }
 
@@ -186,6 +186,7 @@ impl Serve {
             timeout: self.idle_timeout,
             attributes: [read(self.users, Side::User)?, read(self.services, Side::Service)?],
             prometheus: self.following.source(),
+            wording: crate::wording::as_flags,
         };
         qoscast_server::serve(options, run)
     }

@@ -184,6 +184,8 @@ fn a_message_about_the_data_names_the_suites_keys() {
         message.contains("source.probes") && message.contains("`value_column`") && !message.contains("--"),
         "{message}"
     );
+    scratch.write("probes.csv", "user,service,time,latency\na,x,01/02/2024,1.5\n");
+    scratch.fails("experiment suite.toml -o out", 1, &[r#"pass `date_order = "day-first"` or"#]);
 }
 
 #[test]

@@ -59,7 +59,7 @@ pub fn clean_id(text: &str) -> Cow<'_, str> {
 
 pub(crate) fn checked_id(text: &str) -> Result<Cow<'_, str>> {
     if text.len() > limits::ID_BYTES {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "the id {} is longer than the limit of {} bytes; check that this is the right column",
             quoted(text),
             limits::ID_BYTES

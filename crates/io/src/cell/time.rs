@@ -6,7 +6,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
-use qoscast_core::{Error, Moment, Result, TimeKind};
+use qoscast_core::{Error, Message, Moment, Parameter, Result, TimeKind, message};
 
 use super::{is_missing, is_one_of, is_whole_number};
 use crate::DateOrder;
@@ -141,7 +141,7 @@ fn parse(text: &str, order: Option<DateOrder>) -> Result<Moment> {
 }
 
 fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
-    let fault = |what: &str| Error::Data(format!("the time {} {what}", quoted(text)));
+    let fault = |what: &str| Error::data(format!("the time {} {what}", quoted(text)));
     if text.as_bytes().get(4) == Some(&b'-')
         && let Some(moment) = iso(text)
     {
@@ -151,18 +151,22 @@ fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
         fast_float2::parse::<f64, _>(text).or_else(|_| fast_float2::parse(text.replace(',', ".")))
     {
         return numeric(number).ok_or_else(|| {
-            fault("is no slice number or Unix time; write dates as 2024-01-31T12:00:00Z, not as a spreadsheet's day \
-                   numbers, or pass --time-column none")
+            fault("is no slice number or Unix time")
+                .advise("write dates as 2024-01-31T12:00:00Z, not as a spreadsheet's day numbers")
+                .advise(message!["pass ", Parameter::TimeColumn.with("none")])
         });
     }
     let written = Written::new(text);
     if order.is_none() && written.as_ref().is_some_and(Written::is_ambiguous) {
-        return Err(fault(
-            "may have the day or the month first; pass --date-order day-first or --date-order month-first",
-        ));
+        let [day, month] = ["day-first", "month-first"].map(|order| Parameter::DateOrder.with(order));
+        return Err(fault("may have the day or the month first")
+            .advise(message!["pass ", day, " or ", month])
+            .advise("write the year first"));
     }
     iso(text).or_else(|| written?.moment(order)).ok_or_else(|| {
-        fault("cannot be read; write a slice number, a Unix time or a date such as 2024-01-31T12:00:00Z, or pass --time-column none")
+        fault("cannot be read")
+            .advise("write a slice number, a Unix time or a date such as 2024-01-31T12:00:00Z")
+            .advise(message!["pass ", Parameter::TimeColumn.with("none")])
     })
 }
 
@@ -173,7 +177,7 @@ fn check_kind(moment: Moment, text: &str, like: Option<TimeKind>) -> Result<Mome
         Some(TimeKind::Instant) if moment.kind != TimeKind::Instant => "dates or Unix times",
         _ => return Ok(moment),
     };
-    Err(Error::Data(format!(
+    Err(Error::data(format!(
         "the time {} does not fit the earlier times, which are {wanted}; give {wanted}",
         quoted(text)
     )))
@@ -190,32 +194,28 @@ pub(crate) fn kind_of_time(text: &str) -> Option<TimeKind> {
 }
 
 /// The seconds in a length of time such as `15m`, given for `option`.
-pub fn parse_length(text: &str, option: &str) -> Result<i64> {
+pub fn parse_length(text: &str, option: impl Into<Message>) -> Result<i64> {
     let span = trim(text).parse::<jiff::Span>().ok();
     let length = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
     let whole = length.filter(|length| length.as_secs() > 0 && length.subsec_nanos() == 0);
     whole.map(|length| length.as_secs()).ok_or_else(|| {
-        Error::Usage(format!(
-            "{option} {} is not a length of time in whole seconds; write one such as 30s, 15m, 6h or 1d",
-            quoted(text)
-        ))
+        Error::usage(message![option, " ", quoted(text), " is not a length of time in whole seconds"])
+            .advise("write one such as 30s, 15m, 6h or 1d")
     })
 }
 
-/// What `--since` or `--until` is given.
+/// One end of the range of times to read.
 pub(crate) enum Bound {
     At(Moment),
     /// So many milliseconds back.
     Before(i64),
 }
 
-pub(crate) fn parse_bound(text: &str, option: &str, like: Option<TimeKind>) -> Result<Bound> {
+pub(crate) fn parse_bound(text: &str, option: Parameter, like: Option<TimeKind>) -> Result<Bound> {
     let length = |_| parse_length(text, option).map(|seconds| Bound::Before(1000 * seconds));
     parse_moment(text, like).map(Bound::At).or_else(length).map_err(|_| {
-        Error::Usage(format!(
-            "{option} {} is no time; write one such as 2024-01-31T12:00:00Z, or a length such as 6h",
-            quoted(text)
-        ))
+        Error::usage(message![option, " ", quoted(text), " is no time"])
+            .advise("write one such as 2024-01-31T12:00:00Z, or a length such as 6h")
     })
 }
 

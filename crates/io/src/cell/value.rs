@@ -1,6 +1,6 @@
 //! The cells of a value column.
 
-use qoscast_core::{Error, Observation, Result};
+use qoscast_core::{Error, Observation, Parameter, Result, message};
 
 use super::number::{Evidence, Spelled};
 use super::{Unit, is_missing, is_number, is_one_of};
@@ -147,9 +147,12 @@ impl ValueReader {
     }
 
     fn read_slowly(&self, text: &str, unit: &str) -> Result<Value> {
-        let fault = |what: &str| Error::Data(format!("the value {} {what}", quoted(text)));
+        let fault = |what: &str| Error::data(format!("the value {} {what}", quoted(text)));
         let not_number = || {
-            fault("is not a number; correct it, leave it empty, or name another column with --value-column")
+            fault("is not a number")
+                .advise("correct it")
+                .advise("leave it empty")
+                .advise(message!["name another column with ", Parameter::ValueColumn])
         };
         let Some(spelled) = Spelled::new(text) else {
             return word(text).ok_or_else(not_number);
@@ -159,7 +162,10 @@ impl ValueReader {
             (None, Evidence::None) => DecimalMark::Point,
             (None, Evidence::Either(DecimalMark::Point)) if self.trusts_points => DecimalMark::Point,
             (None, Evidence::Either(_)) => {
-                return Err(fault("may have decimals or thousands; pass --decimal comma or --decimal point"));
+                let [comma, point] = ["comma", "point"].map(|mark| Parameter::Decimal.with(mark));
+                return Err(
+                    fault("may have decimals or thousands").advise(message!["pass ", comma, " or ", point])
+                );
             }
         };
         let number = spelled.number(mark).ok_or_else(|| match is_number(text) {
@@ -205,7 +211,7 @@ impl ValueReader {
 /// Reads a value that the user typed, such as `0.2` or `200ms`, in `unit`.
 pub fn parse_value(text: &str, unit: Option<&str>) -> Result<f32> {
     let (text, unit) = (trim(text), unit.and_then(Unit::named));
-    let fault = |what: &str| Error::Usage(format!("{} {what}", quoted(text)));
+    let fault = |what: &str| Error::usage(format!("{} {what}", quoted(text)));
     let spelled = Spelled::new(text).filter(|_| is_number(text));
     let spelled = spelled.ok_or_else(|| fault("is not a number; write one such as 0.2 or 200ms"))?;
     if spelled.evidence() == Evidence::Either(DecimalMark::Comma) {

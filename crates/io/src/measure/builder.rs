@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use qoscast_core::{
-    ColumnNames, Dataset, Entities, Error, Ids, Observation, Result, Run, Side, TimeKind,
-    describe_duplicates, remove_duplicates,
+    ColumnNames, Dataset, Entities, Error, Ids, Message, Observation, Parameter, Result, Run, Side, TimeKind,
+    describe_duplicates, message, remove_duplicates,
 };
 use unicode_normalization::UnicodeNormalization;
 
@@ -146,11 +146,9 @@ impl<'a> Builder<'a> {
             && first.names.time.is_some() != names.time.is_some()
             && !table.sample.is_empty()
         {
-            return Err(Error::Data(format!(
-                "of {} and {}, only one has times; add them to the other, or pass --time-column none",
-                source.name,
-                table.name()
-            )));
+            return Err(Error::data(format!("of {} and {}, only one has times", source.name, table.name()))
+                .advise("add them to the other")
+                .advise(message!["pass ", Parameter::TimeColumn.with("none")]));
         }
         if let Some(earlier) = self.conventions() {
             if let (None, Some(unit)) = (&earlier.unit, unit.filter(|_| earlier.names.value != names.value)) {
@@ -188,11 +186,12 @@ impl<'a> Builder<'a> {
 
     pub fn check_ids(&self) -> Result<()> {
         match Side::BOTH.into_iter().find(|&side| self.ids[side as usize].len() > limits::IDS) {
-            Some(side) => Err(Error::Limit(format!(
-                "the data has more than the limit of {} {1}s; check --{1}-column",
+            Some(side) => Err(Error::limit(format!(
+                "the data has more than the limit of {} {}s",
                 limits::IDS,
                 side.noun()
-            ))),
+            ))
+            .advise(message!["check ", Parameter::id_column_of(side)])),
             None => Ok(()),
         }
     }
@@ -202,19 +201,17 @@ impl<'a> Builder<'a> {
             self.sources.iter().take(3).map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
         let reasons: Vec<String> =
             self.tally.reasons().map(|(reason, count, _)| format!("{reason}: {count}")).collect();
-        Error::Data(match (&self.first, reasons.is_empty()) {
+        let counts = reasons.join(", ");
+        Error::data(match (&self.first, reasons.is_empty()) {
             (None, _) => {
                 "no data was given; name a file, a folder, a Prometheus server or - for standard input".into()
             }
-            (_, true) => format!("{names} has no usable row, only a header; check the export that made it"),
+(_, true) => message!["{names} has no usable row, only a header; check the export that made it"],
             _ if [Skip::NotSelected, Skip::OutsideRange]
                 .iter()
                 .any(|&why| self.tally.skipped[why as usize] > 0) =>
             {
-                format!(
-                    "{names} has no row that is asked for ({}); check --where, --since and --until",
-                    reasons.join(", ")
-                )
+message!["{names} has no row that is asked for ({counts})"].advise(message!["check ", Parameter::Where, ", ", Parameter::Since, " and ", Parameter::Until])
             }
             (Some(first), false)
                 if self.tally.skipped[Skip::MissingId as usize] > 0 && reasons.len() == 1 =>
@@ -224,13 +221,9 @@ impl<'a> Builder<'a> {
                     reasons.join(", "),
                     quoted(&first.names.user),
                     quoted(&first.names.service)
-                )
+).into()
             }
-            (Some(first), false) => format!(
-                "{names} has no usable row ({}); check that {} is the value column, or pass --value-column",
-                reasons.join(", "),
-                quoted(&first.names.value)
-            ),
+(Some(first), false) => message!["{names} has no usable row ({counts})"].advise(format!("check that {} is the value column", quoted(&first.names.value))).advise(message!["pass ", Parameter::ValueColumn]),
         })
     }
 
@@ -290,12 +283,16 @@ impl<'a> Builder<'a> {
             let Some(list) = list else { continue };
             let places = entities[side as usize].merge(&list);
             if places.iter().all(|&place| place as usize >= measured[side as usize]) {
-                self.run.notice(format!(
-                    "no {0} in the table of {0}s ({1}) is in the measurements ({2}); check the file given to --{0}s",
+                let unmatched = format!(
+                    "no {0} in the table of {0}s ({1}) is in the measurements ({2})",
                     side.noun(),
                     listed(list.ids.names().take(2)),
-                    listed(entities[side as usize].ids.names().take(2)),
-                ));
+                    listed(entities[side as usize].ids.names().take(2))
+                );
+                self.run.notice(
+                    Message::from(unmatched)
+                        .advise(message!["check the file given to ", Parameter::attributes_of(side)]),
+                );
             }
         }
         let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref(), self.run)?;
@@ -352,7 +349,7 @@ fn look_alikes(ids: &Ids) -> Option<[&str; 2]> {
 /// late would hold the rows twice.
 pub(super) fn reserve(rows: &mut Vec<Observation>, more: usize, expected: usize) -> Result<()> {
     if rows.len() + more > limits::ROWS {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "the data has more than the limit of {} rows; read a part",
             limits::ROWS
         )));
@@ -362,5 +359,5 @@ pub(super) fn reserve(rows: &mut Vec<Observation>, more: usize, expected: usize)
     }
     let count = rows.len();
     rows.try_reserve(more)
-        .map_err(|_| Error::Limit(format!("memory ran out after {count} rows; read a part of the data")))
+        .map_err(|_| Error::limit(format!("memory ran out after {count} rows; read a part of the data")))
 }

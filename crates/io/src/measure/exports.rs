@@ -30,8 +30,8 @@ impl Exported {
         }
         let parsed = text.rsplit_once(':').and_then(|(store, number)| Some((store, number.parse().ok()?)));
         let (store, number) = parsed.ok_or_else(|| {
-            Error::Data(format!(
-                "{} in {} is not as `qoscast export` writes it; export again",
+            Error::data(format!(
+                "{} in {} is not as a server's export has it; export again",
                 quoted(text),
                 LogPosition::COLUMN
             ))

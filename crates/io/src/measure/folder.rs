@@ -56,7 +56,7 @@ pub(super) fn files_in(folder: &Path) -> Result<Vec<File>> {
         files = walk(folder, |name| !name.contains('.') && name.ends_with(|c: char| c.is_ascii_digit()))?;
     }
     if files.is_empty() {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "{} holds no CSV, JSON or Parquet file; name a file",
             folder.display()
         )));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qoscast_core::{Error, Result, Side};
+use qoscast_core::{Error, Parameter, Result, Side, message};
 
 use crate::cell::{is_missing, is_number, is_value, is_whole_number};
 use crate::outcome::Kind;
@@ -107,7 +107,7 @@ impl Grid<'_> {
         let numbered = self.heads().all(is_whole_number) && distinct(self.heads());
         let ascending = self.heads().map(|label| (label.len(), label)).is_sorted();
         if numbered && corner.is_empty() && !ascending && self.is_square(0) && is_hollow(self.table, 1) {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "{}: the first line may hold labels or values; write user in its first cell if they \
                  are labels, or NA if not",
                 self.table.name()
@@ -191,11 +191,16 @@ impl Grid<'_> {
         if distinct(table.cells(0).chain([self.corner()]))
             && (2..*width).all(|column| self.could_hold_ids(column))
         {
-            return Err(Error::Data(format!(
-                "{} has no header and may be a matrix or a list of measurements; pass --layout matrix \
-                 or --layout long",
+            return Err(Error::data(format!(
+                "{} has no header and may be a matrix or a list of measurements",
                 table.name()
-            )));
+            ))
+            .advise(message![
+                "pass ",
+                Parameter::Layout.with("matrix"),
+                " or ",
+                Parameter::Layout.with("long")
+            ]));
         }
         Ok(false)
     }
@@ -208,7 +213,7 @@ pub(super) fn matrix_labels(table: &Table, options: &ReadOptions) -> Result<Opti
     let width = table.filled_width().max(table.header.len());
     // Looking down each column of such a table would take far longer than its size warrants.
     if width > limits::COLUMNS && table.sample.iter().any(|row| row.len() < width / 2) {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "{} has {width} columns, more than the limit of {}, and rows too short for a matrix; check its separators and line ends",
             table.name(),
             limits::COLUMNS

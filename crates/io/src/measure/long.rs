@@ -82,7 +82,7 @@ impl Parser<'_> {
             return Ok(None);
         };
         let outside =
-            || Error::Data(format!("the time {} is not between 1970 and 2106; correct it", quoted(text)));
+            || Error::data(format!("the time {} is not between 1970 and 2106; correct it", quoted(text)));
         Ok(Some(
             self.last_time.set(text, row_time(moment).filter(|_| times.kind.is_some()).ok_or_else(outside)?),
         ))

@@ -1,6 +1,6 @@
 //! Wide tables with one user a row and one service a column.
 
-use qoscast_core::{ColumnNames, Error, Moment, Observation, Result, Side};
+use qoscast_core::{ColumnNames, Error, Moment, Observation, Parameter, Result, Side, message};
 
 use super::builder::{Builder, Reading, reserve};
 use super::layout::{Labels, is_hollow, side_of_rows};
@@ -43,7 +43,7 @@ impl Reader<'_, '_> {
         }
         record.check_width(width)?;
         if record.fields.len() < width {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "the row has {} fields but the matrix has {width} columns; write NA for a missing value",
                 record.fields.len()
             )));
@@ -113,7 +113,7 @@ fn columns(table: &Table, labels: &Labels) -> Result<Vec<Column>> {
         {
             continue;
         } else if name.is_empty() {
-            return Err(Error::Data(format!("{}: column {} has no label; add it", table.name(), field + 1)));
+            return Err(Error::data(format!("{}: column {} has no label; add it", table.name(), field + 1)));
         }
         let label = if labels.columns { checked_id(name)?.into_owned() } else { columns.len().to_string() };
         columns.push(Column { field, label, entity: None });
@@ -129,10 +129,14 @@ pub(super) fn read(
     time: Option<Moment>,
 ) -> Result<()> {
     if !builder.options.conditions.is_empty() || builder.options.user_id.is_some() {
-        return Err(Error::Usage(format!(
-            "{} is a matrix; --where and --user-id are for tables with one measurement a row",
-            table.name()
-        )));
+        return Err(Error::usage(message![
+            table.name(),
+            " is a matrix; ",
+            Parameter::Where,
+            " and ",
+            Parameter::UserId,
+            " are for tables with one measurement a row"
+        ]));
     }
     if labels.no_corner {
         table.header.insert(0, String::new());

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use qoscast_core::{Error, Ids, Result};
+use qoscast_core::{Error, Ids, Named, Parameter, Result, message};
 
 use super::several::Pass;
 use crate::cell::{is_number, is_same_cell};
@@ -11,7 +11,7 @@ use crate::options::says_none;
 use crate::outcome::Kind;
 use crate::quantity::{Quantity, is_metric_name};
 use crate::roles::Roles;
-use crate::table::{Chunk, Record, Rows, Table, argument, listed, quoted};
+use crate::table::{Chunk, Record, Rows, Table, listed, quoted};
 use crate::{ReadOptions, Texts, names};
 
 /// These name a row's metric.
@@ -44,16 +44,20 @@ fn names_metrics(table: &Table, column: usize) -> bool {
         || QUANTILE_COLUMNS.contains(&letters.as_str()) && table.cells(column).collect::<Ids>().len() <= 30
 }
 
-fn mixed(column: &str, metrics: &Ids) -> String {
+fn mixed(column: &str, metrics: &Ids) -> Error {
     let first = metrics.names().next().unwrap_or_default();
-    format!(
-        "the column {} shows that the data mixes {}; choose one, as with --value-column {} or --where {}, \
-         or several with commas between them",
+    Error::data(format!(
+        "the column {} shows that the data mixes {}",
         quoted(column),
-        listed(metrics.names()),
-        argument(first),
-        argument(&format!("{column}={first}"))
-    )
+        listed(metrics.names())
+    ))
+    .advise(message![
+        "choose one, as with ",
+        Parameter::ValueColumn.with(first),
+        " or ",
+        Parameter::Where.with(format!("{column}={first}"))
+    ])
+    .advise("several with commas between them")
 }
 
 /// Refuses a column that was given no role, if it tells metrics apart. `examples` are its first few
@@ -73,28 +77,30 @@ pub(super) fn check_unused(name: &str, examples: &Ids, varies: bool, value: &str
     let is_kind =
         is_named || examples.names().all(is_metric_name) || names::is_bare_value(value) && tells_values;
     if varies && HOP_COLUMNS.contains(&letters.as_str()) {
-        return Err(Error::Data(format!(
-            "the column {} shows that the rows are hops of a path, of which only the last measures the service; \
-             keep the last of each, or name the hop's address with --service-column and pass --ignore-column {}",
-            quoted(name),
-            argument(name)
-        )));
+        return Err(Error::data(format!(
+"the column {} shows that the rows are hops of a path, of which only the last measures the service", quoted(name)))
+.advise("keep the last of each").advise(message!["name the hop's address with ", Parameter::ServiceColumn, " and pass ", Parameter::IgnoreColumn.with(name)]));
     }
     if examples.len() > 1 && varies && is_kind || mixes_families {
-        let pooled = format!(", or pass --ignore-column {} if they are one measure", argument(name));
-        return Err(Error::Data(mixed(name, examples) + &pooled));
+        return Err(mixed(name, examples).advise(message![
+            "pass ",
+            Parameter::IgnoreColumn.with(name),
+            " if they are one measure"
+        ]));
     }
     Ok(())
 }
 
 fn another_metric(table: &Table, name: &str, earlier: &str) -> Error {
-    Error::Data(format!(
-        "{} measures {}, but the earlier data measures {}; give data of the same kind, give its column that \
-         name if they are one, or name both with --value-column for a model of both",
+    Error::data(format!(
+        "{} measures {}, but the earlier data measures {}",
         table.name(),
         quoted(name),
         quoted(earlier)
     ))
+    .advise("give data of the same kind")
+    .advise("give its column that name if they are one")
+    .advise(message!["name both with ", Parameter::ValueColumn, " for a model of both"])
 }
 
 /// Refuses a table whose values, called `name`, are not what the `earlier` ones are.
@@ -254,18 +260,20 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -
                 table.with_rows(table.header.clone(), Rows::default()).map(Some)
             }
             Some(_) if may_lack => Ok(None),
-            None if !found.metrics.is_empty() => {
-                Err(Error::Data(format!("{}: {}", table.name(), mixed(&heading, &found.metrics))))
+            None if !found.metrics.is_empty() => Err(mixed(&heading, &found.metrics).within(table.name())),
+            None => Err(Error::data(format!("{} holds only {all}", table.name())).advise(message![
+                "name one with ",
+                Parameter::ValueColumn,
+                " if it is the value"
+            ])),
+            Some(wanted) => {
+                let message = format!("{} has no column or metric {}", table.name(), quoted(wanted));
+                Err(Error::unknown(Named::Column, wanted, message).advise(message![
+                    "give ",
+                    Parameter::ValueColumn,
+                    " one of {all}"
+                ]))
             }
-            None => Err(Error::Data(format!(
-                "{} holds only {all}; name one with --value-column if it is the value",
-                table.name()
-            ))),
-            Some(wanted) => Err(Error::Data(format!(
-                "{} has no column or metric {}; give --value-column one of {all}",
-                table.name(),
-                quoted(wanted)
-            ))),
         };
     };
     if let Some(before) = among(&is_earlier).filter(|before| *before != chosen) {

@@ -22,10 +22,10 @@ mod zeros;
 
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Dataset, Entities, Error, Moment, Observation, Result, Run, Side};
+use qoscast_core::{Dataset, Entities, Error, Moment, Observation, Parameter, Result, Run, Side, message};
 
 use crate::attributes::{self, Numbering};
-use crate::table::{Expected, Format, Pipes, Table, quoted};
+use crate::table::{Expected, Format, Pipes, Table};
 use crate::{
     ArrowTable, Conventions, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, tools,
     wsdream,
@@ -42,17 +42,18 @@ use window::Window;
 
 fn check(options: &ReadOptions) -> Result<()> {
     if options.max_value.is_some_and(|max| !(f32::MIN_POSITIVE..=Observation::MAX_VALUE).contains(&max)) {
-        return Err(Error::Usage(
-            "--max-value must be above 0; give the value from which a probe has timed out".into(),
-        ));
+        return Err(Error::usage(message![
+            Parameter::MaxValue,
+            " must be above 0; give the value from which a probe has timed out"
+        ]));
     }
     if let Some(unit) = options.unit.as_ref().filter(|unit| cell::Unit::named(unit).is_none()) {
-        return Err(Error::Usage(format!(
-            "--unit {} is no unit; give one such as ms, s or Mbps",
-            quoted(unit)
-        )));
+        return Err(Error::usage(message![
+            Parameter::Unit.with(unit),
+            " is no unit; give one such as ms, s or Mbps"
+        ]));
     }
-    options.interval.as_ref().map(|text| cell::parse_length(text, "--interval")).transpose().map(drop)
+    slice_length(options).map(drop)
 }
 
 /// `file` is where the table is from, and `time` what the file's name says.
@@ -134,9 +135,13 @@ fn read_passes(sources: &[String], passes: &[Pass], run: &Run) -> Result<Vec<(Da
     };
     let newest = || match piped().next() {
         _ if sources.iter().any(|source| http::is_url(source)) => Ok(Moment::now()),
-        Some(_) => Err(Error::Usage(
-            "a pipe's newest time is not known beforehand; give --since and --until as times".into(),
-        )),
+        Some(_) => Err(Error::usage("a pipe's newest time is not known beforehand").advise(message![
+            "give ",
+            Parameter::Since,
+            " and ",
+            Parameter::Until,
+            " as times"
+        ])),
         None => window::newest(&read(Window::default(), &run.silent())?),
     };
     read(Window::new(&passes[0].options, newest)?, run)
@@ -166,10 +171,8 @@ fn read_sources(sources: &[String], pipes: &Pipes, pass: &Pass, window: Window, 
     }
     if let Some(query) = options.query.as_ref().filter(|_| !sources.iter().any(|source| http::is_url(source)))
     {
-        return Err(Error::Usage(format!(
-            "--query {} needs a Prometheus server; give its address, such as http://localhost:9090, as the data",
-            quoted(query)
-        )));
+        return Err(Error::usage(message![Parameter::Query.with(query), " needs a Prometheus server"])
+            .advise("give its address, such as http://localhost:9090, as the data"));
     }
     let mut builder = Builder::new(pass, run);
     builder.window = window;

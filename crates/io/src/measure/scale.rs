@@ -1,7 +1,7 @@
 //! Values that are off by a factor like 1,000, as after a change of unit.
 
 use foldhash::HashMap;
-use qoscast_core::{Dataset, Error, Ids, Moment, Observation, Result, TimeKind, stats};
+use qoscast_core::{Dataset, Error, Ids, Moment, Observation, Parameter, Result, TimeKind, message, stats};
 
 use crate::ReadReport;
 use crate::table::quoted;
@@ -92,19 +92,26 @@ impl ReadReport {
                 continue;
             };
             let cure = match unit {
-                Some(unit) => format!(
-                    "state their unit with --unit, as in --unit s, or in the column's name; the model's is {unit}"
-                ),
-                None => format!(
-                    "the model's {} has no unit, so convert them to its scale, or fit again with --unit",
-                    quoted(&data.names.value)
-                ),
+                Some(unit) => message![
+                    "state their unit with ",
+                    Parameter::Unit,
+                    ", as in ",
+                    Parameter::Unit.with("s"),
+                    ", or in the column's name; the model's is {unit}"
+                ],
+                None => message![
+                    "the model's ",
+                    quoted(&data.names.value),
+                    " has no unit, so convert them to its scale, or fit again with ",
+                    Parameter::Unit
+                ],
             };
-            return Err(Error::Data(format!(
-                "the values of {} are {} than the model's, as if in another unit; {cure}",
+            return Err(Error::data(format!(
+                "the values of {} are {} than the model's, as if in another unit",
                 source.name,
                 describe_ratio(ratio)
-            )));
+            ))
+            .advise(cure));
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
-//! Applies `--where` and `--user-id` to a table.
+//! Keeps the rows that meet the conditions, and gives them the user that the options name.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Named, Parameter, Result, message};
 
 use crate::ReadOptions;
 use crate::cell::{is_same_cell, is_total};
@@ -23,10 +23,10 @@ impl Condition {
         let mut conditions: Vec<Self> = Vec::new();
         for text in &options.conditions {
             let (name, cell) = text.split_once('=').ok_or_else(|| {
-                Error::Usage(format!(
-                    "--where {} has no =; write COLUMN=VALUE or COLUMN!=VALUE",
-                    quoted(text)
-                ))
+                Error::usage(message![
+                    Parameter::Where.with(text),
+                    " has no =; write COLUMN=VALUE or COLUMN!=VALUE"
+                ])
             })?;
             let column = trim(name.trim_end_matches('!'));
             let place = conditions.iter().position(|known| known.column == column).unwrap_or_else(|| {
@@ -54,7 +54,7 @@ impl Selection {
         self.0.load(Relaxed)
     }
 
-    /// The chosen rows. The two options are used up, and `--user-column` names the new column.
+    /// The chosen rows. The two options are used up, and `user_column` names the new column.
     pub fn apply(&self, table: Table, options: &mut ReadOptions) -> Result<Table> {
         let table = self.filter(table, Condition::all(options)?)?;
         options.conditions.clear();
@@ -62,9 +62,11 @@ impl Selection {
             return Ok(table);
         };
         if options.user_column.is_some() || trim(&id).is_empty() {
-            return Err(Error::Usage(
-                "--user-id takes the id of one client, in place of --user-column".into(),
-            ));
+            return Err(Error::usage(message![
+                Parameter::UserId,
+                " takes the id of one client, in place of ",
+                Parameter::UserColumn
+            ]));
         }
         options.user_column = Some(USER.into());
         with_user(table, id)
@@ -76,12 +78,18 @@ impl Selection {
         }
         let column = |condition: &Condition| {
             table.column_or_number(&condition.column).ok_or_else(|| {
-                Error::Data(format!(
-                    "{} has no column {}; give --where one of {}",
-                    table.name(),
-                    quoted(&condition.column),
+                let name = &condition.column;
+                Error::unknown(
+                    Named::Column,
+                    name,
+                    format!("{} has no column {}", table.name(), quoted(name)),
+                )
+                .advise(message![
+                    "give ",
+                    Parameter::Where,
+                    " one of ",
                     listed(&table.header)
-                ))
+                ])
             })
         };
         let columns = conditions.iter().map(column).collect::<Result<Vec<_>>>()?;

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use qoscast_core::{Better, ColumnNames, Dataset, Error, Meter, Observer, Result, Run};
+use qoscast_core::{
+    Better, ColumnNames, Dataset, Error, Message, Meter, Named, Observer, Parameter, Result, Run, message,
+};
 
 use super::embedded::VARIES;
 use super::shared_failures;
@@ -88,11 +90,12 @@ impl Pass {
             let only = Self::only(ReadOptions { like: known.first().cloned(), ..options.clone() });
             return Ok(vec![Self { known_as: known_names.first().map(|&name| name.into()), ..only }]);
         } else if wanted.len() > limits::METRICS {
-            return Err(Error::Limit(format!(
-                "{} metrics are more than the limit of {}; name fewer with --value-column",
+            return Err(Error::limit(format!(
+                "{} metrics are more than the limit of {}",
                 wanted.len(),
                 limits::METRICS
-            )));
+            ))
+            .advise(message!["name fewer with ", Parameter::ValueColumn]));
         }
         let pass = |(index, &name): (usize, &&str)| {
             let own = place(name);
@@ -159,14 +162,14 @@ impl Pass {
 }
 
 /// Passes each notice on once.
-struct Unrepeated(Arc<dyn Observer>, Mutex<HashSet<String>>);
+struct Unrepeated(Arc<dyn Observer>, Mutex<HashSet<Message>>);
 
 impl Observer for Unrepeated {
     fn start(&self, name: &str, total: u64) -> Box<dyn Meter> {
         self.0.start(name, total)
     }
 
-    fn notice(&self, message: &str) {
+    fn notice(&self, message: &Message) {
         if self.1.lock().is_ok_and(|mut said| said.insert(message.to_owned())) {
             self.0.notice(message);
         }
@@ -192,10 +195,13 @@ pub(super) fn gather(
     let wanted = || listed(passes.iter().filter_map(|pass| pass.options.value_column.as_ref()));
     let is_unused = |source: &&String| found.iter().all(|one| one.notes.lacking.contains(source));
     if let Some(source) = found[0].notes.lacking.iter().find(is_unused) {
-        return Err(Error::Data(format!(
-            "{source} has no column or metric {}; check --value-column, which may also name a new metric",
-            wanted()
-        )));
+        let name = passes[0].options.value_column.as_deref().unwrap_or_default();
+        return Err(Error::unknown(
+            Named::Column,
+            name,
+            format!("{source} has no column or metric {}", wanted()),
+        )
+        .advise(message!["check ", Parameter::ValueColumn, ", which may also name a new metric"]));
     }
     let (mut metrics, mut are_columns, mut refusal) = (Vec::new(), Vec::new(), None);
     for (pass, Found { read, notes }) in passes.iter().zip(found) {
@@ -210,11 +216,10 @@ pub(super) fn gather(
             Err(empty) if pass.known_as.is_some() => refusal = refusal.or(Some(empty)),
             Err(empty) if notes.lacking.is_empty() || notes.is_column => return Err(empty),
             Err(_) => {
-                return Err(Error::Data(format!(
-                    "{} has no column or metric {}; check --value-column",
-                    notes.lacking[0],
-                    quoted(pass.among_several().unwrap_or_default())
-                )));
+                let name = pass.among_several().unwrap_or_default();
+                let message = format!("{} has no column or metric {}", notes.lacking[0], quoted(name));
+                return Err(Error::unknown(Named::Column, name, message)
+                    .advise(message!["check ", Parameter::ValueColumn]));
             }
         }
     }

@@ -1,13 +1,14 @@
 //! The range of the rows' times, and the length of a slice.
 
-use qoscast_core::{Error, Observation, Result, Run, TimeKind, TimeRuns, Timeline};
+use qoscast_core::{Error, Observation, Parameter, Result, Run, TimeKind, TimeRuns, Timeline, message};
 
 use crate::ReadOptions;
 use crate::cell::{describe_length, parse_length};
 
 /// The length of a slice that the options ask for, in milliseconds.
 pub fn slice_length(options: &ReadOptions) -> Result<Option<i64>> {
-    let seconds = options.interval.as_ref().map(|text| parse_length(text, "--interval")).transpose()?;
+    let seconds =
+        options.interval.as_ref().map(|text| parse_length(text, Parameter::Interval)).transpose()?;
     Ok(seconds.map(|seconds| seconds.min(u32::MAX.into()) * 1000))
 }
 
@@ -20,20 +21,22 @@ pub(super) fn timeline(
     let given = slice_length(options)?;
     let Some(kind) = kind else {
         if given.is_some() {
-            run.notice("--interval has no effect, since the data has no time column");
+            run.notice(message![Parameter::Interval, " has no effect, since the data has no time column"]);
         }
         return Ok(None);
     };
     let earlier = options.like.as_ref().and_then(|like| like.timeline).map(|timeline| timeline.step);
     let step = match (kind, given, earlier) {
         (TimeKind::Slice, Some(_), _) => {
-            return Err(Error::Usage("the data numbers its own time slices; leave out --interval".into()));
+            return Err(Error::usage("the data numbers its own time slices")
+                .advise(message!["leave out ", Parameter::Interval]));
         }
         (_, Some(given), Some(earlier)) if given != earlier => {
-            return Err(Error::Usage(format!(
-                "the earlier data has slices of {}; leave out --interval",
+            return Err(Error::usage(format!(
+                "the earlier data has slices of {}",
                 describe_length(earlier / 1000)
-            )));
+            ))
+            .advise(message!["leave out ", Parameter::Interval]));
         }
         _ => given.or(earlier),
     };

@@ -1,8 +1,8 @@
-//! The range of times that `--since` and `--until` keep of a table.
+//! The range of times that is kept of a table.
 
 use std::ops::RangeInclusive;
 
-use qoscast_core::{Dataset, Error, Moment, Result, TimeKind, TimeRuns};
+use qoscast_core::{Dataset, Error, Moment, Parameter, Result, TimeKind, TimeRuns, message};
 
 use crate::cell::{Bound, parse_bound};
 use crate::table::Table;
@@ -16,7 +16,12 @@ pub(super) struct Window {
 }
 
 fn no_times(name: &str) -> Error {
-    Error::Usage(format!("{name} has no times; leave out --since and --until"))
+    Error::usage(format!("{name} has no times")).advise(message![
+        "leave out ",
+        Parameter::Since,
+        " and ",
+        Parameter::Until
+    ])
 }
 
 /// The time of the last measurement of any metric, strays aside.
@@ -31,22 +36,26 @@ pub(super) fn newest(metrics: &[(Dataset, ReadReport)]) -> Result<Moment> {
 impl Window {
     /// A length of time counts back from the range's end, or else from the `present`.
     pub fn new(options: &ReadOptions, present: impl Fn() -> Result<Moment>) -> Result<Self> {
-        let bound = |option: &str, text: &Option<String>, end: Option<Moment>, later: i64| {
+        let bound = |option: Parameter, text: &Option<String>, end: Option<Moment>, later: i64| {
             let length = match text.as_ref().map(|text| parse_bound(text, option, None)).transpose()? {
                 None => return Ok(None),
                 Some(Bound::At(moment)) => return Ok(Some(moment)),
                 Some(Bound::Before(length)) => length,
             };
             match end.map_or_else(&present, Ok)? {
-                Moment { kind: TimeKind::Slice, .. } => Err(Error::Usage(format!(
-                    "the data numbers its own time slices; give {option} a slice number"
-                ))),
+                Moment { kind: TimeKind::Slice, .. } => {
+                    Err(Error::usage("the data numbers its own time slices").advise(message![
+                        "give ",
+                        option,
+                        " a slice number"
+                    ]))
+                }
                 end => Ok(Some(Moment { at: end.at - length + later, ..end })),
             }
         };
-        let until = bound("--until", &options.until, None, 0)?;
+        let until = bound(Parameter::Until, &options.until, None, 0)?;
         // The last three hours of hourly probes are three rounds, not four.
-        Ok(Self { since: bound("--since", &options.since, until, 1)?, until })
+        Ok(Self { since: bound(Parameter::Since, &options.since, until, 1)?, until })
     }
 
     /// For a table whose times are of this kind.
@@ -55,11 +64,12 @@ impl Window {
             (None, _) => Ok(open),
             (Some(_), None) => Err(no_times(table.name())),
             (Some(moment), Some(kind)) if moment.kind == kind => Ok(moment.at),
-            (_, Some(kind)) => Err(Error::Usage(format!(
-                "the times of {} are {}; give --since and --until as such",
+            (_, Some(kind)) => Err(Error::usage(format!(
+                "the times of {} are {}",
                 table.name(),
                 if kind == TimeKind::Slice { "slice numbers" } else { "dates" }
-            ))),
+            ))
+            .advise(message!["give ", Parameter::Since, " and ", Parameter::Until, " as such"])),
         };
         Ok(at(self.since, i64::MIN)?..=at(self.until, i64::MAX)?)
     }

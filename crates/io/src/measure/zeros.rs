@@ -1,6 +1,6 @@
 //! Latencies of exactly 0, which many tools write for a probe that failed.
 
-use qoscast_core::{Error, Ids, Observation, Result};
+use qoscast_core::{Error, Ids, Observation, Parameter, Result, message};
 use rayon::prelude::*;
 
 use crate::table::quoted;
@@ -35,11 +35,13 @@ pub(super) fn check(name: &str, rows: &[Observation], [users, services]: &[Ids; 
     if !stands_apart(positive) {
         return Ok(());
     }
-    Err(Error::Data(format!(
-        "{name} has {} values of exactly zero, the first from {} to {}, and no other below {least}; pass --zero \
-         failed if those probes failed, --zero missing if they were not made, or --zero value",
+    Err(Error::data(format!(
+        "{name} has {} values of exactly zero, the first from {} to {}, and no other below {least}",
         rows.iter().filter(is_doubtful).count(),
         quoted(users.name(first.user)),
         quoted(services.name(first.service))
-    )))
+    ))
+    .advise(message!["pass ", Parameter::Zero.with("failed"), " if those probes failed"])
+    .advise(message![Parameter::Zero.with("missing"), " if they were not made"])
+    .advise(Parameter::Zero.with("value")))
 }

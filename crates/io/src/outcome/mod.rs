@@ -4,13 +4,13 @@ mod loss;
 mod name;
 mod word;
 
-use qoscast_core::{Error, Ids, Result};
+use qoscast_core::{Error, Ids, Parameter, Result, message};
 
 pub(crate) use name::Kind;
 
 use crate::cell::{is_missing, is_number, is_one_of, is_same_cell, is_whole_number};
 use crate::names;
-use crate::table::{Cells, Table, argument, listed, quoted};
+use crate::table::{Cells, Table, listed, quoted};
 use loss::Whole;
 use word::Word;
 
@@ -132,14 +132,15 @@ pub(crate) fn check_unused(name: &str, examples: &Ids, varies: bool) -> Result<(
     if !suspect {
         return Ok(());
     }
-    let column = argument(name);
-    Err(Error::Data(format!(
-        "the column {} holds {}, and may say which probes failed; list its successes with --success-column \
-         {column}=A,B or its failures with --failure-column {column}=A,B, or pass --ignore-column {column} if it \
-         is about something else",
+    let [successes, failures] =
+        [Parameter::SuccessColumn, Parameter::FailureColumn].map(|option| option.with(format!("{name}=A,B")));
+    Err(Error::data(format!(
+        "the column {} holds {}, and may say which probes failed",
         quoted(name),
         listed(cells)
-    )))
+    ))
+    .advise(message!["list its successes with ", successes, " or its failures with ", failures])
+    .advise(message!["pass ", Parameter::IgnoreColumn.with(name), " if it is about something else"]))
 }
 
 impl Outcome {
@@ -176,13 +177,13 @@ impl Outcome {
                     && !is_http
                     && !words.any(|word| word == Word::Good || word.is_http_success())
                 {
-                    return Err(Error::Data(format!(
-                        "{}: 0 in the column {} may mean success or failure; pass --success-column {column} if 1 \
-                         is a success, or --failure-column {column} if 0 is",
-                        table.name(),
-                        quoted(name),
-                        column = argument(name)
-                    )));
+                    return Err(Error::data(format!(
+                        "0 in the column {} may mean success or failure",
+                        quoted(name)
+                    ))
+                    .within(table.name())
+                    .advise(message!["pass ", Parameter::SuccessColumn.with(name), " if 1 is a success"])
+                    .advise(message![Parameter::FailureColumn.with(name), " if 0 is"]));
                 }
                 Rule::Status
             }
@@ -250,11 +251,14 @@ impl Outcome {
                 })
             }
             Rule::Loss(whole) => whole.failed(cells, self.column, self.value).ok_or_else(|| {
-                Error::Data(format!(
-                    "a loss of 1 may be all or one in a hundred; pass --failure-column {column}=1 if it is \
-                     all, or --failure-column {column}=100 if not",
-                    column = argument(&self.name)
-                ))
+                let failure = |loss: u8| Parameter::FailureColumn.with(format!("{}={loss}", self.name));
+                Error::data("a loss of 1 may be all or one in a hundred").advise(message![
+                    "pass ",
+                    failure(1),
+                    " if it is all, or ",
+                    failure(100),
+                    " if not"
+                ])
             }),
             Rule::Received => Ok(Word::of(&cells.text(self.column)) == Some(Word::No) && unanswered()),
             Rule::Successes => Ok(is_same_cell("0", &cells.text(self.column))),
@@ -268,19 +272,19 @@ impl Outcome {
     }
 
     fn unknown_status(&self, text: &str) -> Error {
-        let option = |cells: &[&str]| argument(&format!("{}={}", self.name, cells.join(",")));
+        let listing = |cells: &[&str]| format!("{}={}", self.name, cells.join(","));
         let known: Vec<&str> = self.successes.iter().map(String::as_str).collect();
         let text = text.chars().take(60).collect::<String>();
+        let if_success = Parameter::SuccessColumn.with(listing(&[&known[..], &[&text]].concat()));
         let otherwise = match known[..] {
-            [] => format!("--failure-column {}", option(&[&text])),
-            _ => format!("--success-column {}", option(&known)),
+            [] => Parameter::FailureColumn.with(listing(&[&text])),
+            _ => Parameter::SuccessColumn.with(listing(&known)),
         };
-        Error::Data(format!(
-            "cannot tell whether {} in the column {} is a success; pass --success-column {} if it is, or \
-             {otherwise} if not",
+        Error::data(format!(
+            "cannot tell whether {} in the column {} is a success",
             quoted(&text),
-            quoted(&self.name),
-            option(&[&known[..], &[&text]].concat()),
+            quoted(&self.name)
         ))
+        .advise(message!["pass ", if_success, " if it is, or ", otherwise, " if not"])
     }
 }

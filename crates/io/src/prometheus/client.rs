@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Message, Parameter, Result, message};
 use ureq::http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 
 use super::answer::{Answer, one_line};
@@ -54,15 +54,16 @@ fn headers(given: &[String]) -> Result<HeaderMap> {
         let parsed = header.split_once(':').and_then(|(name, value)| {
             Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
         });
-        let (name, value) = parsed
-            .ok_or_else(|| Error::Usage("--header takes one line such as 'X-Scope-OrgID: team'".into()))?;
+        let (name, value) = parsed.ok_or_else(|| {
+            Error::usage(message![Parameter::Headers, " takes one line such as 'X-Scope-OrgID: team'"])
+        })?;
         headers.append(name, value);
     }
     let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
     if !token.trim().is_empty() && !headers.contains_key(AUTHORIZATION) {
         let value = format!("Bearer {}", token.trim()).parse();
         let wrong =
-            |_| Error::Usage(format!("{TOKEN_VARIABLE} is not one line of text; set it to the token alone"));
+            |_| Error::usage(format!("{TOKEN_VARIABLE} is not one line of text; set it to the token alone"));
         headers.insert(AUTHORIZATION, value.map_err(wrong)?);
     }
     Ok(headers)
@@ -79,21 +80,22 @@ impl Client {
         // Kubernetes' proxy has an `/api/v1` of its own, earlier in the path.
         let endings = ["/api/v1", "/api/v1/query", "/api/v1/query_range"];
         if url.contains(['?', '#']) || endings.iter().any(|ending| base.ends_with(ending)) {
-            return Err(Error::Usage(format!(
-                "{name}: give only the server's address, and the series with --query"
-            )));
+            return Err(Error::usage(message![
+                "{name}: give only the server's address, and the series with ",
+                Parameter::Query
+            ]));
         }
         // A redirect would take the given headers to another host.
         let agent = if given.is_empty() { http::agent(url) } else { http::agent_without_redirects(url) };
         Ok(Self { agent, endpoint: format!("{base}/api/v1/query"), headers: headers(given)?, name })
     }
 
-    pub fn fault(&self, what: impl std::fmt::Display) -> Error {
+    pub fn fault(&self, what: impl Into<Message>) -> Error {
         // A server may repeat the credentials that it refuses.
         let words = self.headers.values().filter_map(|value| value.to_str().ok()?.split(' ').next_back());
-        let secrets = words.filter(|word| word.len() >= SHORTEST_SECRET);
-        let what = secrets.fold(what.to_string(), |what, secret| what.replace(secret, "..."));
-        Error::Data(format!("{}: {what}", self.name))
+        let secrets = Vec::from_iter(words.filter(|word| word.len() >= SHORTEST_SECRET));
+        let hidden = |text: String| secrets.iter().fold(text, |text, secret| text.replace(secret, "..."));
+        Error::data(what.into().map_text(&hidden)).within(&self.name)
     }
 
     /// The samples after `start`, up to and including `end`.
@@ -141,22 +143,28 @@ impl Client {
         let busy =
             |cause| Reply::Busy { cause, wait: seconds.map(Duration::from_secs), timed_out: status == 504 };
         let cure = match status.as_u16() {
-            401 | 403 => format!(
-                "put user:password@ in the address, a token in {TOKEN_VARIABLE}, or a tenant's header in --header"
-            ),
+            401 | 403 => message![
+                "put user:password@ in the address, a token in {TOKEN_VARIABLE}, or a tenant's header in ",
+                Parameter::Headers
+            ],
             code if code == 429 || is_partial => return Ok(busy(cause)),
             _ if kind == Some("timeout") || is_limit(&text) => {
-                let words = if answer.is_some() { String::new() } else { format!(" ({})", one_line(text.trim())) };
+                let words =
+                    if answer.is_some() { String::new() } else { format!(" ({})", one_line(text.trim())) };
                 return Ok(Reply::TooMuch(cause + &words));
             }
             502..=504 => return Ok(busy(cause)),
             300..400 => "give the address that it redirects to".into(),
             400 | 422 if kind != Some("execution") && answer.is_some() => {
-                "give --query a series such as probe_duration_seconds{job=\"edge\"}, with no function or range".into()
+                message![
+                    "give ",
+                    Parameter::Query,
+                    " a series such as probe_duration_seconds{{job=\"edge\"}}, with no function or range"
+                ]
             }
             _ if kind.is_some() => "check the server and try again".into(),
             _ => "that is not how Prometheus answers, so give the address of its web page".into(),
         };
-        Err(self.fault(format!("{cause}; {cure}")))
+        Err(self.fault(cause).advise(cure))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Parameter, Result, message};
 
 use super::counters::{self, histogram_of};
 use super::selector::literal;
@@ -65,18 +65,13 @@ impl Measure {
             }),
             None => options.like.as_ref().and_then(|like| find(&like.names.value)).or_else(only),
         };
-        found.ok_or_else(|| {
-            Error::Data(match all.is_empty() {
-                true => format!(
-                    "{} holds no durations; query a series such as probe_duration_seconds",
-                    context.name
-                ),
-                false => format!(
-                    "{} holds the metrics {}; choose one with --value-column",
-                    context.name,
-                    listed(&all)
-                ),
-            })
+        found.ok_or_else(|| match all.is_empty() {
+            true => Error::data(format!(
+                "{} holds no durations; query a series such as probe_duration_seconds",
+                context.name
+            )),
+            false => Error::data(format!("{} holds the metrics {}", context.name, listed(&all)))
+                .advise(message!["choose one with ", Parameter::ValueColumn]),
         })
     }
 
@@ -103,17 +98,16 @@ impl Measure {
             return Ok(());
         }
         let name = quoted(&self.metric);
-        Err(context.fault(match histogram_of(&self.metric) {
-            Some(base) => format!(
-                "{name} is a cumulative part of a histogram; its latency needs the sum and the count, so query \
-                 {{__name__=~{}}}[1d] and give --value-column {}",
-                literal(&format!("{base}_(sum|count)")),
-                literal(base)
-            ),
-            None => format!(
+        Err(match histogram_of(&self.metric) {
+Some(base) => {
+let series = literal(&format!("{base}_(sum|count)"));
+context.fault(format!("{name} is a cumulative part of a histogram")).advise(message![
+"its latency needs the sum and the count, so query {{__name__=~{series}}}[1d] and give ", Parameter::ValueColumn.with(base)])
+}
+None => context.fault(format!(
                 "{name} is a cumulative counter, not a measurement; save the answer of query_range for rate(NAME[5m]), \
                  divided by the rate of the count for a latency"
-            ),
-        }))
+)),
+})
     }
 }

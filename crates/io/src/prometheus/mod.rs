@@ -14,7 +14,7 @@ mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qoscast_core::{Error, Result, Run};
+use qoscast_core::{Error, Parameter, Result, Run, message};
 
 pub(crate) use server::query;
 
@@ -80,7 +80,7 @@ struct Context<'a> {
 
 impl Context<'_> {
     fn fault(&self, what: impl std::fmt::Display) -> Error {
-        Error::Data(format!("{}: {what}", self.name))
+        Error::data(format!("{}: {what}", self.name))
     }
 }
 
@@ -123,7 +123,7 @@ impl Collection {
             self.metrics.entry(name).or_default().entry(labels).or_default().extend(samples);
         }
         if self.samples > limits::SAMPLES {
-            return Err(Error::Limit(format!(
+            return Err(Error::limit(format!(
                 "there are more than the limit of {} Prometheus samples; select fewer series or a shorter time",
                 limits::SAMPLES
             )));
@@ -149,7 +149,7 @@ impl Collection {
     pub fn add_saved(&mut self, name: &str, text: &str) -> Result<()> {
         for answer in serde_json::Deserializer::from_str(text).into_iter::<Answer>() {
             let fault = |cause: String| {
-                Error::Data(format!("{name}: {cause}; run the query again and save its whole answer"))
+                Error::data(format!("{name}: {cause}; run the query again and save its whole answer"))
             };
             let answer = answer.map_err(|cause| {
                 fault(format!("this is not valid JSON from Prometheus ({})", one_line(&cause.to_string())))
@@ -176,7 +176,7 @@ impl Collection {
         if self.sources.is_empty() {
             return Ok(None);
         }
-        self.warnings.iter().for_each(|warning| run.notice(warning));
+        self.warnings.iter().for_each(|warning| run.notice(warning.as_str()));
         let context = Context { name: self.sources.join(", "), options, run };
         let conditions = Condition::all(options)?;
         // An outcome's series may have fewer labels than those that it goes with.
@@ -186,7 +186,9 @@ impl Collection {
         self.metrics.values_mut().for_each(|metric| metric.retain(|labels, _| is_chosen(labels)));
         self.metrics.retain(|_, metric| !metric.is_empty());
         if self.metrics.is_empty() && !conditions.is_empty() {
-            return Err(context.fault("no series has the labels that are asked for; check --where"));
+            return Err(context
+                .fault("no series has the labels that are asked for")
+                .advise(message!["check ", Parameter::Where]));
         }
         let labels = self.metrics.values().flat_map(Metric::keys).flat_map(Labels::keys);
         let labels: BTreeSet<String> = labels.cloned().collect();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qoscast_core::Result;
+use qoscast_core::{Parameter, Result, message};
 
 use super::measure::Measure;
 use super::{Context, Labels, Metric, Metrics, Probe, Probes, Sample, counters, sample_at};
@@ -106,11 +106,17 @@ pub(super) fn find<'a>(
             found
                 .extend(others.filter(|other| other.series.keys().any(|labels| probes.contains_key(labels))));
             if found.iter().any(|other| !is_loss(other.name)) {
-                return Err(context.fault(format!(
-                    "{} may say which probes failed; name the one that does with --success-column if it is 1 for \
-                     a success, or --failure-column if it is above 0 for a failure, or else give it to --ignore-column",
-                    listed(found.iter().map(|other| other.name))
-                )));
+                let names = listed(found.iter().map(|other| other.name));
+                return Err(context
+                    .fault(format!("{names} may say which probes failed"))
+                    .advise(message![
+                        "name the one that does with ",
+                        Parameter::SuccessColumn,
+                        " if it is 1 for a success, or ",
+                        Parameter::FailureColumn,
+                        " if it is above 0 for a failure"
+                    ])
+                    .advise(message!["else give it to ", Parameter::IgnoreColumn]));
             }
             if let ([], [name, ..]) = (&found[..], usual) {
                 context

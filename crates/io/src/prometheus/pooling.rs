@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Parameter, Result, message};
 
 use super::{Context, Labels, Probe, Probes, outcomes};
 use crate::outcome::Kind;
@@ -67,14 +67,13 @@ fn values<'a>(series: impl IntoIterator<Item = &'a Labels>, label: &str) -> BTre
 
 fn mixed(label: &str, values: &BTreeSet<&str>, context: &Context) -> Error {
     let example = values.iter().find(|value| !value.is_empty()).copied().unwrap_or_default();
-    Error::Data(format!(
-        "{} mixes series whose label {} is {}; choose one, as with --value-column {example} or --where {}",
-        context.name,
-        quoted(label),
-        listed(values),
-        quoted(&format!("{label}={example}")),
-        example = quoted(example)
-    ))
+    Error::data(format!("{} mixes series whose label {} is {}", context.name, quoted(label), listed(values)))
+        .advise(message![
+            "choose one, as with ",
+            Parameter::ValueColumn.with(example),
+            " or ",
+            Parameter::Where.with(format!("{label}={example}"))
+        ])
 }
 
 /// Refuses a mix of phases, statistics or kinds of blackbox probe.

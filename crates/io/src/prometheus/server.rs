@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use qoscast_core::{Error, Result, Run, TimeKind};
+use qoscast_core::{Error, Parameter, Result, Run, TimeKind, message};
 
 use super::client::{Client, Reply};
 use super::counters::histogram_of;
@@ -61,9 +61,10 @@ impl Reading<'_> {
                     task.advance(length as u64)?;
                 }
                 Reply::TooMuch(cause) if length <= SHORTEST_WINDOW => {
-                    return Err(self.client.fault(format!(
-                        "{cause}, even for one second of data; select fewer series with --query"
-                    )));
+                    return Err(self
+                        .client
+                        .fault(format!("{cause}, even for one second of data"))
+                        .advise(message!["select fewer series with ", Parameter::Query]));
                 }
                 Reply::TooMuch(_) => {
                     window = length / 2;
@@ -109,17 +110,22 @@ impl Reading<'_> {
 
 /// The start and the end of the range, in milliseconds.
 fn range(options: &ReadOptions) -> Result<(i64, i64)> {
-    let resolve = |text: &str, option: &str, end: i64| {
+    let resolve = |text: &str, option: Parameter, end: i64| {
         parse_bound(text, option, Some(TimeKind::Instant)).map(|bound| match bound {
             Bound::At(moment) => moment.at,
             Bound::Before(length) => end - length,
         })
     };
     let now = jiff::Timestamp::now().as_millisecond();
-    let end = options.until.as_ref().map_or(Ok(now), |text| resolve(text, "--until", now))?;
-    let start = resolve(options.since.as_deref().unwrap_or(DEFAULT_SINCE), "--since", end)?.max(0);
+    let end = options.until.as_ref().map_or(Ok(now), |text| resolve(text, Parameter::Until, now))?;
+    let start = resolve(options.since.as_deref().unwrap_or(DEFAULT_SINCE), Parameter::Since, end)?.max(0);
     if start >= end {
-        return Err(Error::Usage("--since must be before --until, and before now".into()));
+        return Err(Error::usage(message![
+            Parameter::Since,
+            " must be before ",
+            Parameter::Until,
+            ", and before now"
+        ]));
     }
     Ok((start, end))
 }
@@ -130,10 +136,11 @@ pub(crate) fn query(url: &str, options: &ReadOptions, into: &mut Collection, run
     let query = options.query.as_deref().unwrap_or(DEFAULT_QUERY).trim();
     let selector = Selector::new(query);
     if !reading.read_values(query, &selector)? {
-        return Err(reading.client.fault(format!(
-            "{} has no sample in that time; check --query, or pass an earlier --since",
-            quoted(query)
-        )));
+        return Err(reading
+            .client
+            .fault(format!("{} has no sample in that time", quoted(query)))
+            .advise(message!["check ", Parameter::Query])
+            .advise(message!["pass an earlier ", Parameter::Since]));
     }
     let mut usual = reading.into.metrics.keys().map(|metric| outcomes::usual(metric, options));
     let usual = usual.find(|names| !names.is_empty()).unwrap_or_default().to_vec();

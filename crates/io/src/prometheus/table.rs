@@ -50,7 +50,7 @@ pub(super) fn new(
 ) -> Result<Table> {
     let columns: BTreeSet<String> = probes.keys().flat_map(|labels| labels.keys().cloned()).collect();
     if columns.len() > limits::COLUMNS {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "{} has more labels than the limit of {}; drop some in the query",
             context.name,
             limits::COLUMNS

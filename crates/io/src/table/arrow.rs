@@ -36,7 +36,7 @@ pub(super) fn guarded<T, E: ToString>(
     let outcome = catch_unwind(AssertUnwindSafe(|| work().map_err(|cause| cause.to_string())));
     outcome.unwrap_or_else(|_| Err("it is damaged".into())).map_err(|cause| {
         let cause: String = cause.chars().filter(|c| !c.is_control()).take(200).collect();
-        Error::Data(format!("cannot read {name} ({cause}); export it again"))
+        Error::data(format!("cannot read {name} ({cause}); export it again"))
     })
 }
 
@@ -52,7 +52,7 @@ fn table(
     batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
 ) -> Result<Table> {
     if rows > limits::ROWS as u64 || schema.fields().is_empty() {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "{name} has {rows} rows in {} columns, and the limit is {} rows in one column or more; export a part",
             schema.fields().len(),
             limits::ROWS

@@ -115,7 +115,7 @@ impl Blocks {
              quote that is not closed",
             limits::LINE_BYTES >> 20
         );
-        self.origin.locate(self.line, Error::Limit(message))
+        self.origin.locate(self.line, Error::limit(message))
     }
 
     /// `last_end` finds the line end that closes the last whole record in some bytes.

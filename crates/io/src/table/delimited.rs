@@ -107,7 +107,7 @@ impl Dialect {
                 .map_err(|Unclosed| {
                     origin.locate(
                         line,
-                        Error::Data("a quote opens here and is not closed; close it or remove it".into()),
+                        Error::data("a quote opens here and is not closed; close it or remove it"),
                     )
                 })?;
             origin.offer(&fields.iter().collect::<Vec<_>>(), line, each)?;
@@ -143,7 +143,7 @@ pub(super) fn open(mut blocks: Blocks, expected: &Expected) -> Result<Table> {
     let (origin, progress) = (blocks.origin.clone(), blocks.progress.clone());
     let start = blocks.head().iter().take(1000);
     if 5 * start.clone().filter(|byte| matches!(byte, 0..=8 | 14..=25)).count() > start.len().max(20) {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "{} is not text; save it as CSV in UTF-8, or as Parquet",
             origin.name
         )));

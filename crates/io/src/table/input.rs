@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use flate2::read::MultiGzDecoder;
-use qoscast_core::{Error, Result, model_file};
+use qoscast_core::{Error, Result, message, model_file};
 
 use crate::limits;
 
@@ -84,9 +84,9 @@ impl Read for Unpacked {
 
 pub(super) fn read_error(name: &str) -> impl FnOnce(io::Error) -> Error {
     move |cause| match cause.kind() {
-        io::ErrorKind::FileTooLarge => Error::Limit(format!("{name}: {cause}")),
+        io::ErrorKind::FileTooLarge => Error::limit(format!("{name}: {cause}")),
         io::ErrorKind::NotFound => Error::Io {
-            context: format!("cannot read {name}"),
+            context: message!["cannot read {name}"],
             source: io::Error::new(cause.kind(), "there is no such file; check the path"),
         },
         _ => Error::io("read", Path::new(name))(cause),
@@ -97,7 +97,7 @@ pub(super) fn read_error(name: &str) -> impl FnOnce(io::Error) -> Error {
 pub(super) fn read_document(name: &str, bytes: impl Read, into: &mut Vec<u8>) -> Result<()> {
     bytes.take(limits::DOCUMENT_BYTES).read_to_end(into).map_err(read_error(name))?;
     if into.len() as u64 >= limits::DOCUMENT_BYTES {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "{name} has to be held whole and is larger than the limit of {} MiB; split it, or give it \
              as CSV, JSON Lines or a plain Parquet file",
             limits::DOCUMENT_BYTES >> 20
@@ -143,7 +143,7 @@ impl Input {
         let model = model_file::looks_like_model(&input.start).then_some("a model; give a table here");
         let foreign = FOREIGN.iter().find(|(magic, _)| input.start.starts_with(magic)).map(|found| found.1);
         match model.or(foreign) {
-            Some(what) => Err(Error::Data(format!("{name} is {what}"))),
+            Some(what) => Err(Error::data(format!("{name} is {what}"))),
             None => Ok(input),
         }
     }

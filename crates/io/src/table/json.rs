@@ -104,7 +104,7 @@ fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
     flatten(&mended, None, 1, &mut entries).map_err(|_| {
         let cause = cause.to_string();
         let cause = cause.split(" at line ").next().filter(|cause| cause.len() < 100).unwrap_or("wrong type");
-        Error::Data(format!("this is not one JSON object ({cause}); mend or remove it"))
+        Error::data(format!("this is not one JSON object ({cause}); mend or remove it"))
     })?;
     Ok(entries.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned().into())).collect())
 }
@@ -141,7 +141,7 @@ impl Chunk for Lines {
                             "the key {} first appears here, too late to be used; add it to the first record",
                             quoted(key)
                         );
-                        return Err(origin.locate(line, Error::Data(message)));
+                        return Err(origin.locate(line, Error::data(message)));
                     }
                     None => {}
                 }
@@ -165,11 +165,11 @@ fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send 
                 "there are more keys than the limit of {}; give one measurement a record",
                 limits::COLUMNS
             );
-            return Err(origin.locate(line, Error::Limit(message)));
+            return Err(origin.locate(line, Error::limit(message)));
         }
     }
     if keys.is_empty() {
-        return Err(Error::Data(format!("{} holds no record; check the export that made it", origin.name)));
+        return Err(Error::data(format!("{} holds no record; check the export that made it", origin.name)));
     }
     let header = keys.names().map(|key| trim(key).to_owned()).collect();
     let keys = Arc::new(keys);
@@ -217,7 +217,7 @@ fn unwrap_records<'a>(name: &str, value: &'a str) -> Result<Vec<&'a str>> {
     match &lists[..] {
         [] => Ok(items(value)),
         [(_, list)] => Ok(items(list)),
-        _ => Err(Error::Data(format!(
+        _ => Err(Error::data(format!(
             "{name} holds the lists {}; give the measurements as one list",
             listed(lists.iter().map(|(key, _)| key))
         ))),
@@ -234,7 +234,7 @@ pub(super) fn document(blocks: Blocks) -> Result<String> {
 pub(super) fn values<'a>(name: &str, text: &'a str) -> Result<Vec<&'a str>> {
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     values.map(|value| value.map(RawValue::get)).collect::<serde_json::Result<_>>().map_err(|cause| {
-        Error::Data(format!("{name} is not valid JSON ({cause}); mend it or export it again"))
+        Error::data(format!("{name} is not valid JSON ({cause}); mend it or export it again"))
     })
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Known {
     pub layout: Option<Layout>,
     /// Its other numbers are statistics of the measurement, and so no attributes.
     pub sums_up: bool,
-    /// The values have no name, so `--value-column` may give them one.
+    /// The values have no name, so `value_column` may give them one.
     pub values_unnamed: bool,
 }
 

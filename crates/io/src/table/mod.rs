@@ -27,7 +27,7 @@ pub(crate) use cells::{Cells, RowTaker};
 pub(crate) use input::{Pipes, Progress};
 pub(crate) use known::{Describe, Known};
 pub(crate) use pandas::UNNAMED_INDEX;
-pub(crate) use record::{Chunk, Origin, Record, Visitor, argument, listed, quoted, trim};
+pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
 pub(crate) use rewrite::Rows;
 
 use crate::{Texts, limits, names};
@@ -193,7 +193,7 @@ impl Table {
     pub fn open(source: &str, expected: &Expected) -> Result<Self> {
         match Source::open(source, &expected.pipes)?.into_table(expected)? {
             Opened::Table(table) => Ok(*table),
-            Opened::Prometheus(_) => Err(Error::Data(format!(
+            Opened::Prometheus(_) => Err(Error::data(format!(
                 "{source} is a Prometheus answer, which can only give measurements; give a table here"
             ))),
         }
@@ -287,7 +287,7 @@ impl Table {
 
     pub fn check_width(&self, limit: usize) -> Result<()> {
         match self.header.len() {
-            width if width > limit => Err(Error::Limit(format!(
+            width if width > limit => Err(Error::limit(format!(
                 "{} has {width} columns, more than the limit of {limit}; keep only those that are needed",
                 self.name()
             ))),

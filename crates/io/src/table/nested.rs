@@ -58,7 +58,7 @@ pub(super) fn open(origin: &Origin, text: &str) -> Result<Option<Table>> {
         return Ok(None);
     };
     if services.len() > limits::MATRIX_COLUMNS || users.len() * services.len() > MOST_CELLS {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "{} is a matrix of more than the limit of {MOST_CELLS} cells; give one measurement a line",
             origin.name
         )));

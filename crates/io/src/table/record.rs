@@ -1,4 +1,4 @@
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, ErrorKind, Result};
 
 use super::RowTaker;
 use super::batch::Batch;
@@ -25,12 +25,6 @@ pub(crate) fn quoted(text: &str) -> String {
         Some((end, _)) => format!("{:?}", format!("{}...", &text[..end])),
         None => format!("{text:?}"),
     }
-}
-
-/// The user's text as an argument that can be pasted into a shell.
-pub(crate) fn argument(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "_-.,=:/%@+".contains(c));
-    if is_plain && !text.is_empty() { text.to_owned() } else { format!("{text:?}") }
 }
 
 /// The user's names as part of a one-line message.
@@ -87,7 +81,7 @@ impl<'a> Record<'a> {
         if (width..self.fields.len()).all(|column| self.get(column).is_empty()) {
             return Ok(());
         }
-        Err(Error::Data(format!(
+        Err(Error::data(format!(
             "the row has {} fields but the table has {width} columns; put quotes around a field that \
              holds the separator, or name every column",
             self.fields.len()
@@ -144,10 +138,14 @@ impl Origin {
     }
 
     pub fn locate(&self, line: u64, error: Error) -> Error {
-        match error {
-            Error::Data(message) => Error::Data(format!("{}: {message}", self.place(line))),
-            Error::Limit(message) => Error::Limit(format!("{}: {message}", self.place(line))),
-            other => other,
+        match error.kind() {
+            ErrorKind::Data => Error::BadRow {
+                file: self.name.as_str().into(),
+                line,
+                message: error.within(self.place(line)).message(),
+            },
+            ErrorKind::Limit => error.within(self.place(line)),
+            _ => error,
         }
     }
 

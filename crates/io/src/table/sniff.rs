@@ -57,7 +57,7 @@ fn lines(head: &str, dialect: Dialect, origin: &Origin) -> (Vec<Line>, Result<()
     let mut lines = Vec::new();
     let outcome = dialect.split(head, 1, origin, &mut |record| {
         if record.fields.len() > limits::MATRIX_COLUMNS {
-            return Err(Error::Limit(format!(
+            return Err(Error::limit(format!(
                 "the line has more than the limit of {} columns; give one measurement a line",
                 limits::MATRIX_COLUMNS
             )));
@@ -136,7 +136,7 @@ pub(super) fn find_header(head: &str, newline: u8, origin: &Origin, expected: &E
     let index = named.and_then(|_| names_both(&lines)).or_else(|| first_of_table(&lines, expected));
     let Some(line) = lines.get(index.filter(|_| !expected.untitled).unwrap_or(0)) else {
         outcome?;
-        return Err(Error::Data(format!("{} is empty; check the export that made it", origin.name)));
+        return Err(Error::data(format!("{} is empty; check the export that made it", origin.name)));
     };
     let breaks: usize = line.cells.iter().map(|cell| cell.matches(char::from(newline)).count()).sum();
     Ok(Header {

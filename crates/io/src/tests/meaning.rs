@@ -131,6 +131,7 @@ fn a_pile_up_at_the_maximum_is_pointed_out() {
     assert!(
         report(&cells)
             .one_line()
+            .worded(as_flags)
             .ends_with("9 values pile up at the maximum; if they are time-outs, pass --max-value 500")
     );
 }

@@ -13,7 +13,7 @@ mod selection;
 mod several;
 mod tools;
 
-use qoscast_core::{Dataset, Entities, Result, Run};
+use qoscast_core::{Argument, Dataset, Entities, Message, Result, Run, Term};
 
 use crate::{ReadOptions, ReadReport, read_dataset};
 
@@ -79,9 +79,19 @@ fn assert_reads(content: impl AsRef<[u8]>, fields: &str, expected: &str) {
     );
 }
 
+/// A short notation for the options that a message is expected to name.
+fn as_flags(term: &Term) -> Option<String> {
+    let Term::Parameter(parameter, value) = term else { return None };
+    let flag = format!("--{}", parameter.name().replace('_', "-"));
+    Some(match value {
+        Some(Argument::Text(value) | Argument::Number(value)) => format!("{flag} {value}"),
+        None => flag,
+    })
+}
+
 #[track_caller]
 fn assert_says<T>(outcome: Result<T>, words: &[&str]) {
-    let message = outcome.map(drop).expect_err("it should be refused").to_string();
+    let message = outcome.map(drop).expect_err("it should be refused").worded(as_flags);
     assert!(!message.contains('\n') && words.iter().all(|word| message.contains(word)), "{message}");
 }
 
@@ -115,8 +125,8 @@ fn notices(contents: &[&str], fields: &str) -> String {
             Box::new(Self::default())
         }
 
-        fn notice(&self, message: &str) {
-            self.0.lock().unwrap().push_str(message);
+        fn notice(&self, message: &Message) {
+            self.0.lock().unwrap().push_str(&message.worded(as_flags));
         }
     }
     let (folder, said) = (Folder::new(), std::sync::Arc::new(Notices::default()));

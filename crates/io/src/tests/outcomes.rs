@@ -112,7 +112,7 @@ fn a_status_that_is_not_understood_is_asked_about_and_the_advice_keeps_it() {
         ("note", ["5,", "1,timed out"]),
     ] {
         let message =
-            try_read(&[table(&format!("rtt,{column}"), &cells)], &options("")).unwrap_err().to_string();
+            try_read(&[table(&format!("rtt,{column}"), &cells)], &options("")).unwrap_err().worded(as_flags);
         assert!(
             message.contains(&format!("--success-column {column}")) && !message.contains("none"),
             "{message}"

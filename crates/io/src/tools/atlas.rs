@@ -33,7 +33,7 @@ fn probes<'a>(result: &'a Value, statistic: &str) -> Result<Vec<(&'a Value, Opti
     let kind = result["type"].as_str().or(result.get("avg").map(|_| "ping")).unwrap_or_default();
     Ok(match kind {
         "ping" if result.get(statistic).is_none() && !has_error(result) => {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "the ping has no {statistic}; give the results as RIPE Atlas does"
             )));
         }
@@ -60,7 +60,7 @@ fn probes<'a>(result: &'a Value, statistic: &str) -> Result<Vec<(&'a Value, Opti
             vec![(result, mean(replies.filter_map(|reply| reply["rtt"].as_f64())))]
         }
         _ => {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "a result of the type {} has no round-trip time; remove it",
                 quoted(kind)
             )));

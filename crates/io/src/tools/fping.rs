@@ -128,7 +128,7 @@ pub fn read(mut lines: Table, options: &ReadOptions) -> Result<Table> {
             if is_heading(line) {
                 in_interval = Some(HashSet::default());
             } else if json.is_null() && !REMARK.is_match(line) {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{} is no line of fping's with a time; mend or remove it",
                     quoted(line)
                 )));

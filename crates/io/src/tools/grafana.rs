@@ -81,7 +81,7 @@ pub fn read(table: Table) -> Result<Table> {
     };
     let mut metrics = series.iter().map(|series| text(series, METRIC));
     if let Some(counter) = metrics.find(|name| COUNTERS.iter().any(|ending| name.ends_with(ending))) {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "{}: {} is a counter, which only adds up; export a panel of rate(x_sum[5m]) / rate(x_count[5m])",
             table.name(),
             quoted(&counter)

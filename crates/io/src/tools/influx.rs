@@ -53,7 +53,7 @@ pub fn read(mut table: Table) -> Result<Table> {
                 defaults = record.texts();
             }
         } else if is_error {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "the query ended with the error {}; run it again",
                 quoted(record.get(1))
             )));
@@ -67,7 +67,7 @@ pub fn read(mut table: Table) -> Result<Table> {
                 .map(|(column, name)| is_kept(column, name).then(|| header.intern(name)))
                 .collect();
             if header.len() > limits::COLUMNS {
-                return Err(Error::Limit(format!(
+                return Err(Error::limit(format!(
                     "there are more columns than the limit of {}; drop some in the query",
                     limits::COLUMNS
                 )));

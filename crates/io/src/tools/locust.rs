@@ -43,7 +43,7 @@ pub fn read(mut table: Table, run: &Run) -> Result<Table> {
         Ok(())
     })?;
     if kept.is_empty() {
-        return Err(Error::Data(format!(
+        return Err(Error::data(format!(
             "{} has no request under a name of its own; for a history, run Locust with --csv-full-history",
             table.name()
         )));

@@ -104,7 +104,7 @@ fn described(mut table: Table, known: Known) -> Table {
 fn parse<T: DeserializeOwned>(tool: &str, text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|cause| {
         let cause: String = cause.to_string().chars().filter(|c| !c.is_control()).take(120).collect();
-        Error::Data(format!("this is not as {tool} writes it ({cause}); mend or remove it"))
+        Error::data(format!("this is not as {tool} writes it ({cause}); mend or remove it"))
     })
 }
 

@@ -36,7 +36,7 @@ fn reached(destination: &str, last_hop: &str, loss: &str) -> &'static str {
 }
 
 pub fn report_lacks_destination(table: &Table) -> Error {
-    Error::Data(format!(
+    Error::data(format!(
         "{} is mtr's report, which does not name the destination; run mtr with --csv or --json",
         table.name()
     ))
@@ -66,7 +66,7 @@ pub fn read_csv(mut table: Table, options: &ReadOptions) -> Result<Table> {
             return Ok(());
         }
         let number: f32 = record.get(hop).replace(',', ".").parse().map_err(|_| {
-            Error::Data(format!(
+            Error::data(format!(
                 "the hop {} is not a number; mend or remove the line",
                 quoted(record.get(hop))
             ))

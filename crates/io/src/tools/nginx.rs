@@ -46,7 +46,7 @@ pub fn read(table: Table, options: &ReadOptions) -> Result<Table> {
             let mut cells: Vec<&str> = record.cells(header.len()).collect();
             for (&column, list) in lists.iter().zip(&listed) {
                 if list.len() != count && !is_missing(record.get(column)) {
-                    return Err(Error::Data(format!(
+                    return Err(Error::data(format!(
                         "{} lists {} attempts, and another column {count}; mend or remove the line",
                         quoted(&header[column]),
                         list.len()

@@ -31,7 +31,7 @@ pub fn read(mut records: Table, into: &mut Collection) -> Result<()> {
         let Series { metric, values, timestamps } =
             series.map_err(mended).or_else(|text| parse("VictoriaMetrics", &text))?;
         if values.len() != timestamps.len() {
-            return Err(Error::Data("the series has not one time for each value; export it again".into()));
+            return Err(Error::data("the series has not one time for each value; export it again"));
         }
         let samples =
             timestamps.into_iter().zip(&values).map(|(at, value)| Sample { at, value: number(value) });

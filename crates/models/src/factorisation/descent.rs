@@ -100,6 +100,6 @@ impl Descent {
 pub(super) fn check_finite<'a>(model: &str, mut values: impl Iterator<Item = &'a f32>) -> Result<()> {
     match values.all(|value| value.is_finite()) {
         true => Ok(()),
-        false => Err(qoscast_core::Error::Data(format!("{model} diverged; set a lower rate"))),
+        false => Err(qoscast_core::Error::data(format!("{model} diverged; set a lower rate"))),
     }
 }

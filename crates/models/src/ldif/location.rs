@@ -101,7 +101,7 @@ impl Locations {
 fn read_vectors(path: &Path, wanted: Ids, run: &Run) -> Result<(usize, HashMap<String, Vec<f32>>)> {
     let file = File::open(path).map_err(Error::io("read", path))?;
     let wrong = |line: usize| {
-        Error::Data(format!(
+        Error::data(format!(
             "{}, line {line}: expected a word and then as many numbers as on the other lines; \
              give an unpacked text file in GloVe's format",
             path.display()

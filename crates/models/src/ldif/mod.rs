@@ -78,7 +78,7 @@ impl Settings for Ldif {
         within("patience", self.patience, 0..=12)?;
         match self.last_width() <= MOST_FEATURES {
             true => Ok(()),
-            false => Err(Error::Usage(format!(
+            false => Err(Error::usage(format!(
                 "{} layers of order {} make more than {MOST_FEATURES} features; lower layers or order",
                 self.layers, self.order
             ))),

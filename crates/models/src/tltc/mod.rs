@@ -120,10 +120,9 @@ impl Tltc {
             let untouched =
                 tensor.values.iter().zip(&tensor.missing).all(|(&value, &missing)| !missing || value == 0.0);
             if untouched && self.rho.is_some() {
-                return Err(Error::Data(
+                return Err(Error::data(
                     "rho is so small for these values that tltc filled in only zeros; \
-                     raise rho or epochs, or set rho=auto"
-                        .into(),
+                     raise rho or epochs, or set rho=auto",
                 ));
             }
         }

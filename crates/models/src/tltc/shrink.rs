@@ -7,7 +7,7 @@ use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
-use qoscast_core::{Error, Result, Rng, Run};
+use qoscast_core::{Error, Parameter, Result, Rng, Run, message};
 use rand::RngExt;
 use rayon::prelude::*;
 
@@ -191,10 +191,9 @@ fn left_singular(panels: &[MatRef<f32>], run: &Run) -> Result<(Vec<f64>, Mat<f32
     let parts: Vec<Mat<f32>> = parts.collect::<Result<_>>()?;
     let gram = parts.into_iter().reduce(|sum, part| sum + part).expect("there is a panel");
     let eigen = gram.self_adjoint_eigen(faer::Side::Lower).map_err(|_| {
-        Error::Data(
-            "tltc could not decompose these values; check them for extremes, or use --model variational"
-                .into(),
-        )
+        Error::data("tltc could not decompose these values")
+            .advise("check them for extremes")
+            .advise(message!["use ", Parameter::Model.with("variational")])
     })?;
     let values = (0..side).rev().map(|k| f64::from(eigen.S()[k]).max(0.0).sqrt()).collect();
     let vectors = eigen.U();

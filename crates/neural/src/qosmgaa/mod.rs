@@ -52,7 +52,7 @@ impl Settings for Qosmgaa {
         self.check_ranges()?;
         match self.width.is_multiple_of(self.heads) {
             true => Ok(()),
-            false => Err(Error::Usage(format!(
+            false => Err(Error::usage(format!(
                 "the setting heads ({}) must divide width ({})",
                 self.heads, self.width
             ))),

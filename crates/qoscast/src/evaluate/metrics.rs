@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use qoscast_core::split::{self, Split};
-use qoscast_core::{Dataset, Error, Result, TimeRuns, Timeline};
+use qoscast_core::{Dataset, Error, Parameter, Result, TimeRuns, Timeline, message};
 
 /// The metrics of one network, with ids and time slices in common.
 pub(super) struct Metrics<'a> {
@@ -15,16 +15,18 @@ pub(super) struct Metrics<'a> {
 impl<'a> Metrics<'a> {
     pub fn new(given: &'a [Dataset]) -> Result<Self> {
         let first = match given {
-            [] => return Err(Error::Usage("give the measurements of at least one metric".into())),
+            [] => return Err(Error::usage("give the measurements of at least one metric")),
             [only] => return Ok(Self { each: given.into(), pooled: Cow::Borrowed(only) }),
             [first, ..] => first,
         };
         let kind = |data: &Dataset| data.timeline.map(|timeline| timeline.kind);
         if let Some(other) = given.iter().find(|other| kind(other) != kind(first)) {
-            return Err(Error::Data(format!(
-                "{} and {} count time differently; evaluate them apart, or pass --time-column none",
+            return Err(Error::data(format!(
+                "{} and {} count time differently",
                 first.names.value, other.names.value
-            )));
+            ))
+            .advise("evaluate them apart")
+            .advise(message!["pass ", Parameter::TimeColumn.with("none")]));
         }
         let mut each = Dataset::aligned(given);
         let mut pooled = each[0].with_rows(each.iter().flat_map(|data| &data.rows).copied().collect());
@@ -45,7 +47,7 @@ impl<'a> Metrics<'a> {
             let mask = Vec::from_iter(all.by_ref().take(data.rows.len()));
             match data.rows.iter().zip(&mask).any(|(row, &train)| !train && !row.failed()) {
                 true => Ok((split::sorted(data, split::part(data, &mask, true).rows), mask)),
-                false => Err(Error::Data(format!(
+                false => Err(Error::data(format!(
                     "this split leaves no test rows of {}; give more measurements or choose another split",
                     data.names.value
                 ))),

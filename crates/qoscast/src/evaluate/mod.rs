@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use qoscast_core::split::{Denominator, Split};
 use qoscast_core::stats::mean_and_deviation;
-use qoscast_core::{Better, Dataset, Error, Observation, Result, Run, Side};
+use qoscast_core::{Better, Dataset, Error, Observation, Parameter, Result, Run, Side, message};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -222,7 +222,7 @@ fn designs(metrics: &Metrics, holdout: &Holdout) -> Result<Vec<Design>> {
 pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec<Evaluation>> {
     let too_many_folds = matches!(request.holdout, Holdout::Folds(folds) if folds > MOST_ROUNDS);
     if !(1..=MOST_ROUNDS).contains(&request.rounds) || too_many_folds {
-        return Err(Error::Usage(format!("rounds and folds are from 1 to {MOST_ROUNDS}")));
+        return Err(Error::usage(format!("rounds and folds are from 1 to {MOST_ROUNDS}")));
     }
     let mut models = request.models.clone();
     if !models.iter().any(|spec| SIMPLE_BASELINES.contains(&spec.name())) {
@@ -248,7 +248,7 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
         });
     }
     if scored.is_empty() {
-        return Err(Error::Data("the test data has none of the metrics; check the test file".into()));
+        return Err(Error::data("the test data has none of the metrics; check the test file"));
     }
     let mut evaluations = Vec::new();
     for design in designs(&metrics, &request.holdout)? {
@@ -334,7 +334,8 @@ fn by_horizon(trials: &[Trial]) -> Vec<Map<String, Value>> {
 
 fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     if test.successes().next().is_none() {
-        return Err(Error::Data("no test row has a value; check the test file and --max-value".into()));
+        return Err(Error::data("no test row has a value")
+            .advise(message!["check the test file and ", Parameter::MaxValue]));
     }
     let mut strangers = Strangers::default();
     for side in Side::BOTH {

@@ -47,7 +47,7 @@ impl Answers {
         for (name, values) in [("predictions".into(), &self.predictions)].into_iter().chain(quantiles) {
             let finite = values.iter().filter(|value| value.is_finite()).count();
             if values.len() != rows || finite != rows {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{model} gave {} {name}, {finite} of them finite, for {rows} pairs; give one number for each",
                     values.len()
                 )));
@@ -115,7 +115,7 @@ impl Question<'_> {
             let unseen = !seen.contains(&(users[row.user as usize], services[row.service as usize]));
             let interval = low.zip(high).map(|(low, high)| (low[index], high[index]));
             if interval.is_some_and(|(low, high)| low > high) {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "{model} gave a q0.1 above its q0.9 for pair {}; sort each pair's quantiles",
                     index + 1
                 )));

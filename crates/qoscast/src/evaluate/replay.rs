@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use foldhash::HashSet;
-use qoscast_core::{Better, Dataset, Error, Observation, Query, Result, Run, TimeRuns, Timeline};
+use qoscast_core::{
+    Better, Dataset, Error, Observation, Parameter, Query, Result, Run, TimeRuns, Timeline, message,
+};
 use rayon::prelude::*;
 
 use super::metrics::Metrics;
@@ -46,9 +48,8 @@ impl Replay {
     /// The first half of the times is for the fit. All metrics are cut at the same times.
     pub fn of_metrics(metrics: &Metrics) -> Result<Vec<Self>> {
         let Some(timeline) = metrics.pooled.timeline else {
-            return Err(Error::Data(
-                "a replay needs data with time; name its column with --time-column".into(),
-            ));
+            return Err(Error::data("a replay needs data with time")
+                .advise(message!["name its column with ", Parameter::TimeColumn]));
         };
         let mut times = Vec::from_iter(metrics.pooled.rows.iter().map(|row| row.time));
         times.par_sort_unstable();
@@ -66,7 +67,7 @@ impl Replay {
         rows.par_sort_by_key(|row| row.time);
         let later = rows.split_off(rows.partition_point(|row| row.time < starts[0]));
         if [&rows, &later].iter().any(|part| part.iter().all(Observation::failed)) {
-            return Err(Error::Data(format!(
+            return Err(Error::data(format!(
                 "a replay needs values of {} in both halves of the log; give a longer one",
                 data.names.value
             )));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{Column, Entities, Error, Result, Side};
+use qoscast_core::{Column, Entities, Error, Named, Parameter, Result, Side, message};
 
 use super::Model;
 
@@ -13,12 +13,12 @@ impl Model {
         // A column of the measurements keeps its prefix.
         entities.column(name).or_else(|| entities.column(&format!("{noun}_{name}"))).ok_or_else(|| {
             let names = Vec::from_iter(entities.columns.iter().map(|column| column.name.as_str()));
-            Error::Data(match names.is_empty() {
-                true => {
-                    format!("the {noun}s have no attributes, so none is {name:?}; give them with --{noun}s")
-                }
-                false => format!("the {noun}s have no attribute {name:?}; they have {}", names.join(", ")),
-            })
+            let message = match names.is_empty() {
+                true => message!["the {noun}s have no attributes, so none is {name:?}"]
+                    .advise(message!["give them with ", Parameter::attributes_of(side)]),
+                false => message!["the {noun}s have no attribute {name:?}; they have ", names.join(", ")],
+            };
+            Error::unknown(Named::Attribute(side), name, message)
         })
     }
 

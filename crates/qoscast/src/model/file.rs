@@ -106,7 +106,7 @@ impl Model {
 fn in_file(path: &Path) -> impl FnOnce(Error) -> Error {
     move |cause| match cause {
         Error::Cancelled => cause,
-        _ => Error::ModelFile(format!("{}: {cause}", path.display())),
+        _ => Error::model_file(cause.message()).within(path.display()),
     }
 }
 
@@ -206,7 +206,7 @@ impl Contents {
 
     fn into_model(mut self, path: &Path, run: &Run) -> Result<Model> {
         let entry = registry::find(&self.manifest.model).map_err(|_| {
-            Error::ModelFile(format!(
+            Error::model_file(format!(
                 "this build of qoscast lacks the model {:?}; upgrade, or build with default features",
                 self.manifest.model
             ))

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use qoscast_core::{Error, LogPosition, Result, Run, Store};
+use qoscast_core::{Action, Error, LogPosition, Result, Run, Store, message};
 use serde_json::{Value, json};
 
 use super::{Contents, Manifest, Model};
@@ -22,11 +22,13 @@ pub(super) fn fit_again(contents: Contents, spec: &ModelSpec, path: &Path, run: 
     let (data, name) = (contents.dataset(), path.display());
     let forgotten =
         contents.describe_forgotten(data.rows.len()).map(|text| format!("; {text}")).unwrap_or_default();
-    run.notice(format!(
-        "{name} has format 1, so it is fitted again from the {} measurements that it holds{forgotten}; \
-         to do that once and for all, run `qoscast fit {name} -o {name}`",
-        data.rows.len()
-    ));
+    let rows = data.rows.len();
+    run.notice(
+        message![
+            "{name} has format 1, so it is fitted again from the {rows} measurements that it holds{forgotten}"
+        ]
+        .advise(message!["to do that once and for all, ", Action::Convert(name.to_string())]),
+    );
     let old = contents.manifest;
     let mut model = Model::fit(&data, spec, &run.with_seed(old.seed))?;
     model.manifest.fitted_rows = old.fitted_rows.saturating_add(old.updated_rows);

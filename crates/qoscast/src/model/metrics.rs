@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{Better, Dataset, Error, Result, Run, Side, names};
+use qoscast_core::{Better, Dataset, Error, ErrorKind, Named, Parameter, Result, Run, Side, message, names};
 use qoscast_io::{Conventions, limits};
 use serde::Serialize;
 
@@ -41,10 +41,9 @@ impl Model {
         }
         check_metrics(&Vec::from_iter(metrics.iter().map(|data| data.names.value.as_str())))?;
         if !spec.entry.adapts {
-            return Err(Error::Unsupported(format!(
-                "{} fits one metric at a time; name one with --value-column, or use {DEFAULT_MODEL}, which takes several",
-                spec.name()
-            )));
+            return Err(Error::unsupported(format!("{} fits one metric at a time", spec.name()))
+                .advise(message!["name one with ", Parameter::ValueColumn])
+                .advise(format!("use {DEFAULT_MODEL}, which takes several")));
         }
         let mut metrics = Dataset::aligned(metrics);
         let symmetric = metrics.iter().any(|data| data.symmetric);
@@ -80,10 +79,11 @@ impl Model {
         match self.place_of(name) {
             Some(place) if place == self.metric_place() => Ok(self.clone()),
             Some(place) => Ok(Self::joined(self.apart(), place, self.others.relations.clone())),
-            None => Err(Error::Usage(format!(
-                "the model has no metric {name:?}; it has {}",
-                self.metric_names().join(", ")
-            ))),
+            None => {
+                let message =
+                    format!("the model has no metric {name:?}; it has {}", self.metric_names().join(", "));
+                Err(Error::unknown(Named::Metric, name, message))
+            }
         }
     }
 
@@ -278,14 +278,14 @@ impl Model {
 
 pub(super) fn check_metrics(metrics: &[&str]) -> Result<()> {
     if !(1..=limits::METRICS).contains(&metrics.len()) {
-        return Err(Error::Limit(format!(
+        return Err(Error::limit(format!(
             "a model has from 1 to {} metrics, not {}",
             limits::METRICS,
             metrics.len()
         )));
     }
     match (1..metrics.len()).find(|&at| metrics[..at].iter().any(|other| names::same(other, metrics[at]))) {
-        Some(at) => Err(Error::Data(format!(
+        Some(at) => Err(Error::data(format!(
             "two metrics are called {:?}; give each column a name of its own",
             metrics[at]
         ))),
@@ -295,8 +295,5 @@ pub(super) fn check_metrics(metrics: &[&str]) -> Result<()> {
 
 /// Says which metric a fault of the data is in.
 fn about(metric: &str) -> impl FnOnce(Error) -> Error {
-    move |error| match error {
-        Error::Data(message) => Error::Data(format!("{metric}: {message}")),
-        other => other,
-    }
+    move |error| if error.kind() == ErrorKind::Data { error.within(metric) } else { error }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use qoscast_core::{
     ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, LogPosition, Moment, Observation,
-    Query, Result, Run, Side, TimeKind, Timeline, World,
+    Parameter, Query, Result, Run, Side, TimeKind, Timeline, World, message,
 };
 use qoscast_io::{Conventions, clean_id};
 use qoscast_live::{Live, Network};
@@ -61,9 +61,8 @@ fn mirrored(rows: impl Iterator<Item = Observation>) -> Vec<Observation> {
 impl Model {
     pub fn fit(data: &Dataset, spec: &ModelSpec, run: &Run) -> Result<Self> {
         if data.successes().next().is_none() {
-            return Err(Error::Data(
-                "no row has a value to learn from; check the value column, the success column and --max-value".into(),
-            ));
+            return Err(Error::data("no row has a value to learn from")
+                .advise(message!["check the value column, the success column and ", Parameter::MaxValue]));
         }
         let (entities, rows) = if data.symmetric {
             let mut machines = Entities::clone(&data.users);

@@ -130,10 +130,10 @@ impl Predictions {
 pub fn check_levels(levels: &[f32]) -> Result<()> {
     for (index, level) in levels.iter().enumerate() {
         if !(*level > 0.0 && *level < 1.0) {
-            return Err(Error::Usage(format!("a quantile lies between 0 and 1, such as 0.95, not {level}")));
+            return Err(Error::usage(format!("a quantile lies between 0 and 1, such as 0.95, not {level}")));
         }
         if levels[..index].contains(level) {
-            return Err(Error::Usage(format!("the quantile {level} is asked for twice; name it once")));
+            return Err(Error::usage(format!("the quantile {level} is asked for twice; name it once")));
         }
     }
     Ok(())

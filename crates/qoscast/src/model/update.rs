@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{Dataset, Error, Observation, Result, Run, Side, TimeKind, Timeline, describe_duplicates};
+use qoscast_core::{
+    Dataset, Error, Observation, Parameter, Result, Run, Side, TimeKind, Timeline, describe_duplicates,
+    message,
+};
 use serde::Serialize;
 
 use super::{Model, measured, mirrored};
@@ -29,7 +32,7 @@ impl Model {
     pub fn check_can_update(&self) -> Result<()> {
         match self.spec.entry.adapts {
             true => Ok(()),
-            false => Err(Error::Unsupported(format!(
+            false => Err(Error::unsupported(format!(
                 "{} cannot be updated; fit it again on all the data, or use {DEFAULT_MODEL}, which can",
                 self.spec.name()
             ))),
@@ -88,9 +91,11 @@ impl Model {
 
     pub(super) fn check_symmetry(&self, data: &Dataset) -> Result<()> {
         if data.symmetric && !self.manifest.symmetric {
-            return Err(Error::Usage(
-                "the model was fitted without --symmetric; leave it out, or fit again".into(),
-            ));
+            return Err(Error::usage(message![
+                "the model was fitted without ",
+                Parameter::Symmetric,
+                "; leave it out, or fit again"
+            ]));
         }
         Ok(())
     }

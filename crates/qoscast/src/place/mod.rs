@@ -6,7 +6,7 @@ mod report;
 mod search;
 mod sketch;
 
-use qoscast_core::{Better, Error, Query, Result, Run};
+use qoscast_core::{Better, Error, Parameter, Query, Result, Run, message};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
@@ -94,18 +94,20 @@ impl Model {
     /// Each user is sent to the site where it is likeliest to be served, which in a mesh may be itself.
     pub fn place(&self, request: &Request, run: &Run) -> Result<Placement> {
         if !(1..=MOST_SITES).contains(&request.count) {
-            return Err(Error::Usage(format!("--count is from 1 to {MOST_SITES}, not {}", request.count)));
+            let count = request.count;
+            return Err(Error::usage(message![Parameter::Count, " is from 1 to {MOST_SITES}, not {count}"]));
         } else if request.slo.is_empty() && request.quantile.is_none() {
-            return Err(Error::Usage("give --slo or --quantile".into()));
+            return Err(Error::usage(message!["give ", Parameter::Slo, " or ", Parameter::Quantile]));
         }
         let criterion = self.criterion_of(&request.slo, request.quantile)?;
         let mut problem = Problem::new(self, request, run)?;
         let pairs = problem.users().saturating_mul(problem.sites.len());
         let most = if request.quantile.is_some() { MOST_PAIRS_FOR_QUANTILE } else { MOST_PAIRS };
         if pairs > most {
-            return Err(Error::Limit(format!(
-                "this would score {pairs} pairs, more than the limit of {most}; narrow it with --candidates"
-            )));
+            return Err(Error::limit(format!(
+                "this would score {pairs} pairs, more than the limit of {most}"
+            ))
+            .advise(message!["narrow it with ", Parameter::Candidates]));
         }
         let solution = match criterion {
             Criterion::Slo(limit) => problem.most_within(limit, run)?,

@@ -1,6 +1,6 @@
 //! The users, their weights and the sites of one placement, and the search among those.
 
-use qoscast_core::{Better, Error, Query, Result, Run, Side};
+use qoscast_core::{Better, Error, Message, Named, Parameter, Query, Result, Run, Side, message};
 use qoscast_io::parse_value;
 use rayon::prelude::*;
 
@@ -48,7 +48,7 @@ fn weights(model: &Model, attribute: Option<&str>, run: &Run) -> Result<Vec<f32>
     let weight = |(user, id): (u32, &str)| {
         let parsed = column.get(user).map_or(Ok(0.0), |text| parse_value(text, None).map(f64::from));
         parsed.map_err(|_| {
-            Error::Data(format!(
+            Error::data(format!(
                 "the user {id:?} has the {} {:?}; a weight is a plain number from 0 up, such as 1200",
                 column.name,
                 column.get(user).unwrap_or_default()
@@ -58,7 +58,7 @@ fn weights(model: &Model, attribute: Option<&str>, run: &Run) -> Result<Vec<f32>
     let weights: Vec<f64> = (0..).zip(users.ids.names()).map(weight).collect::<Result<_>>()?;
     let total: f64 = weights.iter().sum();
     if total == 0.0 {
-        return Err(Error::Data(format!("no user has a {} above 0, so it is no weight", column.name)));
+        return Err(Error::data(format!("no user has a {} above 0, so it is no weight", column.name)));
     }
     let without = (0..users.len() as u32).filter(|&user| column.get(user).is_none()).count();
     if without > 0 {
@@ -74,13 +74,14 @@ impl<'a> Problem<'a> {
         let mut list = |sites: &mut Vec<u32>, service: u32| {
             sites.extend((!std::mem::replace(&mut is_listed[service as usize], true)).then_some(service));
         };
-        let advice = "check the id, or give its attributes with --services";
+        let advised = |fault: Message| {
+            fault.advise("check the id").advise(message!["give its attributes with ", Parameter::Services])
+        };
         for id in &request.keep {
             match model.find(Side::Service, id) {
                 Query::UNKNOWN => {
-                    return Err(Error::Data(format!(
-                        "the kept service {id:?} is unknown to the model; {advice}"
-                    )));
+                    let message = advised(message!["the kept service {id:?} is unknown to the model"]);
+                    return Err(Error::unknown(Named::Id(Side::Service), id, message));
                 }
                 service => list(&mut sites, service),
             }
@@ -96,18 +97,19 @@ impl<'a> Problem<'a> {
             model.default_candidates(run).into_iter().for_each(|service| list(&mut sites, service));
         }
         if let Some(id) = unknown.first() {
-            run.notice(format!(
-                "{} candidates are unknown to the model and are left out, such as {id:?}; {advice}",
-                unknown.len()
-            ));
+            let count = unknown.len();
+            run.notice(advised(message![
+                "{count} candidates are unknown to the model and are left out, such as {id:?}"
+            ]));
         }
         let count = request.count;
         if count < kept {
-            return Err(Error::Usage(format!(
-                "--count includes the {kept} kept services, so it cannot be {count}"
-            )));
+            return Err(Error::usage(message![
+                Parameter::Count,
+                " includes the {kept} kept services, so it cannot be {count}"
+            ]));
         } else if sites.is_empty() {
-            return Err(Error::Data(format!("the model knows no candidate; {advice}")));
+            return Err(Error::data(advised("the model knows no candidate".into())));
         } else if count > sites.len() {
             run.notice(format!("there are only {} services to choose from", sites.len()));
         }

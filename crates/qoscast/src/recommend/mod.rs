@@ -6,7 +6,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use qoscast_core::{Better, Distribution, Error, Query, Result, Run, Side};
+use qoscast_core::{Better, Distribution, Error, Parameter, Query, Result, Run, Side, message};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -144,10 +144,13 @@ impl Model {
     pub fn better(&self, given: Option<Better>) -> Result<Better> {
         let name = &self.names().value;
         given.or_else(|| Better::from_name(name)).ok_or_else(|| {
-            Error::Usage(format!(
-                "the value column {name:?} does not say whether lower or higher is better; \
-                 pass --better lower or --better higher"
-            ))
+            Error::usage(format!("the value column {name:?} does not say whether lower or higher is better"))
+                .advise(message![
+                    "pass ",
+                    Parameter::Better.with("lower"),
+                    " or ",
+                    Parameter::Better.with("higher")
+                ])
         })
     }
 
@@ -182,7 +185,7 @@ impl Model {
             Criterion::AllOf(ref slos) => Some(self.objective(slos, request.better)?),
         };
         if request.top == 0 {
-            return Err(Error::Usage("--top must be at least 1".into()));
+            return Err(Error::usage(message![Parameter::Top, " must be at least 1"]));
         }
         let judge = Judge {
             model: self,
@@ -195,10 +198,11 @@ impl Model {
         let users: usize = audiences.iter().map(|(_, users)| users.len()).sum();
         let pairs = users as u64 * judge.candidates.len() as u64;
         if pairs > MOST_PAIRS {
-            return Err(Error::Limit(format!(
-                "this would score {pairs} pairs, more than the limit of {MOST_PAIRS}; \
-                 narrow it with --candidates, or use --group-by"
-            )));
+            return Err(Error::limit(format!(
+                "this would score {pairs} pairs, more than the limit of {MOST_PAIRS}"
+            ))
+            .advise(message!["narrow it with ", Parameter::Candidates])
+            .advise(message!["use ", Parameter::GroupBy]));
         }
         let task = run.task("ranking", audiences.len() as u64);
         let per_round = (PAIRS_PER_ROUND * audiences.len() / (pairs as usize).max(1)).max(1);
@@ -223,7 +227,7 @@ impl Model {
         let distinct = given.iter().map(|id| id.trim()).filter(|id| seen.insert(*id));
         let found: Vec<_> = distinct.map(|id| (id, self.find(Side::Service, id))).collect();
         if found.is_empty() {
-            return Err(Error::Data("the list of candidates is empty; name at least one service".into()));
+            return Err(Error::data("the list of candidates is empty; name at least one service"));
         }
         let mut strangers = crate::Strangers::default();
         found.iter().for_each(|&(id, service)| strangers.count(Side::Service, id, service));
@@ -237,10 +241,11 @@ impl Model {
             Audience::User(id) => {
                 let user = self.find(Side::User, id);
                 if user == Query::UNKNOWN {
-                    run.notice(format!(
-                        "the user {id:?} is unknown to the model, so this ranking is for any user; \
-                         check the id, or give its attributes with --users"
-                    ));
+                    run.notice(
+                        message!["the user {id:?} is unknown to the model, so this ranking is for any user"]
+                            .advise("check the id")
+                            .advise(message!["give its attributes with ", Parameter::Users]),
+                    );
                 }
                 Ok(vec![(id.trim(), vec![user])])
             }
@@ -251,7 +256,7 @@ impl Model {
                 let examples = Vec::from_iter(groups.iter().take(10).map(|group| group.0)).join(", ");
                 groups.retain(|group| group.0.to_lowercase() == value.trim().to_lowercase());
                 match groups.is_empty() {
-                    true => Err(Error::Data(format!(
+                    true => Err(Error::data(format!(
                         "no user has the {attribute} {value:?}; they have values such as {examples}"
                     ))),
                     false => Ok(groups),

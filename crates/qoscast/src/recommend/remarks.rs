@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qoscast_core::{Run, Side};
+use qoscast_core::{Parameter, Run, Side, message};
 use qoscast_live::{Direction, Effect, Scope};
 
 use crate::Model;
@@ -52,8 +52,8 @@ impl Remarks {
     pub fn report(self, model: &Model, run: &Run) {
         if self.left_out_self {
             run.notice(
-                "the users and the services are the same machines, so none is ranked for itself; \
-                 --include-self changes that",
+                message!["the users and the services are the same machines, so none is ranked for itself"]
+                    .advise(message![Parameter::IncludeSelf, " changes that"]),
             );
         }
         let mut moved = Vec::from_iter(self.moved.into_values());

@@ -5,7 +5,7 @@ mod formats;
 mod previous;
 mod split;
 
-use qoscast_core::{Better, Error, Result, Run, Side};
+use qoscast_core::{Better, Error, Message, Parameter, Result, Run, Side, message};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::{self, Audience, Recommendation};
@@ -55,19 +55,24 @@ impl Request {
             (None, Some(Some((attribute, value)))) => {
                 Ok(Audience::Group { attribute: attribute.trim().into(), value: value.into() })
             }
-            (None, Some(None)) => Err(Error::Usage("--group is ATTRIBUTE=VALUE, such as region=eu".into())),
-            _ => Err(Error::Usage("give either --user or --group".into())),
+            (None, Some(None)) => {
+                Err(Error::usage(message![Parameter::Group, " is ATTRIBUTE=VALUE, such as region=eu"]))
+            }
+            _ => Err(Error::usage(message!["give either ", Parameter::User, " or ", Parameter::Group])),
         }
     }
 
     fn check(&self) -> Result<()> {
-        let refuse = |message: String| Err(Error::Usage(message));
+        let refuse = |message: Message| Err(Error::usage(message));
         if let Some(name) = self.name.as_ref().filter(|name| !formats::is_name(name)) {
-            refuse(format!("--name is up to 64 letters, digits, dots, dashes and underscores, not {name:?}"))
+            refuse(message![
+                Parameter::Name,
+                " is up to 64 letters, digits, dots, dashes and underscores, not {name:?}"
+            ])
         } else if self.backups > Some(Self::MOST_BACKUPS) {
-            refuse(format!("--backups is at most {}", Self::MOST_BACKUPS))
+            refuse(message![Parameter::Backups, " is at most ", Self::MOST_BACKUPS.to_string()])
         } else if self.port == Some(0) {
-            refuse("--port is from 1 to 65535".into())
+            refuse(message![Parameter::Port, " is from 1 to 65535"])
         } else {
             Ok(())
         }
@@ -177,14 +182,20 @@ impl Model {
         let (routable, others): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|id| request.format == Format::Json || has_address(id));
         let Some(id) = others.first() else { return Ok(routable) };
-        let advice = "give each an attribute named address, as HOST:PORT or a URL, with --services";
+        let advice = message![
+            "give each an attribute named address, as HOST:PORT or a URL, with ",
+            Parameter::Services
+        ];
         if routable.is_empty() {
-            return Err(Error::Data(format!("no service has a usable address, not even {id:?}; {advice}")));
+            return Err(
+                Error::data(format!("no service has a usable address, not even {id:?}")).advise(advice)
+            );
         }
-        run.notice(format!(
-            "{} services have no usable address and get no traffic, such as {id:?}; {advice}",
-            others.len()
-        ));
+        let count = others.len();
+        run.notice(
+            message!["{count} services have no usable address and get no traffic, such as {id:?}"]
+                .advise(advice),
+        );
         Ok(routable)
     }
 }

@@ -1,7 +1,7 @@
 //! An earlier answer, read back from any of the formats.
 
 use foldhash::HashMap;
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Parameter, Result, message};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -66,7 +66,8 @@ fn of_lines(text: &str) -> std::result::Result<Vec<Entry>, String> {
 
 impl Previous {
     pub fn parse(text: &str) -> Result<Self> {
-        let refuse = |cause: String| Error::Data(format!("--previous is not an answer of route: {cause}"));
+        let refuse =
+            |cause: String| Error::data(message![Parameter::Previous, " is not an answer of route: {cause}"]);
         let text = text.trim_start_matches('\u{feff}');
         let entries = if text.trim_start().starts_with('{') { of_json(text) } else { of_lines(text) };
         let mut previous = Self::default();

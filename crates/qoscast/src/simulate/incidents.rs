@@ -52,7 +52,7 @@ pub(super) fn plan(
     else {
         return match plan.incidents {
             0 => Ok(Vec::new()),
-            _ => Err(Error::Usage(format!(
+            _ => Err(Error::usage(format!(
                 "a log has up to {MOST_INCIDENTS} incidents, if it has {FEWEST_SLICES} slices or more"
             ))),
         };

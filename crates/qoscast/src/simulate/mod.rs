@@ -121,12 +121,12 @@ impl Simulation {
         let plan = Self { services: if self.mesh { self.users } else { self.services }, ..self.clone() };
         let sizes = [plan.users, plan.services];
         if sizes.iter().any(|size| !(1 + usize::from(plan.mesh)..=MOST_ENTITIES).contains(size)) {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "users and services are from 1 (2 in a mesh) to {MOST_ENTITIES}"
             )));
         }
         if plan.rows == 0 || plan.repeats == 0 || !(0.0..1.0).contains(&plan.failures) {
-            return Err(Error::Usage("rows and repeats are at least 1, and failures a share below 1".into()));
+            return Err(Error::usage("rows and repeats are at least 1, and failures a share below 1"));
         }
         let end = FIRST_OF_JANUARY_2025_MS + i64::from(plan.slices) * SLICE_MS - 1;
         let timeline = (plan.slices > 0)

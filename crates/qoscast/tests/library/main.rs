@@ -1,5 +1,6 @@
 mod conformance;
 mod decisions;
+mod errors;
 mod fleet;
 mod forecasts;
 mod incidents;

@@ -105,7 +105,7 @@ fn a_damaged_previous_answer_is_read_or_refused() {
                 .route(&Request { user: Some("u".into()), previous, ..Request::default() }, &Run::new(0))
             {
                 Ok(route) => assert_eq!(with_role(&route, Role::Active), ["a"]),
-                Err(error) => refused += usize::from(error.to_string().contains("--previous")),
+                Err(error) => refused += usize::from(error.to_string().contains("`previous`")),
             }
         }
         assert!(refused > 10, "{format:?}");

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::body::Body;
 use crate::live::{Live, lock};
-use crate::problem::{Outcome, Problem, in_api_terms};
+use crate::problem::{Outcome, Problem, as_fields};
 use crate::{metrics, refit};
 
 /// Counts of stored measurements.
@@ -91,7 +91,7 @@ pub async fn reload(State(app): Shared, body: Body) -> Response {
         match job.app.live.reload(request.includes) {
             Ok(()) => Ok(state(&job.app.live)),
             Err(error) => {
-                let message = format!("the old model stays: {}", in_api_terms(&error.to_string()));
+                let message = error.within("the old model stays").worded(as_fields);
                 Err(Problem::new(StatusCode::CONFLICT, message))
             }
         }

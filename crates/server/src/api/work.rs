@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use qoscast::Run;
-use qoscast::core::{Meter, Observer};
+use qoscast::core::{Message, Meter, Observer};
 use rayon::ThreadPool;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -13,7 +13,7 @@ use super::App;
 use crate::background;
 use crate::live::lock;
 use crate::log::Unwatched;
-use crate::problem::{Outcome, Problem, in_api_terms};
+use crate::problem::{Outcome, Problem, as_fields};
 
 /// Work on more pairs than this is large.
 const MOST_PAIRS_OF_SMALL_WORK: usize = 10_000;
@@ -40,8 +40,8 @@ impl Observer for Notices {
         Box::new(Unwatched)
     }
 
-    fn notice(&self, message: &str) {
-        lock(&self.0).push(in_api_terms(message));
+    fn notice(&self, message: &Message) {
+        lock(&self.0).push(message.worded(as_fields));
     }
 }
 

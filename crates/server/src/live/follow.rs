@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use qoscast::core::{Meter, Observer};
+use qoscast::core::{Message, Meter, Observer};
 use qoscast::{Error, Result};
 
 use super::{Live, lock, without_panic};
@@ -64,7 +64,7 @@ impl Observer for Polite {
         Box::new(Self)
     }
 
-    fn notice(&self, _: &str) {}
+    fn notice(&self, _: &Message) {}
 }
 
 impl Live {

@@ -30,7 +30,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Keeps a thread that has to go on from dying of a panic in `work`.
 pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::Unsupported("it panicked".into())))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::unsupported("it panicked")))
 }
 
 /// The locks are taken in the order of their fields.
@@ -102,7 +102,10 @@ impl Live {
         let mut intake = lock(&self.intake);
         let Some(intake) = intake.as_mut() else {
             self.served()?.model.check_can_update()?;
-            return Err(Problem::new(StatusCode::CONFLICT, "this server changes nothing; drop --read-only"));
+            return Err(Problem::new(
+                StatusCode::CONFLICT,
+                "this server was started read-only, and changes nothing",
+            ));
         };
         // Not even a retry is acknowledged from a store that is gone.
         intake.write(self, Store::check_intact)?;

@@ -20,7 +20,7 @@ impl Live {
     pub fn reload(&self, includes: Option<u64>) -> Result<()> {
         match self.options.model {
             Some(_) => self.adopt(includes, None),
-            None => Err(Error::Unsupported("the server was started without a model file".into())),
+            None => Err(Error::unsupported("the server was started without a model file")),
         }
     }
 
@@ -43,7 +43,7 @@ impl Live {
                 return Ok(());
             }
         }
-        let given = given.ok_or_else(|| Error::Usage("give a model file, a store, or both".into()))?;
+        let given = given.ok_or_else(|| Error::usage("give a model file, a store, or both"))?;
         let (mut base, newly_converted) = given.open(path, &self.run)?;
         let Some(path) = path.filter(|path| base.model.check_can_update().is_ok() || path.exists()) else {
             log::info(format!("{}, which takes no measurements", self.describe(&base)));

@@ -79,8 +79,9 @@ pub fn start(live: &Arc<Live>) -> std::io::Result<JoinHandle<()>> {
             let outcome = without_panic(|| refitter.look(&mut store));
             pause = if outcome.is_ok() { BETWEEN_LOOKS } else { AFTER_A_FAILURE };
             if let Some(error) = outcome.err().filter(|error| !matches!(error, Error::Cancelled)) {
-                let message = format!("the refit failed: {error}");
-                log::warn(&message);
+                let error = error.within("the refit failed");
+                log::warn(error.worded(refitter.live.options.wording));
+                let message = error.worded(crate::problem::as_fields);
                 let mut status = lock(&refitter.live.refits);
                 *status =
                     Status { running: false, failed: status.failed + 1, last: Some(message), ..*status };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use qoscast::core::TimeKind;
+use qoscast::core::{Parameter, TimeKind, message};
 use qoscast::{Error, Model, Moment, Query, Result, Side};
 
 use crate::live::{Live, lock};
@@ -19,7 +19,10 @@ const BETWEEN_DELETIONS: Duration = Duration::from_millis(2);
 pub fn check_can_retain(model: &Model) -> Result<()> {
     model.check_can_update()?;
     match model.timeline().is_some_and(|timeline| timeline.kind == TimeKind::Slice) {
-        true => Err(Error::Usage("--retain needs dates, but the model's times are slice numbers".into())),
+        true => Err(Error::usage(message![
+            Parameter::Retain,
+            " needs dates, but the model's times are slice numbers"
+        ])),
         false => Ok(()),
     }
 }

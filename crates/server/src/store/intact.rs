@@ -58,7 +58,7 @@ impl Store {
         match self.is_lost() {
             false => Ok(()),
             true => Err(Error::Io {
-                context: format!("cannot use the store {}", self.path.display()),
+                context: format!("cannot use the store {}", self.path.display()).into(),
                 source: std::io::Error::other("it was deleted, replaced or truncated; restart the server"),
             }),
         }

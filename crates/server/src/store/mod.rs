@@ -18,7 +18,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use qoscast::core::open_private;
+use qoscast::core::{Parameter, message, open_private};
 use qoscast::{Error, Result};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
@@ -48,8 +48,9 @@ pub struct Store {
 
 /// Keeps other servers off a store until it is dropped or the process dies.
 pub fn claim(path: &Path) -> Result<File> {
+    let elsewhere = || message!["pass ", Parameter::Store.with("FILE"), " or ", Parameter::ReadOnly];
     let cannot = |source| Error::Io {
-        context: format!("cannot keep a store at {} (pass --store FILE or --read-only)", path.display()),
+        context: message![format!("cannot keep a store at {}", path.display()), " (", elsewhere(), ")"],
         source,
     };
     // The store is made first, so that every link to it leads to one lock.
@@ -64,25 +65,23 @@ pub fn claim(path: &Path) -> Result<File> {
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(source)) => Err(cannot(source)),
-        Err(TryLockError::WouldBlock) => Err(Error::Data(format!(
-            "another server is using the store {}; stop it, or pass --store FILE or --read-only",
-            path.display()
-        ))),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::data(format!("another server is using the store {}", path.display()))
+                .advise("stop it")
+                .advise(elsewhere()))
+        }
     }
 }
 
 fn failed(path: &Path) -> impl Fn(rusqlite::Error) -> Error {
     move |cause| Error::Io {
-        context: format!("cannot use the store {}", path.display()),
+        context: format!("cannot use the store {}", path.display()).into(),
         source: std::io::Error::other(cause),
     }
 }
 
 fn foreign(path: &Path) -> Error {
-    Error::Data(format!(
-        "{} is not a qoscast store; name the store that `qoscast serve` keeps",
-        path.display()
-    ))
+    Error::data(format!("{} is not a qoscast store; name the store that a server keeps", path.display()))
 }
 
 impl Store {
@@ -106,7 +105,7 @@ impl Store {
             Ok((APPLICATION_ID, version @ 1..=FORMAT_VERSION, _)) => version,
             Ok((0, 0, 0)) => 0,
             Ok((APPLICATION_ID, version, _)) if version > FORMAT_VERSION => {
-                return Err(Error::Data(format!(
+                return Err(Error::data(format!(
                     "the store {} has format version {version}, newer than the {FORMAT_VERSION} that this \
                      qoscast reads; upgrade qoscast",
                     path.display()

@@ -25,7 +25,7 @@ impl Store {
         let canonical = model.canonicalize().map_err(Error::io("read", model))?;
         for extension in ["model", "snapshot", "converted"] {
             if beside(&self.path, extension)?.canonicalize().is_ok_and(|own| own == canonical) {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "the server writes {} itself; leave it out, or serve a copy",
                     model.display()
                 )));

@@ -1,6 +1,6 @@
 //! How many of the stored measurements a model file contains, when the store first meets it.
 
-use qoscast::core::{LogPosition, TimeKind};
+use qoscast::core::{LogPosition, Message, Parameter, TimeKind, message};
 use qoscast::{Error, Model, Query, Result, Side};
 
 use super::metrics::is_renamed;
@@ -34,17 +34,17 @@ impl Store {
             let own = stored.iter().find(|own| own.is(&metric.name) || is_renamed(&stored, model));
             let units = own.and_then(|own| own.unit.as_ref()).zip(metric.unit.as_ref());
             if let Some((ours, theirs)) = units.filter(|(ours, theirs)| ours != theirs) {
-                return Err(Error::Data(format!(
-                    "the store {store} holds values in {ours}, and the model's are in {theirs}; use another --store"
-                )));
+                return Err(Error::data(format!(
+                    "the store {store} holds values in {ours}, and the model's are in {theirs}"
+                ))
+                .advise(another_store()));
             }
         }
         let sql = "SELECT EXISTS (SELECT 1 FROM measurements WHERE is_instant != ?)";
         let differs = |kind| self.ask(|db| db.query_row(sql, [kind == TimeKind::Instant], |row| row.get(0)));
         match model.timeline().map(|timeline| differs(timeline.kind)).transpose()? {
-            Some(true) => Err(Error::Data(format!(
-                "the model and the store {store} count time differently; use another --store"
-            ))),
+            Some(true) => Err(Error::data(format!("the model and the store {store} count time differently"))
+                .advise(another_store())),
             _ => Ok(()),
         }
     }
@@ -75,26 +75,33 @@ impl Store {
         }
         if let Some(rows) = stated.or(self.position_of(model)?) {
             return i64::try_from(rows).ok().filter(|&rows| rows <= end.rows).ok_or_else(|| {
-                Error::Data(format!(
-                    "the store {store} has {} measurements, fewer than {rows}; say how many the model contains with --includes N",
-                    end.rows
-                ))
+                Error::data(format!("the store {store} has {} measurements, fewer than {rows}", end.rows))
+                    .advise(message!["say how many the model contains with ", Parameter::Includes])
             });
         }
         let unmarked: Option<i64> =
             self.ask(|db| db.query_row("SELECT unmarked_export FROM store", [], |row| row.get(0)))?;
         if let Some(last) = unmarked {
-            return Err(Error::Data(format!(
-                "cannot tell whether the model was fitted on an export of {store} that an older qoscast made; \
-                 say how many stored measurements it contains with --includes N ({last} for that export)"
-            )));
+            return Err(Error::data(format!(
+                "cannot tell whether the model was fitted on an export of {store} that an older qoscast made"
+            ))
+            .advise(message![
+                "say how many stored measurements it contains, as with ",
+                Parameter::Includes.with_number(last),
+                " for that export"
+            ]));
         }
         match self.doubt_about(model, end.rows)?.filter(|_| end != Position::default()) {
             None => Ok(0),
-            Some(doubt) => Err(Error::Data(format!(
-                "the store {store} seems to belong to another model: {doubt}; use another --store, \
-                 or apply all of it with --includes 0"
-            ))),
+            Some(doubt) => {
+                Err(Error::data(format!("the store {store} seems to belong to another model: {doubt}"))
+                    .advise(another_store())
+                    .advise(message!["apply all of it with ", Parameter::Includes.with_number(0)]))
+            }
         }
     }
+}
+
+fn another_store() -> Message {
+    message!["use another ", Parameter::Store]
 }

@@ -13,6 +13,7 @@ mod monitoring;
 mod refits;
 mod refusals;
 mod swap;
+mod wording;
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
