@@ -81,7 +81,7 @@ fn measurements(path: &Path, fields: &str, known: &[Conventions]) -> Result<Vec<
             assert!(data.cell(row).time < data.slices().max(1));
             assert!(row.failed() || (0.0..=Observation::MAX_VALUE).contains(&row.value));
         }
-        assert!(!report.one_line().contains('\n') && report.density <= 1.0);
+        assert!(!report.one_line().to_string().contains('\n') && report.density <= 1.0);
         // An update may hold only rows that are known.
         assert!(report.density > 0.0 || !known.is_empty() && data.rows.is_empty());
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use qoscast::core::{Meter, Observer};
+use qoscast::core::{Message, Meter, Observer};
 use qoscast::registry::MODELS;
 use qoscast::{Basis, Dataset, Error, Model, Run, Simulation};
 
@@ -167,7 +167,7 @@ impl Observer for Canceller {
         Box::new(Steps { run, cancels, taken: 0.into(), later_steps: self.later_steps.clone() })
     }
 
-    fn notice(&self, _: &str) {}
+    fn notice(&self, _: &Message) {}
 }
 
 impl Meter for Steps {
