@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = Path(os.environ.get("QOSCAST_BINARY", ROOT / "target/release/qoscast"))
+BINARY = Path(os.environ.get("QOSCAST_BINARY", ROOT / "target/release/qoscast")).resolve()
 
 Result = TypeVar("Result")
 
@@ -69,9 +69,9 @@ def evaluate(*arguments: object) -> dict[str, Any]:
 
 
 @contextmanager
-def listening(*arguments: str | Path) -> Iterator[tuple[str, int]]:
+def listening(*arguments: str | Path, binary: Path = BINARY) -> Iterator[tuple[str, int]]:
     """Runs a server on loopback, and gives the URL and the process id."""
-    command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", *map(str, arguments)]
+    command = [str(binary), "serve", "--listen", "127.0.0.1:0", *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             line = next(line for line in server.stderr or [] if line.startswith("listening on"))

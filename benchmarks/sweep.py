@@ -1,4 +1,4 @@
-"""Every model and command on simulated data of three sizes, through each interface. Times are in ms.
+"""Every model's fit and answers on simulated data of three sizes, through each interface. Times are in ms.
 
 sweep.py [MODEL]...
 """
@@ -67,17 +67,6 @@ def measure(folder: Path, rows: int, names: list[str]) -> None:
         fit = qoscast("fit", *source, "--model", name, "-o", model)
         in_python, _ = timed(partial(package.fit, table, model=name, users=source[2], services=source[4]))
         show(f"{rows} rows, {name}", {"fit": fit.seconds, "fit in Python": in_python, **ask(model, pairs)})
-    model = folder / f"{names[0]}.qos"
-    commands: dict[str, list[object]] = {
-        "inspect": [*source],
-        "recommend": [model, "--all-users"],
-        "plan": [model, "--budget", 100],
-        "evaluate": [*source, "--model", names[0]],
-    }
-    if names[0] == "variational":
-        commands["update"] = [model, folder / "new.csv", "-o", folder / "updated.qos"]
-        table[: rows // 10].to_csv(folder / "new.csv", index=False)
-    show(f"{rows} rows", {command: qoscast(command, *rest).seconds for command, rest in commands.items()})
 
 
 if __name__ == "__main__":
