@@ -28,10 +28,11 @@ Values = NDArray[np.float64]
 Booster = Callable[[pd.DataFrame, Values, pd.DataFrame], list[Values]]
 
 
-def inputs(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def inputs(rows: pd.DataFrame, users: pd.DataFrame, services: pd.DataFrame) -> pd.DataFrame:
+    """What the trees know of each row. The attributes are indexed by id."""
     user, service = (
-        pd.read_csv(folder / f"{side}s.csv").set_index("id").loc[rows[side]].reset_index(names="id")
-        for side in ("user", "service")
+        listed.loc[rows[side]].reset_index(names="id")
+        for side, listed in (("user", users), ("service", services))
     )
     table = pd.concat([user.add_prefix("user_"), service.add_prefix("service_")], axis=1)
     a, b, across = np.radians(
@@ -126,7 +127,8 @@ def main() -> None:
     for network in sys.argv[1:] or NETWORKS:
         folder, column = data(f"networks/{network}"), NETWORKS[network]
         rows = pd.read_csv(folder / "measurements.csv.gz")[["user", "service", column]]
-        table, truth = inputs(rows, folder), rows[column].to_numpy()
+        lists = (pd.read_csv(folder / f"{side}.csv", index_col="id") for side in ("users", "services"))
+        table, truth = inputs(rows, *lists), rows[column].to_numpy()
         # Both directions of a pair stay on one side of a split.
         pair, names = pd.factorize(pd.Series(map(frozenset, zip(rows["user"], rows["service"], strict=True))))
         trials = []
