@@ -1,10 +1,17 @@
-"""LDIF against the same cascade built from scikit-learn's forests, on WS-DREAM dataset 1."""
+"""LDIF against the same cascade of binned forests, from scikit-learn and from LightGBM, on WS-DREAM.
+
+All get the same features in 256 bins, and the same trees, depth, leaves and share of features. The peers'
+clocks run only while they grow forests. LightGBM has no out-of-bag answers, so it grows each of its forests
+on the features of scikit-learn's cascade.
+"""
 
 import argparse
 import os
 import warnings
+from collections import defaultdict
 from functools import partial
 
+import lightgbm
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,35 +19,36 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
 import common
+import wsdream
 
 Array = NDArray[np.float32]
 DEPTH, LEAF, FEATURE_SHARE, FOLDS, PRIOR_ROWS, HELD_OUT = 16, 5, 0.33, 10, 0.5, 4000
-STAGES = [
-    [RandomForestRegressor, ExtraTreesRegressor],
-    [RandomForestRegressor, RandomForestRegressor, ExtraTreesRegressor, ExtraTreesRegressor],
-]
+#: The share of the rows that a bootstrap sample holds.
+DRAWN = 0.632
+#: For each forest of a stage, whether its cuts are random.
+STAGES = [[False, True], [False, False, True, True]]
 GROUPS = {
-    "user": [["user", "service_place"], ["user", "service_network"], ["user", "provider"]],
-    "service": [["provider"], ["user_place", "provider"], ["user_network", "provider"]],
+    "user": [["user", "service_country"], ["user", "service_network"], ["user", "service_provider"]],
+    "service": [
+        ["service_provider"],
+        ["user_country", "service_provider"],
+        ["user_network", "service_provider"],
+    ],
 }
 
 
 def read(name: str) -> pd.DataFrame:
     """The measurements, with the attributes of both sides."""
-    rows = pd.read_csv(common.data(f"wsdream1/{name}.csv.gz")).set_axis(["user", "service", "value"], axis=1)
-    for side, file in [("user", "userlist.txt"), ("service", "wslist.txt")]:
-        path = common.data(f"wsdream1/{file}")
-        listed = pd.read_csv(path, sep="\t", skiprows=[1], encoding="latin-1").iloc[rows[side]].reset_index()
-        rows[f"{side}_place"] = listed["[Country]"]
-        rows[f"{side}_network"] = listed["[AS]"].str.split().str[0]
-        for angle in ["Latitude", "Longitude"]:
-            rows[f"{side}_{angle}"] = np.radians(pd.to_numeric(listed[f"[{angle}]"], errors="coerce"))
-    rows["provider"] = listed["[Service Provider]"]
+    rows = wsdream.rows(name)
+    for side in GROUPS:
+        listed = wsdream.attributes(side)
+        listed[["latitude", "longitude"]] = np.radians(listed[["latitude", "longitude"]])
+        rows = rows.join(listed.add_prefix(f"{side}_"), on=side)
     return rows
 
 
 def features(known: pd.DataFrame, asked: pd.DataFrame) -> Array:
-    latitudes, longitudes = ([asked[f"{side}_{a}"] for side in GROUPS] for a in ["Latitude", "Longitude"])
+    latitudes, longitudes = ([asked[f"{side}_{a}"] for side in GROUPS] for a in ["latitude", "longitude"])
     across = np.cos(latitudes[0]) * np.cos(latitudes[1]) * np.cos(longitudes[0] - longitudes[1])
     similarity = (0.5 + (np.sin(latitudes[0]) * np.sin(latitudes[1]) + across) / 2).fillna(0.5)
     halves = []
@@ -66,15 +74,40 @@ def scanned(table: Array) -> Array:
     return np.hstack([table, np.stack(means, axis=2).reshape(len(table), -1)])
 
 
-def cascade(train: Array, targets: Array, test: Array, options: argparse.Namespace) -> tuple[float, Array]:
-    """The seconds spent in fitting forests, and the predictions for `test`."""
-    seconds, seeds = 0.0, np.random.RandomState(0)
+def binned(train: Array, test: Array) -> list[Array]:
+    """Half of the edges lie at quantiles, and half are evenly spaced."""
+    even = np.linspace(train.min(axis=0), train.max(axis=0), 130)[1:-1]
+    edges = np.sort(np.vstack([even, np.quantile(train, np.arange(1, 128) / 128, axis=0)]), axis=0)
+    return [np.array(list(map(np.searchsorted, edges.T, rows.T)), np.float32).T for rows in (train, test)]
+
+
+def cascade(
+    train: Array, targets: Array, test: Array, options: argparse.Namespace
+) -> dict[str, tuple[float, Array]]:
+    """For each peer, the seconds spent in growing forests, and the predictions for `test`."""
+    seconds: dict[str, float] = defaultdict(float)
+    seeds = np.random.RandomState(0)
+    light = {
+        "boosting": "rf",
+        "max_depth": DEPTH,
+        "num_leaves": len(train) // LEAF,
+        "min_data_in_leaf": round(DRAWN * LEAF),
+        "feature_fraction_bynode": FEATURE_SHARE,
+        "bagging_fraction": DRAWN,
+        "bagging_freq": 1,
+        "max_bin": 256,
+        "force_col_wise": True,
+        "num_threads": options.threads,
+        "verbose": -1,
+    }
     for _ in range(options.layers):
         train, test = scanned(train), scanned(test)
-        for kinds in STAGES:
-            out_of_bag, predictions = [], []
-            for kind in kinds:
-                forest = kind(
+        for stage in STAGES:
+            known, asked = binned(train, test)
+            dataset = lightgbm.Dataset(known, targets, params=light).construct()
+            out_of_bag, answers = [], defaultdict(list)
+            for random_cuts in stage:
+                forest = (ExtraTreesRegressor if random_cuts else RandomForestRegressor)(
                     options.trees,
                     max_depth=DEPTH,
                     min_weight_fraction_leaf=(LEAF - 0.01) / len(train),
@@ -84,14 +117,19 @@ def cascade(train: Array, targets: Array, test: Array, options: argparse.Namespa
                     n_jobs=options.threads,
                     random_state=seeds,
                 )
-                seconds += common.timed(partial(forest.fit, train, targets))[0]
+                seconds["scikit-learn"] += common.timed(partial(forest.fit, known, targets))[0]
                 # A row that every tree drew has 0 here.
                 out_of_bag.append(np.where(forest.oob_prediction_, forest.oob_prediction_, targets.mean()))
-                predictions.append(forest.predict(test))
+                answers["scikit-learn"].append(forest.predict(asked))
+                settings = light | {"extra_trees": random_cuts, "seed": seeds.randint(1 << 30)}
+                taken, trees = common.timed(
+                    partial(lightgbm.train, settings, dataset, options.trees, keep_training_booster=True)
+                )
+                seconds["LightGBM"] += taken
+                answers["LightGBM"].append(trees.predict(asked, num_threads=options.threads))
             train = np.column_stack([train, *out_of_bag]).astype(np.float32)
-            test = np.column_stack([test, *predictions]).astype(np.float32)
-    answer: Array = test[:, -4:].mean(axis=1)
-    return seconds, answer
+            test = np.column_stack([test, *answers["scikit-learn"]]).astype(np.float32)
+    return {peer: (seconds[peer], np.mean(answers[peer], axis=0)) for peer in seconds}
 
 
 def main() -> None:
@@ -121,10 +159,11 @@ def main() -> None:
     train = known.sample(len(known) - HELD_OUT, random_state=0)
     folds = np.arange(len(train)) * FOLDS // len(train)
     table = np.vstack([features(train[folds != fold], train[folds == fold]) for fold in range(FOLDS)])
-    peer, targets = cascade(table, train.target.to_numpy(np.float32), features(known, test), options)
-    error = np.abs(np.exp(low + span * targets) - offset - test.value).mean()
-    print(f"ldif {options.split}: MAE qoscast {ours['mae']:.4f}, scikit-learn {error:.4f}")
-    common.compare(f"ldif {options.split}, fit", ours["fit_seconds"], "scikit-learn's forests alone", peer)
+    peers = cascade(table, train.target.to_numpy(np.float32), features(known, test), options)
+    for peer, (seconds, targets) in peers.items():
+        error = np.abs(np.exp(low + span * targets) - offset - test.value).mean()
+        what = f"ldif {options.split} (MAE {ours['mae']:.4f} against {error:.4f})"
+        common.compare(what, ours["fit_seconds"], peer, seconds)
 
 
 if __name__ == "__main__":

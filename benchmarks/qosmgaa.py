@@ -1,7 +1,7 @@
 """QoSMGAA in PyTorch, with qoscast's default settings.
 
-It takes the shortcuts that plain PyTorch allows: each hop is computed only for the nodes that the
-batch needs, and AdamW is fused.
+As in qoscast, each hop is computed only for the nodes that the batch needs, and only their embeddings move.
+The hops and the dense networks go through `torch.compile`.
 """
 
 import torch
@@ -45,23 +45,25 @@ class Graph(nn.Module):
         values = (keys + len(keys) + sizes.cumsum(0) - sizes)[keys >= 0]
         self.targets, order = torch.cat([entities, values, torch.arange(nodes)]).sort()
         self.sources = torch.cat([values, entities, torch.arange(nodes)])[order]
-        self.table = neural.embeddings(nodes)
+        self.table = neural.Table(nodes, EMBEDDING_RATE)
         self.hops = nn.ModuleList(Attention() for _ in range(ORDER))
+        self.attend = torch.compile(Attention.forward, dynamic=True)
 
     def forward(self, entities: Tensor) -> Tensor:
         # From the batch outwards: the nodes that each hop must compute, their places and their edges.
         blocks, needed = [], entities
         for _ in range(ORDER):
-            mask = torch.zeros(len(self.table), dtype=torch.bool).index_fill_(0, needed, True)
+            mask = torch.zeros(len(self.table.weights), dtype=torch.bool).index_fill_(0, needed, True)
             edges, places = mask.index_select(0, self.targets).nonzero()[:, 0], mask.cumsum(0) - 1
             needed = self.sources.index_select(0, edges)
             targets = places.index_select(0, self.targets.index_select(0, edges))
             blocks.append((mask.nonzero()[:, 0], places, targets, needed))
 
-        vectors: Tensor = self.table
-        rows, total = torch.arange(len(self.table)), torch.zeros(())
+        (vectors, rows), total = self.table.take(needed), torch.zeros(())
         for hop, (nodes, places, targets, sources) in zip(self.hops, reversed(blocks), strict=True):
-            out = hop(vectors, rows.index_select(0, nodes), targets, rows.index_select(0, sources))
+            out = self.attend(
+                hop, vectors, rows.index_select(0, nodes), targets, rows.index_select(0, sources)
+            )
             total = total + out.index_select(0, places[entities])
             vectors, rows = out.relu(), places
         return total
@@ -79,23 +81,34 @@ def build(user_keys: Tensor, service_keys: Tensor) -> neural.Peer:
         *(nn.Linear(4, 4), nn.LeakyReLU(0.2), nn.BatchNorm1d(4, affine=False, track_running_stats=False)),
         nn.Linear(4, 1),
     )
-    main = neural.adamw(nn.ModuleList([of_users, of_services, predictor]), RATE, EMBEDDING_RATE)
-    rival = neural.adamw(discriminator, RATE, EMBEDDING_RATE)
+    learnt = nn.ModuleList([of_users, of_services, predictor]).parameters()
+    main = neural.Optimizer(learnt, RATE, [of_users.table, of_services.table])
+    rival = neural.Optimizer(discriminator.parameters(), RATE)
 
     def vectors(users: Tensor, services: Tensor) -> Tensor:
         return torch.cat([of_users(users), of_services(services)], 1)
 
-    def step(users: Tensor, services: Tensor, values: Tensor) -> None:
-        real = predictor(functional.dropout(vectors(users, services), DROPOUT))
+    def predictions(inputs: Tensor) -> Tensor:
+        real: Tensor = predictor(functional.dropout(inputs, DROPOUT))
+        return real
+
+    def mistakes(real: Tensor) -> Tensor:
         with torch.no_grad():
-            gumbel = -(-torch.rand(len(users), 2 * WIDTH).clamp(min=1e-20).log()).log()
+            gumbel = -(-torch.rand(len(real), 2 * WIDTH).clamp(min=1e-20).log()).log()
             fake = predictor(((torch.randn_like(gumbel) + gumbel) / TAU).softmax(1))
-        mistakes = functional.softplus(-discriminator(real.detach())) + functional.softplus(
-            discriminator(fake)
-        )
-        neural.descend(rival, mistakes.mean())
+        return (functional.softplus(-discriminator(real)) + functional.softplus(discriminator(fake))).mean()
+
+    def loss(real: Tensor, values: Tensor) -> Tensor:
         doubt = functional.softplus(-discriminator(real)).mean()
-        neural.descend(main, LAMBDA * doubt + (1 - LAMBDA) * functional.l1_loss(real[:, 0], values))
+        return LAMBDA * doubt + (1 - LAMBDA) * functional.l1_loss(real[:, 0], values)
+
+    predictions_of = torch.compile(predictions, dynamic=False)
+    mistakes_of, loss_of = torch.compile(mistakes, dynamic=False), torch.compile(loss, dynamic=False)
+
+    def step(users: Tensor, services: Tensor, values: Tensor) -> None:
+        real = predictions_of(vectors(users, services))
+        rival.descend(mistakes_of(real.detach()))
+        main.descend(loss_of(real, values))
 
     return neural.Peer(step, lambda users, services: predictor(vectors(users, services))[:, 0], [main, rival])
 

@@ -1,17 +1,20 @@
-"""The default model's speed on rt-5: threads, the fast preset, and the whole matrix.
+"""The default model's speed on rt-5: against PyTorch, by threads, in the fast preset, and in answering."""
 
-With the path of a PyTorch script that takes `rt-5 --members N --steps N`, it is compared with that.
-"""
-
-import os
-import sys
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
-from common import Finished, compare, data, qoscast, run, wsdream_lists
+import variational_peer
+from common import Finished, compare, data, evaluate, qoscast, wsdream_lists, wsdream_split
 
-PEER_STEPS = 1500
-PEER_SHAPE = ["members=1", f"steps={PEER_STEPS}", "width=32", "hidden=128", "bins=64"]
+
+def against_pytorch() -> None:
+    settings = variational_peer.Settings()
+    same = [f"--set={key}={value}" for key, value in (asdict(settings) | {"members": 1, "passes": 0}).items()]
+    ours = evaluate(*wsdream_split("rt-5"), *wsdream_lists(), *same, "--threads", 1)
+    seconds, error = variational_peer.fit_and_score("rt-5", settings)
+    what = f"one member, one thread (MAE {ours['mae']:.4f} against {error:.4f})"
+    compare(what, ours["fit_seconds"], "PyTorch", seconds)
 
 
 def main(folder: Path) -> None:
@@ -20,11 +23,6 @@ def main(folder: Path) -> None:
             "fit", data("wsdream1/rt-5.train.csv.gz"), *wsdream_lists(), "-o", folder / "m", *options
         )
 
-    if len(sys.argv) > 1:
-        os.environ["OMP_NUM_THREADS"] = "1"
-        report = run(sys.executable, sys.argv[1], "rt-5", "--members", 1, "--steps", PEER_STEPS).stdout
-        ours = fit("--threads", 1, *(f"--set={setting}" for setting in PEER_SHAPE))
-        compare("the same network and steps", ours.seconds, "PyTorch", float(report.split()[2]))
     fast, one, two = fit("--threads", 2, "--preset", "fast"), fit("--threads", 1), fit("--threads", 2)
     print(f"fit: {one.seconds:.1f} s and {one.peak_megabytes:.0f} MB on one thread")
     print(
@@ -42,5 +40,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    against_pytorch()
     with tempfile.TemporaryDirectory() as name:
         main(Path(name))
