@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use qoscast_core::{Cell, Row, Shape, Side};
 
+use super::similarities::Similarities;
 use crate::groups::{Groups, Level};
 use crate::lists::Lists;
 use crate::means::by_entity;
@@ -17,7 +18,7 @@ struct View {
     /// For each entity of the other side: who measured it, and how far from their own mean.
     witnesses: Lists<(u32, f32)>,
     /// Each entity's similarity to all others, worked out when it is first asked about.
-    similarities: Vec<OnceLock<Box<[f32]>>>,
+    similarities: Vec<OnceLock<Similarities>>,
 }
 
 pub(super) struct Matrix {
@@ -26,6 +27,17 @@ pub(super) struct Matrix {
     pub neighbours: usize,
     /// Where given, neighbours are looked for nearby first.
     pub groups: Option<Groups>,
+}
+
+/// Makes `kept` the items that come with `true`, without a branch that could not be predicted.
+fn keep<T: Copy + Default>(items: impl ExactSizeIterator<Item = (T, bool)>, kept: &mut Vec<T>) {
+    kept.resize(items.len(), T::default());
+    let mut count = 0;
+    for (item, wanted) in items {
+        kept[count] = item;
+        count += usize::from(wanted);
+    }
+    kept.truncate(count);
 }
 
 impl Matrix {
@@ -57,9 +69,9 @@ impl Matrix {
         partners.map(|&(partner, deviation)| (partner, deviation + view.means[partner as usize]))
     }
 
-    /// Pearson's correlation over two or more shared cells, around each entity's overall mean; 0
-    /// where that is not positive, and for the entity itself.
-    fn correlations(&self, side: Side, entity: u32) -> Box<[f32]> {
+    /// Pearson's correlation over two or more shared cells, around each entity's overall mean, with
+    /// the other entities for which that is positive.
+    fn correlations(&self, side: Side, entity: u32) -> Vec<(u32, f32)> {
         let view = &self.views[side as usize];
         let mut sums = vec![[0.0_f32; 4]; view.means.len()];
         for (partner, value) in self.values(side, entity) {
@@ -71,12 +83,16 @@ impl Matrix {
             }
         }
         sums[entity as usize] = [0.0; 4];
-        let correlation = |[product, own, theirs, shared]: [f32; 4]| {
+        let mut likely = Vec::new();
+        let others = (0..sums.len() as u32).zip(&sums);
+        keep(others.map(|(other, sums)| (other, (sums[3] >= 2.0) & (sums[0] > 0.0))), &mut likely);
+        let correlation = |other: u32| {
+            let [product, own, theirs, _] = sums[other as usize];
             let correlation = product / (own * theirs).sqrt();
             // Deviations this small are rounding errors of values that equal their mean.
-            if (shared >= 2.0) & (correlation > 0.0) & (own.min(theirs) > 1e-12) { correlation } else { 0.0 }
+            ((correlation > 0.0) & (own.min(theirs) > 1e-12)).then_some((other, correlation))
         };
-        sums.into_iter().map(correlation).collect()
+        likely.into_iter().filter_map(correlation).collect()
     }
 
     /// Whether an entity is in the same group as `entity`; `None` if that has no group.
@@ -86,43 +102,33 @@ impl Matrix {
         Some(move |other| groups.key(side, level, other) == Some(key))
     }
 
-    fn similarities(&self, side: Side, entity: u32) -> &[f32] {
-        self.views[side as usize].similarities[entity as usize].get_or_init(|| {
-            let mut similarities = self.correlations(side, entity);
+    fn similarities(&self, side: Side, entity: u32) -> &Similarities {
+        let view = &self.views[side as usize];
+        view.similarities[entity as usize].get_or_init(|| {
+            let mut similar = self.correlations(side, entity);
             let mut groups = NEARBY.iter().filter_map(|&level| self.group_of(side, level, entity));
-            let large_enough = groups.find(|holds| {
-                let similar = (0..)
-                    .zip(&similarities)
-                    .filter(|&(other, &similarity)| holds(other) & (similarity > 0.0));
-                similar.count() >= self.neighbours
-            });
+            let large_enough = groups
+                .find(|holds| similar.iter().filter(|&&(other, _)| holds(other)).count() >= self.neighbours);
             if let Some(holds) = large_enough {
-                (0..)
-                    .zip(&mut similarities)
-                    .filter(|(other, _)| !holds(*other))
-                    .for_each(|(_, slot)| *slot = 0.0);
+                similar.retain(|&(other, _)| holds(other));
             }
-            similarities
+            Similarities::new(view.means.len(), &similar)
         })
     }
 
     /// The entity's mean plus the weighted deviations of its most similar neighbours that have the
     /// value. `None` where there is no neighbour, or the result is not positive.
-    pub fn estimate(&self, side: Side, cell: Cell, scratch: &mut Vec<(f32, f32)>) -> Option<f32> {
+    pub fn estimate(&self, side: Side, cell: Cell, scratch: &mut Vec<(u32, f32)>) -> Option<f32> {
         let similarities = self.similarities(side, cell.entity(side));
         let witnesses = self.views[side as usize].witnesses.get(cell.entity(side.other()) as usize);
-        scratch.resize(scratch.len().max(witnesses.len()), (0.0, 0.0));
-        let mut count = 0;
-        for &(other, deviation) in witnesses {
-            scratch[count] = (similarities[other as usize], deviation);
-            count += usize::from(similarities[other as usize] > 0.0);
+        keep(witnesses.iter().map(|&witness| (witness, similarities.contains(witness.0))), scratch);
+        // The bits of positive numbers sort as the numbers do.
+        scratch.iter_mut().for_each(|(other, _)| *other = similarities.of(*other).to_bits());
+        if scratch.len() > self.neighbours {
+            scratch.select_nth_unstable_by_key(self.neighbours, |&(bits, _)| !bits);
         }
-        if count > self.neighbours {
-            // The bits of positive numbers sort as the numbers do.
-            scratch[..count]
-                .select_nth_unstable_by_key(self.neighbours, |(similarity, _)| !similarity.to_bits());
-        }
-        let nearest = scratch[..count.min(self.neighbours)].iter();
+        let nearest =
+            scratch.iter().take(self.neighbours).map(|&(bits, deviation)| (f32::from_bits(bits), deviation));
         let (total, sum) = nearest
             .fold((0.0, 0.0), |(total, sum), (weight, deviation)| (total + weight, sum + weight * deviation));
         Some(self.mean(side, cell.entity(side)) + sum / total).filter(|&estimate| estimate > 0.0)

@@ -1,6 +1,7 @@
 //! Collaborative filtering by Pearson correlation: UPCC, IPCC, their blend UIPCC, and LACF.
 
 mod matrix;
+mod similarities;
 
 use qoscast_core::settings::within;
 use qoscast_core::{
@@ -155,7 +156,7 @@ fn blend(weight: f32, [by_users, by_services]: [f32; 2]) -> f32 {
 
 impl Neighbourhood {
     /// The estimate from each side, or its stand-in.
-    fn estimates(&self, cell: Cell, scratch: &mut Vec<(f32, f32)>) -> [f32; 2] {
+    fn estimates(&self, cell: Cell, scratch: &mut Vec<(u32, f32)>) -> [f32; 2] {
         if self.matrix.groups.is_some() {
             return match Side::BOTH.map(|side| self.matrix.estimate(side, cell, scratch)) {
                 [Some(by_users), Some(by_services)] => [by_users, by_services],

@@ -92,6 +92,14 @@ impl Shrinker {
             let share = |k: usize| kept_share(k, values[k], threshold, self.whole) as f32;
             let weights = Mat::from_fn(vectors.nrows(), self.kept, |i, k| vectors[(i, k)] * share(k));
             let directions = self.basis.subcols(0, self.kept);
+            if exact && 2 * self.kept > side {
+                // One square product is then less work than the two thin ones below.
+                let rest = Mat::<f32>::identity(side, side) - product(directions, weights.transpose());
+                return panels.par_iter_mut().try_for_each(|panel| {
+                    transform(rest.rb(), panel.rb_mut());
+                    run.check()
+                });
+            }
             return panels.par_iter_mut().enumerate().try_for_each(|(index, panel)| {
                 let source = projected.as_ref().map_or((*panel).rb(), |projected| projected[index].rb());
                 let amounts = product(weights.transpose(), source);
@@ -140,6 +148,17 @@ fn product(left: MatRef<f32>, right: MatRef<f32>) -> Mat<f32> {
     let mut out = Mat::zeros(left.nrows(), right.ncols());
     matmul(&mut out, Accum::Replace, left, right, 1.0, Par::Seq);
     out
+}
+
+/// Multiplies `panel` from the left. The product is made in the panel's own order, to be quick to copy.
+fn transform(left: MatRef<f32>, mut panel: MatMut<f32>) {
+    if panel.row_stride() == 1 {
+        let result = product(left, panel.rb());
+        panel.copy_from(result);
+    } else {
+        let turned = product(panel.rb().transpose(), left.transpose());
+        panel.transpose_mut().copy_from(turned);
+    }
 }
 
 /// Each panel's coordinates in `basis`.
