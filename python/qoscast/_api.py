@@ -80,7 +80,7 @@ def evaluate(
     choice = encode(
         model=[model] if isinstance(model, str) else model, preset=preset, settings=settings or {}
     )
-    design = encode(
+    request = encode(
         density=[density] if isinstance(density, float | int) else density,
         density_of=density_of,
         folds=folds,
@@ -92,6 +92,6 @@ def evaluate(
     held_out = None if test is None else native_input(test, options)
     with calling(seed, threads, progress) as call:
         own = list(trials(models, frames).items())
-        text = _native.evaluate(native_input(data, options), held_out, choice, own, design, call)
+        text = _native.evaluate(native_input(data, options), held_out, choice, own, request, call)
     results: list[dict[str, Any]] = json.loads(text)
     return results

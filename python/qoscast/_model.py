@@ -9,7 +9,8 @@ from . import _native
 from ._calls import Better, Progress, calling, encode
 from ._ids import Id, is_many, restored, text
 from ._origin import Origin
-from ._tables import DataOptions, Path, Source, column_places, given, like, native_input
+from ._predict import predict
+from ._tables import DataOptions, Path, Source, given, like, native_input
 from .errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 
     from .ray import Cluster
 
-#: Fewer pairs than this are not worth a second thread.
-FEW_PAIRS = 512
+
 #: One limit, or one for each of several metrics: `{"rtt_ms": 80}` or `["rtt_ms=80"]`.
 Slo: TypeAlias = float | str | Mapping[str, float | str] | list[str]
 
@@ -104,26 +104,14 @@ class Model:
         """
         import pyarrow as pa
 
-        table, levels = given(pairs), list(quantiles)
+        table = given(pairs)
+        request = encode(quantiles=list(quantiles), slo=_slos(slo), better=better)
         if cluster is not None:
             if not isinstance(table, pa.Table):
                 raise UsageError("a cluster scores a table in memory; read the file first")
-            arguments = {**options, "metric": metric, "slo": slo, "better": better}
-            return like(pairs, cluster._predict(self, table, levels, arguments, progress))
-        if isinstance(table, pa.Table) and len(table) < FEW_PAIRS:
-            threads = 1
-        with calling(0, threads, progress) as call:
-            wanted = encode(quantiles=levels, slo=_slos(slo), better=better)
-            names, answers = self._for(metric).predict(native_input(table, options), wanted, call)
-        if not isinstance(table, pa.Table):
-            return answers
-        places = column_places(table)
-        for place, name in enumerate(names):
-            # The field says whether a Polars column is an Enum.
-            answers = answers.add_column(
-                place, table.field(places[name]).with_name(name), table[places[name]]
-            )
-        return like(pairs, answers)
+            return like(pairs, cluster._predict(self._native, table, metric, request, options, progress))
+        answers = predict(self._for(metric), table, request, options, threads, progress)
+        return like(pairs, answers) if isinstance(table, pa.Table) else answers
 
     def predict_one(
         self,
@@ -166,8 +154,9 @@ class Model:
         Where users and services are the same machines, `include_self` also ranks each for itself.
         """
         chosen: Any = user if is_many(user) else [user]
-        ranking = encode(
-            users=None if user is None else list(dict.fromkeys(map(text, chosen))),
+        each = None if user is None else list(dict.fromkeys(map(text, chosen)))
+        request = encode(
+            all_users=user is None and group_by is None,
             group_by=group_by,
             top=top,
             candidates=_service_ids("candidates", candidates),
@@ -178,7 +167,7 @@ class Model:
         )
         with calling(0, threads, progress) as call:
             table = self._for(metric).recommend(
-                native_input(None, {"users": users, "services": services}), ranking, call
+                native_input(None, {"users": users, "services": services}), request, each, call
             )
         return self._with_own_ids(table, ("user", "service"))
 
@@ -308,9 +297,9 @@ class Model:
         `recent` the number of latest time slices whose pairs are left out. With time, probes go where
         they could change a first choice, and `better` says which values those have.
         """
-        limits = encode(budget=budget, per_user=per_user, recent=recent, better=better)
+        request = encode(budget=budget, per_user=per_user, recent=recent, better=better)
         with calling(seed, threads, progress) as call:
-            table = self._for(metric).plan(native_input(candidates, options), limits, call)
+            table = self._for(metric).plan(native_input(candidates, options), request, call)
         return self._with_own_ids(table, self._native.id_columns())
 
     def update(

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from . import _native
 from ._calls import Listener, Progress, calling, listening
-from ._model import Model
 from ._outside import Trial
+from ._predict import predict
 from ._tables import native_input
 from .errors import QoscastError, UsageError
 
@@ -53,8 +53,18 @@ def _execute(job: str, data: tuple[str, Any], trial: Trial | None, threads: int)
         return unpacked.execute(job, call)
 
 
-def _predict(model: tuple[str, Any], pairs: pa.Table, arguments: dict[str, Any]) -> pa.Table:
-    return Model(_shared(model, _native.Model.from_bytes)).predict(pairs, **arguments)
+def _predict(
+    model: tuple[str, Any],
+    pairs: pa.Table,
+    metric: str | None,
+    request: str,
+    options: dict[str, Any],
+    threads: int,
+) -> pa.Table:
+    unpacked: _native.Model = _shared(model, _native.Model.from_bytes)
+    return predict(
+        unpacked if metric is None else unpacked.metric(metric), pairs, request, options, threads, False
+    )
 
 
 def _start_local(cpus: int | None) -> None:
@@ -172,22 +182,30 @@ class Cluster:
 
     def _predict(
         self,
-        model: Model,
+        model: _native.Model,
         pairs: pa.Table,
-        levels: list[float],
+        metric: str | None,
+        request: str,
         options: Mapping[str, Any],
         progress: Progress,
     ) -> pa.Table:
         size = min(max(len(pairs) // (4 * self._slots()), FEWEST_PAIRS_PER_TASK), MOST_PAIRS_PER_TASK)
-        arguments = {**options, "quantiles": levels, "threads": self._threads, "progress": False}
+        arguments = dict(options)
         # Other machines cannot read this one's files, so newcomers go into the model before it is sent.
         with calling(0, None, False) as call:
             newcomers = {side: arguments.pop(side, None) for side in ("users", "services")}
-            informed = model._native.with_attributes(native_input(None, newcomers), call)
+            informed = model.with_attributes(native_input(None, newcomers), call)
         shared, starts = _share(informed.to_bytes()), range(0, max(len(pairs), 1), size)
         # A slice would be pickled with all of its table's buffers.
         tasks = (
-            (shared, pairs.take(np.arange(start, min(start + size, len(pairs)))), arguments)
+            (
+                shared,
+                pairs.take(np.arange(start, min(start + size, len(pairs)))),
+                metric,
+                request,
+                arguments,
+                self._threads,
+            )
             for start in starts
         )
         parts = {}

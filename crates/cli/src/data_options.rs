@@ -3,19 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qoscast::io::{
     Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero, read_attributes_like, read_listed,
 };
+use qoscast::request::one_of;
 use qoscast::{Dataset, Entities, Model, Result, Run, Side};
-
-/// Accepts the names of `choices`.
-pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(&'static str, T); N],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.map(|(name, _)| name))
-        .map(move |name| choices.iter().find(|choice| choice.0 == name).unwrap_or(&choices[0]).1)
-}
 
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Data")]

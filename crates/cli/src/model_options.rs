@@ -1,21 +1,16 @@
-//! The options that choose a model's settings, and the direction of its values.
+//! The options that choose a model's settings.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use qoscast::core::settings::parse_assignment;
-use qoscast::{Better, ModelSpec, Preset, Result};
-
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-enum PresetName {
-    #[default]
-    Default,
-    Fast,
-}
+use qoscast::request::one_of;
+use qoscast::{ModelSpec, Preset, Result};
 
 #[derive(Args, Debug)]
 pub struct ModelOptions {
     /// A named set of settings
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    preset: PresetName,
+    #[arg(long, default_value = "default", ignore_case = true)]
+    #[arg(value_parser = one_of([("default", Preset::Default), ("fast", Preset::Fast)]))]
+    preset: Preset,
     /// Change one setting; `qoscast models NAME` lists them
     #[arg(long = "set", value_name = "KEY=VALUE")]
     changes: Vec<String>,
@@ -24,25 +19,6 @@ pub struct ModelOptions {
 impl ModelOptions {
     pub fn specs(&self, names: &[String]) -> Result<Vec<ModelSpec>> {
         let changes = self.changes.iter().map(|text| parse_assignment(text)).collect::<Result<Vec<_>>>()?;
-        let preset = match self.preset {
-            PresetName::Default => Preset::Default,
-            PresetName::Fast => Preset::Fast,
-        };
-        ModelSpec::several(names, preset, &changes)
-    }
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Direction {
-    Lower,
-    Higher,
-}
-
-impl From<Direction> for Better {
-    fn from(direction: Direction) -> Self {
-        match direction {
-            Direction::Lower => Self::Lower,
-            Direction::Higher => Self::Higher,
-        }
+        ModelSpec::several(names, self.preset, &changes)
     }
 }

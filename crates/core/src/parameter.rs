@@ -48,6 +48,9 @@ parameters! {
     Until "until",
     // Of fitting and evaluating.
     Model "model",
+    Test "test",
+    Density "density",
+    Replay "replay",
     Folds "folds",
     DensityOf "density_of",
     LastSlices "last_slices",
@@ -58,6 +61,7 @@ parameters! {
     Quantile "quantile",
     Candidates "candidates",
     User "user",
+    AllUsers "all_users",
     Group "group",
     GroupBy "group_by",
     IncludeSelf "include_self",

@@ -13,8 +13,7 @@ use qoscast_io::{PublicData, ReadOptions, read_dataset};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::study::one_or_more;
-use super::suite::{as_keys, reference, typed};
+use crate::keys::{as_keys, one_or_more, reference, typed};
 use qoscast::Simulation;
 
 const PUBLIC: &str = include_str!("../../../suites/reference/sources.toml");

@@ -4,7 +4,7 @@ use qoscast_core::Side;
 use qoscast_core::split::{Denominator, Split};
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::percent;
+use crate::text::percent;
 
 /// Which rows are tested on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,9 +9,10 @@ use qoscast_core::{Dataset, Error, Observation, Result, Run, Side};
 use qoscast_io::{PairReader, ReadOptions, Zero, read_dataset};
 use serde_json::{Map, Value};
 
-use super::job::{Job, quantile_levels};
-use super::provenance::file_digest;
-use super::setup::{Parts, Setup};
+use crate::folder::SPLITS;
+use crate::provenance::file_digest;
+use crate::setup::{Parts, Setup};
+use crate::tally::quantile_levels;
 
 pub trait Outside: Send + Sync {
     fn name(&self) -> &str;
@@ -23,8 +24,8 @@ pub trait Outside: Send + Sync {
         Settings::default()
     }
 
-    /// The job's `settings` are the study's changes.
-    fn answer(&self, job: &Job, question: Question, run: &Run) -> Result<Answers>;
+    /// `changes` are the study's to the model's settings.
+    fn answer(&self, setup: &Setup, changes: &Value, question: Question, run: &Run) -> Result<Answers>;
 }
 
 /// The parameters of an outside model.
@@ -68,7 +69,7 @@ pub struct PredictionFiles {
 impl PredictionFiles {
     /// `folder` is the experiment's.
     pub fn new(name: &str, folder: &Path) -> Self {
-        Self { name: name.into(), splits: folder.join(super::SPLITS) }
+        Self { name: name.into(), splits: folder.join(SPLITS) }
     }
 
     fn path(&self, setup: &Setup) -> PathBuf {
@@ -120,8 +121,8 @@ impl Outside for PredictionFiles {
         file_digest(&self.path(setup)).unwrap_or_default()
     }
 
-    fn answer(&self, job: &Job, question: Question, run: &Run) -> Result<Answers> {
-        let path = self.path(&job.setup).to_string_lossy().into_owned();
+    fn answer(&self, setup: &Setup, _: &Value, question: Question, run: &Run) -> Result<Answers> {
+        let path = self.path(setup).to_string_lossy().into_owned();
         let header = PairReader::open(&path, &ReadOptions::default(), run)?.header().to_vec();
         let read = |column: &str| read_column(&path, column, &header, question, run);
         let levels = quantile_levels().into_iter().map(|level| (level, Predictions::quantile_name(level)));

@@ -8,8 +8,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::holdout::Holdout;
-use super::suite::{reference, typed};
+use crate::holdout::Holdout;
+use crate::keys::{reference, typed};
+use crate::text::percent;
 
 const NAMED: &str = include_str!("../../../suites/reference/protocols.toml");
 const DEFAULT: &str = "random";
@@ -110,8 +111,4 @@ impl Protocol {
         ];
         sentences.into_iter().flatten().collect::<Vec<String>>().join(" ").trim_end().into()
     }
-}
-
-pub(super) fn percent(share: f64) -> String {
-    format!("{}%", (share * 100.0) as f32)
 }

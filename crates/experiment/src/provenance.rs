@@ -61,3 +61,8 @@ impl NamedFiles {
         Ok(found.into_iter().flatten().collect())
     }
 }
+
+pub(crate) fn digest(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("jobs are plain data");
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&json))
+}

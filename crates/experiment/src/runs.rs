@@ -8,9 +8,10 @@ use qoscast::Predictions;
 use qoscast::evaluate::Answers;
 use qoscast_core::{AtomicFile, Error, Observation, Result, Run};
 
-use super::{Experiment, Job, RUNS, Record, SPLITS, outside};
-
-pub(super) const PREDICTIONS: &str = "predictions";
+use crate::experiment::Experiment;
+use crate::folder::{PREDICTIONS, RUNS, SPLITS};
+use crate::job::{Job, Record};
+use crate::outside;
 
 impl Experiment {
     /// The runs that have no record yet, that failed, or whose predictions are wanted and were not kept.

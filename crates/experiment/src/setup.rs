@@ -10,9 +10,11 @@ use qoscast_core::stats::mix;
 use qoscast_core::{Better, Dataset, Error, Observation, Result, Side};
 use serde::{Deserialize, Serialize};
 
-use super::disturb::{self, Noise, NoiseKind};
-use super::holdout::Holdout;
-use super::protocol::Rules;
+use crate::disturb::{self, Noise, NoiseKind};
+use crate::holdout::Holdout;
+use crate::protocol::Rules;
+use crate::provenance::digest;
+use crate::text::file_name;
 
 /// All that decides a split. Runs with the same setup get the same rows, on any machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,8 +51,8 @@ impl Setup {
     pub fn name(&self) -> String {
         let noise =
             self.noise.map(|noise| format!("_{}{}", noise.kind.name(), noise.level)).unwrap_or_default();
-        let (data, holdout) = (super::file_name(&self.data), self.holdout.name());
-        format!("{data}_{holdout}{noise}_seed{}_{}", self.seed, &super::digest(self)[..8])
+        let (data, holdout) = (file_name(&self.data), self.holdout.name());
+        format!("{data}_{holdout}{noise}_seed{}_{}", self.seed, &digest(self)[..8])
     }
 
     pub fn parts(&self, data: &Dataset) -> Result<Parts> {

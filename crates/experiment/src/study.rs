@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
+use qoscast::evaluate::MOST_ROUNDS;
 use qoscast_core::settings::Preset;
 use qoscast_core::{Error, Result};
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::data::Cut;
-use super::disturb::{Noise, NoiseKind};
-use super::holdout::Holdout;
-use super::protocol::{Protocol, percent};
-use super::report::{Metric, Plot};
-use super::variant::{Entry, entries};
-use qoscast::evaluate::MOST_ROUNDS;
+use crate::data::Cut;
+use crate::disturb::{Noise, NoiseKind};
+use crate::entry::{Entry, entries};
+use crate::holdout::Holdout;
+use crate::keys::{first_repeat, one_or_more};
+use crate::metric::Metric;
+use crate::protocol::Protocol;
+use crate::text::percent;
 
 /// A study has one kind of split, so any of these keys in a study replaces all at the top.
 pub(super) const SPLIT_KEYS: [&str; 5] =
@@ -68,25 +69,29 @@ pub(super) struct Study {
     pub reference: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Plot {
+    /// Against the densities, or whatever else sizes the splits.
+    Density,
+    Noise,
+    Sweep,
+    Time,
+    Errors,
+    Calibration,
+}
+
+impl Plot {
+    pub fn all() -> Vec<Self> {
+        vec![Self::Density, Self::Noise, Self::Sweep, Self::Time, Self::Errors, Self::Calibration]
+    }
+}
+
 /// How much of the data a model gets, and in what state: one group of columns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Condition {
     pub holdout: Holdout,
     pub noise: Option<Noise>,
-}
-
-pub(super) fn one_or_more<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    input: D,
-) -> std::result::Result<Vec<T>, D::Error> {
-    let list = match Value::deserialize(input)? {
-        list @ Value::Array(_) => list,
-        one => json!([one]),
-    };
-    serde_json::from_value(list).map_err(D::Error::custom)
-}
-
-pub(super) fn first_repeat<T: PartialEq>(items: &[T]) -> Option<&T> {
-    items.iter().enumerate().find(|&(index, item)| items[..index].contains(item)).map(|(_, item)| item)
 }
 
 impl Study {

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use qoscast_core::{Error, Parameter, Result, Term};
-use qoscast_io::ReadOptions;
+use qoscast_core::{Error, Result};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::data::Source;
-use super::study::{SPLIT_KEYS, Study};
+use crate::data::Source;
+use crate::keys::typed;
+use crate::study::{SPLIT_KEYS, Study};
 
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../suites/", $name, ".toml")))),*] };
@@ -49,33 +48,6 @@ struct File {
     /// Every other key holds for each study that does not set it.
     #[serde(flatten)]
     shared: Map<String, Value>,
-}
-
-/// `value` as a `T`, or a message that says which key of `what` is wrong.
-pub(super) fn typed<T: DeserializeOwned>(value: Value, what: &str) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|cause| match cause.path().iter().len() {
-        0 => Error::usage(format!("{what}: {}", cause.inner())),
-        _ => Error::usage(format!("{what}: {}: {}", cause.path(), cause.inner())),
-    })
-}
-
-/// The library's messages in the terms of a suite.
-pub(super) fn as_keys(term: &Term) -> Option<String> {
-    let Term::Parameter(parameter, value) = term else { return None };
-    let name = parameter.name();
-    let key = value.as_ref().map_or_else(|| format!("`{name}`"), |value| format!("`{name} = {value}`"));
-    match parameter {
-        Parameter::Model => value.as_ref().map(|model| format!("the model {model}")),
-        Parameter::DensityOf => Some(format!("a protocol with {key}")),
-        Parameter::Better | Parameter::LastSlices => Some(key),
-        _ => qoscast_core::settings::to_json(&ReadOptions::default()).get(name).map(|_| key),
-    }
-}
-
-/// One of the files under `suites/reference`.
-pub(super) fn reference<T: DeserializeOwned>(text: &str) -> T {
-    let value: Value = toml::from_str(text).expect("the reference files are TOML");
-    typed(value, "a reference file").expect("the reference files are valid")
 }
 
 /// Takes out every `reduced` table and, if `apply`, puts its keys in place of their neighbours.

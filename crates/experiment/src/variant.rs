@@ -6,30 +6,12 @@ use std::sync::Arc;
 use qoscast::registry::{self, ModelSpec};
 use qoscast_core::settings::Preset;
 use qoscast_core::{Error, Result};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::outside::Outside;
-use super::study::{Study, first_repeat, one_or_more};
-use super::suite::typed;
-
-const MOST_VARIANTS: usize = 1000;
-
-/// An item of `models`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Entry {
-    pub model: String,
-    label: Option<String>,
-    preset: Option<Preset>,
-    #[serde(default)]
-    set: Map<String, Value>,
-    #[serde(default)]
-    sweep: BTreeMap<String, Vec<Value>>,
-    #[serde(default)]
-    each_slice: bool,
-}
+use crate::entry::Entry;
+use crate::keys::first_repeat;
+use crate::outside::Outside;
+use crate::study::Study;
 
 /// A model with all its settings: one row of a table.
 #[derive(Clone)]
@@ -45,14 +27,6 @@ pub(super) struct Variant {
     /// Whether it has a fast preset's settings, and these differ from the default ones.
     pub fast: bool,
     pub each_slice: bool,
-}
-
-pub(super) fn entries<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Vec<Entry>, D::Error> {
-    let entry = |(number, item): (usize, Value)| {
-        let table = if item.is_string() { json!({ "model": item }) } else { item };
-        typed(table, &format!("item {number}")).map_err(D::Error::custom)
-    };
-    (1..).zip(one_or_more::<_, Value>(input)?).map(entry).collect()
 }
 
 /// A setting's value, as a label shows it.
@@ -123,23 +97,5 @@ impl Study {
             Some(label) => Err(Error::usage(format!("two models are called {label:?}; give one a label"))),
             None => Ok(variants),
         }
-    }
-}
-
-impl Entry {
-    fn combinations(&self) -> Result<Vec<Map<String, Value>>> {
-        let mut all = vec![Map::new()];
-        for (key, values) in &self.sweep {
-            if !(1..=MOST_VARIANTS).contains(&(all.len() * values.len())) {
-                return Err(Error::usage(format!(
-                    "a sweep has from 1 to {MOST_VARIANTS} combinations; check {key}"
-                )));
-            }
-            let with = |rest: &Map<_, _>, value: &Value| {
-                rest.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
-            };
-            all = all.iter().flat_map(|rest| values.iter().map(|value| with(rest, value))).collect();
-        }
-        Ok(all)
     }
 }

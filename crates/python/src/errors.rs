@@ -15,7 +15,9 @@ import_exception!(qoscast.errors, UnsupportedError);
 pub fn as_keywords(term: &Term) -> Option<String> {
     use qoscast::core::Parameter::*;
     Some(match term {
-        Term::Parameter(Url | Listen | Store | ReadOnly | Includes | Retain | TokenFile, _) => return None,
+        Term::Parameter(AllUsers | Url | Listen | Store | ReadOnly | Includes | Retain | TokenFile, _) => {
+            return None;
+        }
         Term::Parameter(parameter, None) => format!("`{}`", parameter.name()),
         Term::Parameter(parameter, Some(value)) => format!("`{}={value}`", parameter.name()),
         Term::Action(Action::Fit) => "call `qoscast.fit`".into(),

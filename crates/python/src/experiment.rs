@@ -42,11 +42,16 @@ impl Outside for Callback {
         self.settings.clone()
     }
 
-    fn answer(&self, job: &Job, question: Question, _: &Run) -> Result<Answers> {
+    fn answer(
+        &self,
+        setup: &Setup,
+        changes: &serde_json::Value,
+        question: Question,
+        _: &Run,
+    ) -> Result<Answers> {
         let function =
             self.function.as_ref().ok_or_else(|| Error::usage(format!("{} is not here", self.name)))?;
-        let answers =
-            ask(function, question, &to_json(&job.settings), &experiment::quantile_levels(), job.setup.seed);
+        let answers = ask(function, question, &to_json(changes), &experiment::quantile_levels(), setup.seed);
         answers.map_err(|error| match Python::attach(|py| error.is_instance_of::<PyException>(py)) {
             true => Error::data(error.to_string()),
             false => self.interruption.keep(error),

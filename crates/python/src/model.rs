@@ -4,14 +4,11 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
-use qoscast::core::split::Denominator;
-use qoscast::evaluate::Holdout;
+
 use qoscast::io::{clean_id, parse_moment};
-use qoscast::recommend::Audience;
+
 use qoscast::registry::{Entry, MODELS};
-use qoscast::{
-    Better, Error, ModelSpec, PredictOptions, Predictions, Preset, Result, Run, Side, plan, recommend,
-};
+use qoscast::{ModelSpec, PredictOptions, Predictions, Preset, Result, Run, Side, plan, recommend};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -30,51 +27,6 @@ struct Choice {
 fn specs(choice: &str) -> PyResult<Vec<ModelSpec>> {
     let Choice { model, preset, settings } = from_json(choice).map_err(raise)?;
     ModelSpec::several(&model, preset, &Vec::from_iter(settings)).map_err(raise)
-}
-
-#[derive(Deserialize)]
-struct Ranking {
-    users: Option<Vec<String>>,
-    group_by: Option<String>,
-    top: usize,
-    candidates: Option<Vec<String>>,
-    slo: Vec<String>,
-    quantile: Option<f32>,
-    better: Option<Better>,
-    include_self: bool,
-}
-
-impl Ranking {
-    /// One request for each of the users, or else one for all.
-    fn requests(self, model: &qoscast::Model) -> Result<Vec<recommend::Request>> {
-        let both = |first, second| Error::usage(format!("give {first} or {second}, not both"));
-        let audiences = match (self.users, self.group_by) {
-            (Some(_), Some(_)) => return Err(both("user", "group_by")),
-            (Some(users), _) => users.iter().map(|user| Audience::User(clean_id(user).into())).collect(),
-            (_, Some(attribute)) => vec![Audience::GroupBy(attribute)],
-            _ => vec![Audience::AllUsers],
-        };
-        let criterion = model.criterion_of(&self.slo, self.quantile)?;
-        let candidates = self.candidates.map(|ids| ids.iter().map(|id| clean_id(id).into()).collect());
-        let (top, better, include_self) = (self.top, self.better, self.include_self);
-        let request = |audience| recommend::Request {
-            audience,
-            top,
-            candidates: Option::clone(&candidates),
-            criterion: criterion.clone(),
-            better,
-            include_self,
-        };
-        Ok(audiences.into_iter().map(request).collect())
-    }
-}
-
-#[derive(Deserialize)]
-struct Budget {
-    budget: usize,
-    per_user: Option<usize>,
-    recent: Option<u32>,
-    better: Option<qoscast::Better>,
 }
 
 #[pyclass(frozen, module = "qoscast._native")]
@@ -180,17 +132,25 @@ impl Model {
         Ok(fields)
     }
 
-    fn recommend(&self, py: Python, attributes: Input, ranking: &str, call: &Call) -> PyResult<Py<PyAny>> {
-        let requests =
-            from_json(ranking).and_then(|ranking: Ranking| ranking.requests(&self.0)).map_err(raise)?;
-        let model = self.0.clone();
+    /// With `users`, the request is made for each of them.
+    fn recommend(
+        &self,
+        py: Python,
+        attributes: Input,
+        request: &str,
+        users: Option<Vec<String>>,
+        call: &Call,
+    ) -> PyResult<Py<PyAny>> {
+        let (mut request, model): (recommend::Request, _) =
+            (from_json(request).map_err(raise)?, self.0.clone());
+        let users = users.map_or(vec![None], |ids| ids.iter().map(|id| Some(clean_id(id).into())).collect());
         let batch = call.run(py, move |run| {
             let (model, mut all) = (attributes.inform(&model, run)?, Vec::new());
-            for request in &requests {
-                all.extend(model.recommend(request, run)?);
+            for user in users {
+                request.user = user;
+                all.extend(model.recommend(&request, run)?);
             }
-            let request = requests.first().cloned().unwrap_or(recommend::Request::new(Audience::AllUsers));
-            Ok(to_batch(model.ranking_table(&request, &all)))
+            model.ranking_table(&request, &all).map(to_batch)
         })?;
         to_python(py, vec![batch])
     }
@@ -223,12 +183,11 @@ impl Model {
         call.run(py, move |run| Ok(to_json(&model.incidents(&request, run)?)))
     }
 
-    fn plan(&self, py: Python, candidates: Input, budget: &str, call: &Call) -> PyResult<Py<PyAny>> {
-        let (Budget { budget, per_user, recent, better }, model) =
-            (from_json(budget).map_err(raise)?, self.0.clone());
+    fn plan(&self, py: Python, candidates: Input, request: &str, call: &Call) -> PyResult<Py<PyAny>> {
+        let (mut request, model): (plan::Request, _) = (from_json(request).map_err(raise)?, self.0.clone());
         let batch = call.run(py, move |run| {
             let mut model = candidates.inform(&model, run)?;
-            let mut request = plan::Request { budget, per_user, recent, better, candidates: None };
+
             if let Some(mut reader) = candidates.pairs(&model, run)? {
                 request.candidates = Some(model.read_candidates(&mut reader)?);
             }
@@ -251,17 +210,6 @@ impl Model {
     }
 }
 
-#[derive(Deserialize)]
-struct Design {
-    density: Option<Vec<f64>>,
-    density_of: Denominator,
-    folds: Option<u32>,
-    last_slices: Option<u32>,
-    replay: bool,
-    rounds: u32,
-    better: Option<Better>,
-}
-
 #[pyfunction]
 pub fn evaluate(
     py: Python,
@@ -269,34 +217,17 @@ pub fn evaluate(
     test: Option<Input>,
     choice: &str,
     outside: Vec<(String, Py<PyAny>)>,
-    design: &str,
+    request: &str,
     call: &Call,
 ) -> PyResult<String> {
-    let (models, design): (_, Design) = (specs(choice)?, from_json(design).map_err(raise)?);
+    let mut request: qoscast::evaluate::Request = from_json(request).map_err(raise)?;
     let raised = Raised::default();
-    let outside = outside.into_iter().map(|model| for_evaluate(model, &raised)).collect();
+    request.models = specs(choice)?;
+    request.outside = outside.into_iter().map(|model| for_evaluate(model, &raised)).collect();
     let results = call.run(py, move |run| {
         let data = data.metrics(&[], run)?;
-        let several = || Error::usage("give only one of test, density, folds, last_slices and replay");
-        let holdout = match (test, design.density, design.folds, design.last_slices) {
-            (None, None, None, None) if design.replay => Holdout::Replay,
-            _ if design.replay => return Err(several()),
-            (None, None, None, None) => Holdout::Auto,
-            (Some(test), None, None, None) => {
-                Holdout::Test(test.metrics(&Vec::from_iter(data.iter().map(Into::into)), run)?)
-            }
-            (None, Some(shares), None, None) => Holdout::Densities(shares, design.density_of),
-            (None, None, Some(folds), None) => Holdout::Folds(folds),
-            (None, None, None, Some(count)) => Holdout::LastSlices(count),
-            _ => return Err(several()),
-        };
-        let request = qoscast::evaluate::Request {
-            models,
-            outside,
-            holdout,
-            rounds: design.rounds,
-            better: design.better,
-        };
+        let known = Vec::from_iter(data.iter().map(Into::into));
+        request.test = test.map(|test| test.metrics(&known, run)).transpose()?;
         Ok(to_json(&qoscast::evaluate::evaluate(&data, &request, run)?))
     });
     raised.or(results)

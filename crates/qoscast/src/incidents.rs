@@ -6,15 +6,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::Model;
 use crate::registry::DEFAULT_MODEL;
+use crate::request;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema, utoipa::IntoParams))]
+#[cfg_attr(feature = "openapi", schema(as = IncidentsRequest), into_params(parameter_in = Query))]
 pub struct Request {
-    /// Also those that have ended.
+    /// Also list those that have ended.
+    #[serde(deserialize_with = "request::null_as_default")]
+    #[cfg_attr(feature = "clap", arg(long))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<bool>, default = json!(null)))]
     pub all: bool,
-    /// `None` means every metric.
+    /// One of the model's metrics. The default is all.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
     pub metric: Option<String>,
-    /// `None` takes it from the value column's name, and else takes lower values for better.
+    /// Which values are better, where the value column's name does not say.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = request::better(), ignore_case = true))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<request::Direction>))]
+    #[cfg_attr(feature = "openapi", param(value_type = Option<request::Direction>))]
     pub better: Option<Better>,
 }
 

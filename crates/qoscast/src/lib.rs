@@ -23,6 +23,7 @@ pub mod plan;
 mod point;
 pub mod recommend;
 pub mod registry;
+pub mod request;
 pub mod route;
 mod simulate;
 pub mod slo;

@@ -11,11 +11,11 @@ use qoscast_core::{Better, Error, Query, Result, Run, Side};
 use qoscast_io::PairReader;
 use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use crate::monitor::Reason;
 use crate::table::Table;
-use crate::{Answer, Basis, Model, Strangers};
+use crate::{Answer, Basis, Model, Strangers, request};
 
 /// Without candidates, about so many pairs are scored for each probe of the budget.
 const SCORED_PER_PROBE: usize = 40;
@@ -25,17 +25,34 @@ const MOST_PROBES: usize = 1_000_000;
 const PRIOR_PROBES: f32 = 3.0;
 const CELLS_PER_ROUND: usize = 1 << 16;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "openapi", schema(as = PlanRequest, example = json!({"budget": 5})))]
 pub struct Request {
+    /// How many probes to plan.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100_000))]
     pub budget: usize,
+    /// One of the model's metrics. The default is its first.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    pub metric: Option<String>,
     /// The most probes for any one user.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1))]
     pub per_user: Option<usize>,
-    /// (user, service) ids. `None` means every pair that the model knows.
+    /// Choose only among these pairs.
+    #[serde(default, deserialize_with = "request::pairs")]
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<request::Pair>>))]
     pub candidates: Option<Vec<(String, String)>>,
-    /// With time, a pair measured in so many of the latest slices is left out.
+    /// Leave out pairs measured in so many of the last slices.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "N"))]
     pub recent: Option<u32>,
-    /// With time, which values a user prefers. `None` takes it from the value column's name, and
-    /// else takes lower ones.
+    /// With time: which values are better, where the value column's name does not say.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = request::better(), ignore_case = true))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<request::Direction>))]
     pub better: Option<Better>,
 }
 
@@ -66,9 +83,10 @@ impl Model {
         if !(1..=MOST_PROBES).contains(&request.budget) || request.per_user == Some(0) {
             return Err(Error::usage(format!("a budget is from 1 to {MOST_PROBES} probes")));
         }
+        let model = self.metric_or_default(request.metric.as_deref())?;
         let probes = match &request.candidates {
-            Some(pairs) => self.plan_among(pairs, request, run)?,
-            None => self.plan_cells(self.shortlist(request, run)?, request, run)?,
+            Some(pairs) => model.plan_among(pairs, request, run)?,
+            None => model.plan_cells(model.shortlist(request, run)?, request, run)?,
         };
         if probes.len() < request.budget {
             run.notice(format!(

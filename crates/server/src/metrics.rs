@@ -52,7 +52,7 @@ pub fn pairs_ranked(model: &Model) -> usize {
 fn first_choices(model: &Model, run: &Run) -> Gauges {
     let choices = Gauges::default();
     for user in model.entities(Side::User).ids.names().take(users_ranked(model)) {
-        let request = Request { top: 1, ..Request::new(Audience::User(user.into())) };
+        let request = Request { top: Some(1), ..Request::new(Audience::User(user.into())) };
         for first in model.recommend(&request, run).unwrap_or_default() {
             let labels = vec![("user", user.into()), ("service", first.service)];
             choices.get_or_create(&labels).set(first.prediction.into());

@@ -66,6 +66,7 @@ pub fn as_fields(term: &Term) -> Option<String> {
         Quantile,
         Candidates,
         User,
+        AllUsers,
         Group,
         GroupBy,
         IncludeSelf,

@@ -1,19 +1,13 @@
-use clap::{ArgGroup, ValueEnum};
-use qoscast::core::split::Denominator;
-use qoscast::evaluate::{Evaluation, Holdout, Request, evaluate};
+use clap::ArgGroup;
+
+use qoscast::evaluate::{Evaluation, Request, evaluate};
 use qoscast::io::Conventions;
 use qoscast::registry::DEFAULT_MODEL;
-use qoscast::{Dataset, Result, Run};
+use qoscast::{Result, Run};
 
 use crate::data_options::DataOptions;
-use crate::model_options::{Direction, ModelOptions};
+use crate::model_options::ModelOptions;
 use crate::output::{number, percent, print, print_json, table};
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum DensityOf {
-    All,
-    Observed,
-}
 
 /// Measure how well models predict rows that they have not seen
 ///
@@ -28,32 +22,13 @@ pub struct Evaluate {
     /// Train on all of DATA and test on this file
     #[arg(long, value_name = "FILE", group = "split")]
     test: Option<String>,
-    /// Train on each of these shares of the cells, and test on the rest
-    #[arg(long, value_name = "SHARES", value_delimiter = ',', group = "split")]
-    density: Vec<f64>,
-    /// Whether a density is a share of all cells or of those with a value
-    #[arg(long, value_enum, default_value = "all", requires = "density")]
-    density_of: DensityOf,
-    /// Cross-validate with this many folds
-    #[arg(long, value_name = "K", group = "split")]
-    folds: Option<u32>,
-    /// Test on the last N time slices
-    #[arg(long, value_name = "N", group = "split")]
-    last_slices: Option<u32>,
-    /// Fit on the first half of the time, then predict and learn the rest batch by batch
-    #[arg(long, group = "split")]
-    replay: bool,
-    /// Repeat with further seeds, and give the mean and the deviation
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    rounds: u32,
+    #[command(flatten)]
+    request: Request,
     /// The models to compare; a simple baseline is added if none is among them
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = DEFAULT_MODEL)]
     model: Vec<String>,
     #[command(flatten)]
     settings: ModelOptions,
-    /// Which values are better, for the ranking scores
-    #[arg(long, value_enum, ignore_case = true)]
-    better: Option<Direction>,
     /// Write a JSON list with one object per model and split
     #[arg(long)]
     json: bool,
@@ -65,14 +40,9 @@ impl Evaluate {
     pub fn run(self, run: &Run) -> Result<()> {
         let models = self.settings.specs(&self.model)?;
         let data = self.data.read(&self.sources, &[], run)?;
-        let holdout = self.holdout(&data, run)?;
-        let request = Request {
-            models,
-            outside: Vec::new(),
-            holdout,
-            rounds: self.rounds,
-            better: self.better.map(Into::into),
-        };
+        let known = Vec::from_iter(data.iter().map(Conventions::from));
+        let test = self.test.map(|test| self.data.read(&[test], &known, run)).transpose()?;
+        let request = Request { models, test, ..self.request };
         let results = evaluate(&data, &request, run)?;
         if self.json {
             return print_json(&results);
@@ -84,24 +54,6 @@ impl Evaluate {
                 .collect::<Vec<_>>()
                 .join("\n"),
         )
-    }
-
-    fn holdout(&self, data: &[Dataset], run: &Run) -> Result<Holdout> {
-        if let Some(test) = &self.test {
-            let known = Vec::from_iter(data.iter().map(Conventions::from));
-            return self.data.read(std::slice::from_ref(test), &known, run).map(Holdout::Test);
-        }
-        let of = match self.density_of {
-            DensityOf::All => Denominator::All,
-            DensityOf::Observed => Denominator::Observed,
-        };
-        Ok(match (self.folds, self.last_slices) {
-            (Some(folds), _) => Holdout::Folds(folds),
-            (_, Some(count)) => Holdout::LastSlices(count),
-            _ if self.replay => Holdout::Replay,
-            _ if self.density.is_empty() => Holdout::Auto,
-            _ => Holdout::Densities(self.density.clone(), of),
-        })
     }
 }
 

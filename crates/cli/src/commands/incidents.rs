@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use qoscast::incidents::{Incident, Request};
 use qoscast::{Model, Result, Run};
 
-use crate::model_options::Direction;
 use crate::output::{number, percent, print, print_json, table};
 
 /// Show what is off, since when, by how much, and whose fault it is
@@ -14,15 +13,8 @@ use crate::output::{number, percent, print, print_json, table};
 pub struct Incidents {
     /// A model file from `qoscast fit` or `qoscast update`
     model: PathBuf,
-    /// Also list those that have ended
-    #[arg(long)]
-    all: bool,
-    /// The metric to look at, where the model has several [default: all]
-    #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
-    /// Which values are better, where the value column's name does not say
-    #[arg(long, value_enum, ignore_case = true)]
-    better: Option<Direction>,
+    #[command(flatten)]
+    request: Request,
     /// Write a JSON list
     #[arg(long)]
     json: bool,
@@ -30,12 +22,11 @@ pub struct Incidents {
 
 impl Incidents {
     pub fn run(self, run: &Run) -> Result<()> {
-        let request = Request { all: self.all, metric: self.metric, better: self.better.map(Into::into) };
-        let incidents = Model::open(&self.model, run)?.incidents(&request, run)?;
+        let incidents = Model::open(&self.model, run)?.incidents(&self.request, run)?;
         if self.json {
             return print_json(&incidents);
         } else if incidents.is_empty() {
-            return print(if self.all { "No incident is known.\n" } else { "No incident lasts.\n" });
+            return print(if self.request.all { "No incident is known.\n" } else { "No incident lasts.\n" });
         }
         let header =
             ["scope", "user", "service", "kind", "factor", "probes hit", "since", "until", "witnesses"];

@@ -1,12 +1,10 @@
 use std::path::PathBuf;
 
-use clap::ArgGroup;
 use qoscast::place::{Placement, Request, Site};
 use qoscast::{Result, Run};
 
 use crate::data_options::{DataOptions, listed_services};
 use crate::destination;
-use crate::model_options::Direction;
 use crate::output::{number, percent, print, print_json, table};
 
 /// With more users than this, their sites are shown only on request.
@@ -14,36 +12,20 @@ const MOST_USERS_SHOWN: usize = 200;
 
 /// Choose the few services, or sites, that together serve the users best
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("goal").required(true), after_help = "Example:
+#[command(after_help = "Example:
   qoscast place model.qos --count 3 --slo 80ms
   qoscast place model.qos --count 5 --quantile 0.95 --keep current.txt --weight requests")]
 pub struct Place {
     /// A model file from `qoscast fit`
     model: PathBuf,
-    /// How many sites there are to be, with those of --keep
-    #[arg(long, value_name = "K")]
-    count: usize,
-    /// Serve the most users with a value at least as good as this, such as 80ms; repeat it for several metrics
-    #[arg(long, value_name = "[NAME=]VALUE", group = "goal")]
-    slo: Vec<String>,
-    /// The metric to go by, where the model has several [default: its first]
-    #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
-    /// Make this quantile, over all users, the best
-    #[arg(long, value_name = "LEVEL", group = "goal")]
-    quantile: Option<f32>,
+    #[command(flatten)]
+    request: Request,
     /// Choose only among the services in this file, whose further columns are attributes
     #[arg(long, value_name = "FILE")]
     candidates: Option<PathBuf>,
     /// The services that are chosen already
     #[arg(long, value_name = "FILE")]
     keep: Option<PathBuf>,
-    /// The users' attribute that says how much each counts
-    #[arg(long, value_name = "ATTRIBUTE")]
-    weight: Option<String>,
-    /// Which values are better, where the value column's name does not say
-    #[arg(long, value_enum, ignore_case = true)]
-    better: Option<Direction>,
     /// Write a JSON object
     #[arg(long)]
     json: bool,
@@ -60,18 +42,11 @@ impl Place {
             let inputs = self.candidates.iter().chain(&self.keep).chain([&self.model]).map(PathBuf::as_path);
             destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
-        let mut model = self
-            .data
-            .load_model_with_newer_attributes(&self.model, run)?
-            .metric_or_default(self.metric.as_deref())?;
+        let mut model = self.data.load_model_with_newer_attributes(&self.model, run)?;
         let request = Request {
-            count: self.count,
-            slo: self.slo,
-            quantile: self.quantile,
             candidates: listed_services(self.candidates.as_deref(), &mut model, run)?,
             keep: listed_services(self.keep.as_deref(), &mut model, run)?.unwrap_or_default(),
-            weight: self.weight,
-            better: self.better.map(Into::into),
+            ..self.request
         };
         let placement = model.place(&request, run)?;
         if let Some(output) = &self.output {

@@ -6,7 +6,6 @@ use qoscast::{Result, Run};
 
 use crate::data_options::DataOptions;
 use crate::destination;
-use crate::model_options::Direction;
 
 /// List the pairs that are most worth measuring next
 #[derive(clap::Args)]
@@ -15,24 +14,11 @@ use crate::model_options::Direction;
 pub struct Plan {
     /// A model file from `qoscast fit`
     model: PathBuf,
-    /// How many probes to plan
-    #[arg(long, value_name = "N")]
-    budget: usize,
-    /// The metric to plan for, where the model has several [default: its first]
-    #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
-    /// The most probes for any one user
-    #[arg(long, value_name = "N")]
-    per_user: Option<usize>,
+    #[command(flatten)]
+    request: Request,
     /// Choose only among the pairs in this table
     #[arg(long, value_name = "FILE")]
     candidates: Option<String>,
-    /// Leave out pairs measured in the last N time slices
-    #[arg(long, value_name = "N")]
-    recent: Option<u32>,
-    /// With time: which values are better, where the value column's name does not say
-    #[arg(long, value_enum, ignore_case = true)]
-    better: Option<Direction>,
     /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -46,14 +32,9 @@ impl Plan {
             let inputs = self.candidates.iter().map(Path::new).chain([self.model.as_path()]);
             destination::check_table(output, inputs.chain(self.data.attribute_files()))?;
         }
-        let mut model = self.data.load_model(&self.model, run)?.metric_or_default(self.metric.as_deref())?;
-        let mut request = Request {
-            budget: self.budget,
-            per_user: self.per_user,
-            candidates: None,
-            recent: self.recent,
-            better: self.better.map(Into::into),
-        };
+        let mut request = self.request;
+        let mut model =
+            self.data.load_model(&self.model, run)?.metric_or_default(request.metric.as_deref())?;
         if let Some(source) = &self.candidates {
             let mut reader =
                 PairReader::open(source, &self.data.read_options(Some(model.conventions())), run)?;

@@ -5,7 +5,6 @@ use qoscast::{PredictOptions, Predictions, Result, Run, check_levels};
 
 use crate::data_options::DataOptions;
 use crate::destination;
-use crate::model_options::Direction;
 
 /// Predict the value of each pair in a table
 #[derive(clap::Args)]
@@ -19,15 +18,8 @@ pub struct Predict {
     /// The metric to predict, where the model has several [default: its first]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
-    /// The quantiles to add as columns
-    #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_values_t = Predictions::DEFAULT_LEVELS)]
-    quantiles: Vec<f32>,
-    /// Add the chance of a value at least as good as this, such as 0.2 or 200ms; repeat it for several metrics
-    #[arg(long, value_name = "[NAME=]VALUE")]
-    slo: Vec<String>,
-    /// Which values are better, where the value column's name does not say
-    #[arg(long, value_enum, ignore_case = true, requires = "slo")]
-    better: Option<Direction>,
+    #[command(flatten)]
+    options: PredictOptions,
     /// Write here, as .csv, .tsv, .jsonl or .parquet [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -37,7 +29,8 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, run: &Run) -> Result<()> {
-        check_levels(&self.quantiles)?;
+        let options = self.options;
+        check_levels(&options.quantiles)?;
         if let Some(output) = &self.output {
             let inputs = [&self.model, Path::new(&self.pairs)];
             destination::check_table(output, inputs.into_iter().chain(self.data.attribute_files()))?;
@@ -47,13 +40,11 @@ impl Predict {
             PairReader::open(&self.pairs, &self.data.read_options(Some(model.conventions())), run)?;
         let mut header = reader.columns().to_vec();
         header.extend(["prediction".into(), "mean".into()]);
-        header.extend(self.quantiles.iter().map(|&level| Predictions::quantile_name(level)));
-        header.extend((!self.slo.is_empty()).then(|| "slo_chance".into()));
+        header.extend(options.quantiles.iter().map(|&level| Predictions::quantile_name(level)));
+        header.extend((!options.slo.is_empty()).then(|| "slo_chance".into()));
         header.push("basis".into());
         header.extend(model.has_failures().then(|| "failure_rate".into()));
         header.extend(model.time_kind().map(|_| "last_measured".into()));
-        let options =
-            PredictOptions { quantiles: self.quantiles, slo: self.slo, better: self.better.map(Into::into) };
         // Before the header is written.
         model.predict_with(&[], &options, run)?;
         let mut writer = TableWriter::create(self.output.as_deref(), &header)?;

@@ -1,53 +1,26 @@
 use std::path::{Path, PathBuf};
 
-use clap::ArgGroup;
 use qoscast::io::{TableWriter, read_ids};
-use qoscast::recommend::{Audience, Criterion, Recommendation, Request};
+use qoscast::recommend::{Criterion, Recommendation, Request};
 use qoscast::{Model, Result, Run, Side};
 
 use crate::data_options::DataOptions;
 use crate::destination;
-use crate::model_options::Direction;
 use crate::output::{TextOutput, number, percent, print, table};
 
 /// Rank the services for a user, for every user or for groups of users
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("audience").required(true), after_help = "Example:
+#[command(after_help = "Example:
   qoscast recommend model.qos --user u1 --top 5 --slo 200
   qoscast recommend model.qos --group-by region --quantile 0.95")]
 pub struct Recommend {
     /// A model file from `qoscast fit`
     model: PathBuf,
-    /// Rank for this user
-    #[arg(long, value_name = "ID", group = "audience")]
-    user: Option<String>,
-    /// Rank for each user
-    #[arg(long, group = "audience")]
-    all_users: bool,
-    /// Rank for each group of users that share this attribute
-    #[arg(long, value_name = "ATTRIBUTE", group = "audience")]
-    group_by: Option<String>,
-    /// How many services to list
-    #[arg(long, value_name = "K", default_value_t = Request::DEFAULT_TOP)]
-    top: usize,
+    #[command(flatten)]
+    request: Request,
     /// Choose only among the services in this file
     #[arg(long, value_name = "FILE")]
     candidates: Option<PathBuf>,
-    /// Rank by the chance of a value at least as good as this, such as 0.2 or 200ms; repeat it for several metrics
-    #[arg(long, value_name = "[NAME=]VALUE", conflicts_with = "quantile")]
-    slo: Vec<String>,
-    /// The metric to go by, where the model has several [default: its first]
-    #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
-    /// Rank by this quantile [default: the median]
-    #[arg(long, value_name = "LEVEL")]
-    quantile: Option<f32>,
-    /// Which values are better, where the value column's name does not say
-    #[arg(long, value_enum, ignore_case = true)]
-    better: Option<Direction>,
-    /// Where users and services are the same machines, also rank each for itself
-    #[arg(long)]
-    include_self: bool,
     /// Write a JSON list
     #[arg(long)]
     json: bool,
@@ -65,42 +38,25 @@ impl Recommend {
             let inputs = self.candidates.as_deref().into_iter().chain([self.model.as_path()]);
             destination::check_table(file, inputs.chain(self.data.attribute_files()))?;
         }
-        let model = self.data.load_model(&self.model, run)?.metric_or_default(self.metric.as_deref())?;
-        let request = self.request(&model)?;
+        let model =
+            self.data.load_model(&self.model, run)?.metric_or_default(self.request.metric.as_deref())?;
+        let candidates = self.candidates.map(|path| read_ids(&path, Side::Service, &model.conventions()));
+        let request = Request { candidates: candidates.transpose()?, ..self.request };
         if self.json || file.and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("json")) {
             write_json(&model, &request, TextOutput::create(file)?, run)
         } else if self.output.is_some() {
             let columns = |part: &[Recommendation]| model.ranking_table(&request, part);
-            let mut writer = TableWriter::create(file, &columns(&[]).header())?;
-            model.recommend_each(&request, run, |part| columns(&part).append_to(&mut writer))?;
+            let mut writer = TableWriter::create(file, &columns(&[])?.header())?;
+            model.recommend_each(&request, run, |part| columns(&part)?.append_to(&mut writer))?;
             writer.finish()
         } else {
-            let mut header = Some(header(&request, &model));
+            let criterion = model.criterion_of(&request.slo, request.quantile)?;
+            let mut header = Some(header(&request, &criterion, &model));
             model.recommend_each(&request, run, |part| {
-                let rows = part.iter().map(|one| row(&request, one));
+                let rows = part.iter().map(|one| row(&criterion, one));
                 print(&table(&Vec::from_iter(header.take_if(|_| !part.is_empty()).into_iter().chain(rows))))
             })
         }
-    }
-
-    fn request(&self, model: &Model) -> Result<Request> {
-        let like = model.conventions();
-        Ok(Request {
-            audience: match (&self.user, &self.group_by) {
-                (Some(user), _) => Audience::User(user.clone()),
-                (_, Some(attribute)) => Audience::GroupBy(attribute.clone()),
-                _ => Audience::AllUsers,
-            },
-            top: self.top,
-            candidates: self
-                .candidates
-                .as_ref()
-                .map(|path| read_ids(path, Side::Service, &like))
-                .transpose()?,
-            criterion: model.criterion_of(&self.slo, self.quantile)?,
-            better: self.better.map(Into::into),
-            include_self: self.include_self,
-        })
     }
 }
 
@@ -119,8 +75,8 @@ fn write_json(model: &Model, request: &Request, mut out: TextOutput, run: &Run) 
 }
 
 /// The heading of the score's column, unless that would only repeat the prediction.
-fn score_heading(request: &Request, failures: bool) -> Option<String> {
-    match request.criterion {
+fn score_heading(criterion: &Criterion, failures: bool) -> Option<String> {
+    match *criterion {
         Criterion::Slo(_) => Some("meets SLO".into()),
         Criterion::AllOf(_) => Some("meets SLOs".into()),
         Criterion::Quantile(level) if failures => Some(format!("q{level} with failures")),
@@ -128,20 +84,19 @@ fn score_heading(request: &Request, failures: bool) -> Option<String> {
     }
 }
 
-fn header(request: &Request, model: &Model) -> Vec<String> {
+fn header(request: &Request, criterion: &Criterion, model: &Model) -> Vec<String> {
     let failures = model.has_failures();
-    let who = if request.audience.is_of_groups() { "group" } else { "user" };
+    let who = if request.group_by.is_some() { "group" } else { "user" };
     let mut header = [who, "rank", "service", "prediction", "80% interval"].map(String::from).to_vec();
-    header.extend(score_heading(request, failures));
-    header
-        .extend(model.slo_metrics(&request.criterion).into_iter().map(|metric| format!("{metric} (meets)")));
+    header.extend(score_heading(criterion, failures));
+    header.extend(model.slo_metrics(criterion).into_iter().map(|metric| format!("{metric} (meets)")));
     header.extend(failures.then(|| "failure rate".into()));
     header.push("basis".into());
     header.extend(model.time_kind().into_iter().flat_map(|_| ["note".into(), "last_measured".into()]));
     header
 }
 
-fn row(request: &Request, one: &Recommendation) -> Vec<String> {
+fn row(criterion: &Criterion, one: &Recommendation) -> Vec<String> {
     let mut row = vec![
         one.user.clone().or_else(|| one.group.clone()).unwrap_or_default(),
         one.rank.to_string(),
@@ -149,8 +104,8 @@ fn row(request: &Request, one: &Recommendation) -> Vec<String> {
         number(one.prediction),
         format!("{} to {}", number(one.low), number(one.high)),
     ];
-    if score_heading(request, one.failure_rate.is_some()).is_some() {
-        row.push(match (one.score, &request.criterion) {
+    if score_heading(criterion, one.failure_rate.is_some()).is_some() {
+        row.push(match (one.score, criterion) {
             (None, _) => "fails".into(),
             (Some(chance), Criterion::Slo(_) | Criterion::AllOf(_)) => percent(chance),
             (Some(value), Criterion::Quantile(_)) => number(value),

@@ -6,9 +6,12 @@ use qoscast_core::stats::mean_and_deviation;
 
 use super::published::Published;
 use super::significance::{ALPHA, holm, paired};
-use super::{Metric, Records, joined, sentences};
+use crate::block::{Block, Row};
+use crate::disturb::NoiseKind;
+use crate::job::Records;
+use crate::metric::Metric;
 use crate::study::Condition;
-use crate::{Block, NoiseKind, Row};
+use crate::text::{joined, sentences};
 
 const COLUMNS_ON_A_SCREEN: usize = 8;
 

@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use qoscast_core::Side;
 
-use super::{Records, joined};
-use crate::suite::reference;
-use crate::{Block, Experiment, Loaded, Record, Row, VERSION};
+use crate::block::{Block, Row};
+use crate::experiment::Experiment;
+use crate::job::{Record, Records};
+use crate::keys::reference;
+use crate::loader::Loaded;
+use crate::provenance::VERSION;
+use crate::text::joined;
 
 const CITATIONS: &str = include_str!("../../../../suites/reference/citations.toml");
 

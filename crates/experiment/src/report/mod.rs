@@ -6,26 +6,25 @@ mod grid;
 mod html;
 mod latex;
 mod listings;
-mod metric;
 mod plot;
 mod published;
 mod significance;
 mod style;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{Block, Experiment, Loaded, NoiseKind, Record, Row, VERSION};
-pub(super) use files::check_folder;
+use crate::block::{Block, Row};
+use crate::disturb::NoiseKind;
+use crate::experiment::Experiment;
+use crate::job::{Record, Records};
+use crate::loader::Loaded;
+use crate::provenance::VERSION;
+use crate::text::{joined, sentences};
 use grid::Grid;
 use listings::Listing;
-pub(super) use metric::Metric;
 use plot::Picture;
-pub(super) use plot::Plot;
 use style::Styles;
-
-/// By id.
-type Records = BTreeMap<String, Record>;
 
 /// One study on one data set.
 struct Panel {
@@ -61,15 +60,6 @@ impl Loaded {
             .filter(|(applies, _)| *applies)
             .fold(self.name.clone(), |title, (_, mark)| title + mark)
     }
-}
-
-fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// Those that are there, as one paragraph.
-fn sentences(all: impl IntoIterator<Item = Option<String>>) -> String {
-    Vec::from_iter(all.into_iter().flatten().filter(|sentence| !sentence.is_empty())).join(" ")
 }
 
 impl Row {

@@ -3,27 +3,15 @@
 use std::collections::BTreeSet;
 
 use qoscast_core::stats::mean_and_deviation;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::chart::{Chart, Point, Scale, Series};
 use super::style::{MARKS, Style, Styles};
-use super::{Metric, Records};
-use crate::study::Condition;
+use crate::block::{Block, Row};
+use crate::job::{Record, Records};
+use crate::metric::Metric;
+use crate::study::{Condition, Plot};
 use crate::variant::{labelled, shown};
-use crate::{Block, Record, Row};
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Plot {
-    /// Against the densities, or whatever else sizes the splits.
-    Density,
-    Noise,
-    Sweep,
-    Time,
-    Errors,
-    Calibration,
-}
 
 pub struct Picture {
     /// A part of its file's name.
@@ -45,10 +33,6 @@ struct Plotter<'a> {
 }
 
 impl Plot {
-    pub fn all() -> Vec<Self> {
-        vec![Self::Density, Self::Noise, Self::Sweep, Self::Time, Self::Errors, Self::Calibration]
-    }
-
     /// None where the study has nothing to show in such a plot.
     pub(super) fn draw(self, block: &Block, records: &Records, styles: &Styles) -> Vec<Picture> {
         let (plotter, metrics) = (Plotter { block, records, styles }, block.study.metrics.iter().copied());

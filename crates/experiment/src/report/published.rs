@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::Metric;
+use crate::block::Block;
+use crate::disturb::{Noise, NoiseKind};
+use crate::holdout::Holdout;
+use crate::keys::reference;
+use crate::metric::Metric;
 use crate::study::Condition;
-use crate::suite::reference;
-use crate::{Block, Holdout, Noise, NoiseKind};
 
 const TABLES: &str = include_str!("../../../../suites/reference/published.toml");
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Block;
+use crate::block::Block;
+use crate::variant::Variant;
 
 const COLOURS: [u32; 10] =
     [0x1f6fb2, 0xe07b00, 0x2a9441, 0xcc2f2f, 0x8557b8, 0x85553f, 0xd958ad, 0x555555, 0x9c9c10, 0x12a8b8];
@@ -68,7 +69,7 @@ impl Styles {
 }
 
 impl Block {
-    pub(super) fn variants(&self) -> impl Iterator<Item = &crate::Variant> {
+    pub(super) fn variants(&self) -> impl Iterator<Item = &Variant> {
         self.rows.iter().map(|row| &row.variant)
     }
 }

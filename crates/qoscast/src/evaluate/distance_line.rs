@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use qoscast_core::stats::mean_and_deviation;
-use qoscast_core::{Better, Dataset, Features, Observation, Side};
+use qoscast_core::{Dataset, Features, Observation, Result, Run, Side};
 
-use super::{Outcome, Scorer, Trial};
+use super::score::{Outcome, score};
+use super::trial::{TestSet, Trial};
 
 pub(super) const NAME: &str = "distance line";
 
@@ -40,13 +41,8 @@ impl<'a> DistanceLine<'a> {
         (2 * placed > data.rows.len()).then_some(Self { data, positions })
     }
 
-    /// Fits on the data and scores `rows`, which belong to `test`.
-    pub fn trial<'b>(
-        &self,
-        test: &Dataset,
-        rows: impl Iterator<Item = &'b Observation> + Clone,
-        better: Option<Better>,
-    ) -> Trial {
+    /// Fits on the data and scores the test rows.
+    pub fn trial(&self, test: TestSet, run: &Run) -> Result<Trial> {
         let (train, start) = (self.data, Instant::now());
         let points =
             || train.successes().filter_map(|row| Some((self.positions.angle(row)?, f64::from(row.value))));
@@ -58,25 +54,28 @@ impl<'a> DistanceLine<'a> {
         let slope = if squares > 1e-18 { products / squares } else { 0.0 };
         let fit_seconds = start.elapsed().as_secs_f64();
 
-        let mut positions = Positions::of(test);
+        let mut positions = Positions::of(test.data);
         for side in Side::BOTH {
-            for (position, id) in positions.0[side as usize].iter_mut().zip(test.entities(side).ids.names()) {
+            for (position, id) in
+                positions.0[side as usize].iter_mut().zip(test.data.entities(side).ids.names())
+            {
                 let known = self.data.entities(side).ids.find(id);
                 *position =
                     known.and_then(|entity| self.positions.0[side as usize][entity as usize]).or(*position);
             }
         }
-        let mut scorer = Scorer::new(rows.clone().count(), better);
-        for row in rows {
+        let outcome = |row: &&Observation| {
             let value = mean_value + slope * positions.angle(row).map_or(0.0, |angle| angle - mean_angle);
-            scorer.add(row, test.cell(row).time, &Outcome::point(value.max(0.0) as f32, false));
-        }
-        Trial {
+            Outcome::point(value.max(0.0) as f32, false)
+        };
+        Ok(Trial {
             train: train.successes().count(),
-            scores: scorer.finish(),
+            scores: score(test.data, test.rows(), test.better, run, |_, rows| {
+                Ok(rows.iter().map(outcome).collect())
+            })?,
             fit_seconds,
             predict_seconds: start.elapsed().as_secs_f64() - fit_seconds,
             horizons: Vec::new(),
-        }
+        })
     }
 }

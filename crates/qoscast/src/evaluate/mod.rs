@@ -5,67 +5,27 @@ mod metrics;
 mod outside;
 mod own_history;
 mod replay;
+mod request;
 mod score;
-
-use std::time::Instant;
+mod trial;
 
 use qoscast_core::split::{Denominator, Split};
 use qoscast_core::stats::mean_and_deviation;
-use qoscast_core::{Better, Dataset, Error, Observation, Parameter, Result, Run, Side, message};
-use serde::{Deserialize, Serialize};
+use qoscast_core::{Better, Dataset, Error, Parameter, Result, Run, Side, message};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Model, ModelSpec, Preset, Strangers};
+use crate::{ModelSpec, Preset, Strangers};
 use distance_line::DistanceLine;
 use metrics::Metrics;
 pub use outside::{Answers, OutsideModel, Question};
 use replay::{HORIZONS, Replay};
+pub use request::{MOST_ROUNDS, Request};
 pub use score::{Outcome, Scorer, Scores};
+pub use trial::{Candidate, Fit, TestSet, Trial};
 
 const SIMPLE_BASELINES: [&str; 2] = ["imean", "umean"];
 const DEFAULT_TRAINING_SHARE: f64 = 0.8;
-pub const MOST_ROUNDS: u32 = 1000;
-
-/// Where the test rows come from.
-#[derive(Clone, Debug, Default)]
-pub enum Holdout {
-    /// A replay where the data has time; otherwise a random fifth.
-    #[default]
-    Auto,
-    /// A data set for each of the metrics that are to be scored.
-    Test(Vec<Dataset>),
-    Densities(Vec<f64>, Denominator),
-    Folds(u32),
-    LastSlices(u32),
-    /// Fits on the first half of the times, and then predicts and learns the rest, batch by batch.
-    Replay,
-}
-
-#[derive(Clone)]
-pub struct Request {
-    /// A simple baseline is added unless one is among them.
-    pub models: Vec<ModelSpec>,
-    /// Their results follow those of `models`.
-    pub outside: Vec<OutsideModel>,
-    pub holdout: Holdout,
-    /// Round `i` splits and fits with the seed plus `i`.
-    pub rounds: u32,
-    pub better: Option<Better>,
-}
-
-/// One fit and its test.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trial {
-    /// Training rows with a value.
-    pub train: usize,
-    #[serde(flatten)]
-    pub scores: Scores,
-    pub fit_seconds: f64,
-    pub predict_seconds: f64,
-    /// In a replay, the scores of each horizon.
-    #[serde(skip)]
-    pub horizons: Vec<Scores>,
-}
 
 /// One model on one kind of split.
 #[derive(Clone, Debug, Serialize)]
@@ -93,70 +53,6 @@ pub struct Evaluation {
     pub settings: Value,
     pub seed: u64,
     pub trials: Vec<Trial>,
-}
-
-/// Fits `spec` on `train` and scores it on `rows`, which belong to `test`.
-pub fn trial<'a>(
-    spec: &ModelSpec,
-    train: &Dataset,
-    test: &Dataset,
-    rows: impl Iterator<Item = &'a Observation> + Clone,
-    better: Option<Better>,
-    run: &Run,
-) -> Result<Trial> {
-    TimedFit::new(spec, train, run)?.test(test, rows, better, run)
-}
-
-/// The first half of a [`trial`], for a model that is tested more than once.
-pub struct TimedFit {
-    pub model: Model,
-    train: usize,
-    fit_seconds: f64,
-}
-
-impl TimedFit {
-    pub fn new(spec: &ModelSpec, train: &Dataset, run: &Run) -> Result<Self> {
-        let start = Instant::now();
-        let model = Model::fit(train, spec, run)?;
-        Ok(Self { model, fit_seconds: start.elapsed().as_secs_f64(), train: train.successes().count() })
-    }
-
-    /// One for each metric: of one model, which they share, if it takes several.
-    fn of_metrics(spec: &ModelSpec, train: &[Dataset], run: &Run) -> Result<Vec<Self>> {
-        if !spec.entry.adapts {
-            return train.iter().map(|train| Self::new(spec, train, run)).collect();
-        }
-        let start = Instant::now();
-        let model = Model::fit_metrics(train, spec, run)?;
-        let fit_seconds = start.elapsed().as_secs_f64();
-        let of = |train: &Dataset| {
-            Ok(Self {
-                model: model.metric(&train.names.value)?,
-                fit_seconds,
-                train: train.successes().count(),
-            })
-        };
-        train.iter().map(of).collect()
-    }
-
-    pub fn test<'a>(
-        &self,
-        test: &Dataset,
-        rows: impl Iterator<Item = &'a Observation> + Clone,
-        better: Option<Better>,
-        run: &Run,
-    ) -> Result<Trial> {
-        let start = Instant::now();
-        let scores = self.model.score_rows(test, rows, better, run)?;
-        let predict_seconds = start.elapsed().as_secs_f64();
-        Ok(Trial {
-            train: self.train,
-            scores,
-            fit_seconds: self.fit_seconds,
-            predict_seconds,
-            horizons: Vec::new(),
-        })
-    }
 }
 
 /// The splits whose results are averaged into one line. None means a replay, or the separate test data.
@@ -195,69 +91,53 @@ fn replay(replay: Vec<Replay>) -> Design {
     Design { name: "replay".into(), rule: replay[0].rule(), splits: Vec::new(), replay: Some(replay) }
 }
 
-fn designs(metrics: &Metrics, holdout: &Holdout) -> Result<Vec<Design>> {
+fn folds(folds: u32) -> Design {
+    Design {
+        name: format!("{folds} folds"),
+        rule: format!(
+            "cuts the observed cells into {folds} random folds, tests on each and trains on the rest"
+        ),
+        splits: (0..folds.max(1)).map(|index| Split::Fold { index, folds }).collect(),
+        replay: None,
+    }
+}
+
+fn designs(metrics: &Metrics, request: &Request) -> Result<Vec<Design>> {
     let random =
         |_| Design { name: "random".into(), ..density(DEFAULT_TRAINING_SHARE, Denominator::Observed) };
-    Ok(match *holdout {
-        Holdout::Auto => vec![Replay::of_metrics(metrics).map_or_else(random, replay)],
-        Holdout::Replay => vec![replay(Replay::of_metrics(metrics)?)],
-        Holdout::Test(_) => {
+    Ok(match *request {
+        Request { test: Some(_), .. } => {
             let rule = "trains on all of the data and tests on the test file".into();
             vec![Design { name: "test file".into(), rule, ..Design::default() }]
         }
-        Holdout::Densities(ref shares, of) => shares.iter().map(|&share| density(share, of)).collect(),
-        Holdout::Folds(folds) => vec![Design {
-            name: format!("{folds} folds"),
-            rule: format!(
-                "cuts the observed cells into {folds} random folds, tests on each and trains on the rest"
-            ),
-            splits: (0..folds.clamp(1, MOST_ROUNDS)).map(|index| Split::Fold { index, folds }).collect(),
-            replay: None,
-        }],
-        Holdout::LastSlices(count) => vec![last_slices(count)],
+        Request { folds: Some(count), .. } => vec![folds(count)],
+        Request { last_slices: Some(count), .. } => vec![last_slices(count)],
+        Request { replay: true, .. } => vec![replay(Replay::of_metrics(metrics)?)],
+        _ if request.density.is_empty() => vec![Replay::of_metrics(metrics).map_or_else(random, replay)],
+        _ => request.density.iter().map(|&share| density(share, request.density_of)).collect(),
     })
 }
 
 /// One result per split, metric and model, the splits outermost.
 pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec<Evaluation>> {
-    let too_many_folds = matches!(request.holdout, Holdout::Folds(folds) if folds > MOST_ROUNDS);
-    if !(1..=MOST_ROUNDS).contains(&request.rounds) || too_many_folds {
-        return Err(Error::usage(format!("rounds and folds are from 1 to {MOST_ROUNDS}")));
-    }
+    request.check()?;
     let mut models = request.models.clone();
     if !models.iter().any(|spec| SIMPLE_BASELINES.contains(&spec.name())) {
         models.push(ModelSpec::new(SIMPLE_BASELINES[0], Preset::Default, &[])?);
     }
     let metrics = Metrics::new(metrics)?;
-    let mut scored = Vec::new();
-    for (place, data) in metrics.each.iter().enumerate() {
-        let test = match &request.holdout {
-            Holdout::Test(tests) => {
-                let is_own =
-                    |test: &&Dataset| metrics.each.len() == 1 || test.names.value == data.names.value;
-                let Some(test) = tests.iter().find(is_own) else { continue };
-                check_test(data, test, run).map(|()| test)?
-            }
-            _ => data,
-        };
-        let named = Better::from_name(&data.names.value);
-        scored.push(Scored {
-            place,
-            test,
-            better: if place == 0 { request.better.or(named) } else { named.or(request.better) },
-        });
-    }
-    if scored.is_empty() {
-        return Err(Error::data("the test data has none of the metrics; check the test file"));
-    }
+    let tests = test_sets(&metrics, request, run)?;
+    let outside =
+        request.outside.iter().map(|own| Candidate::Outside { name: &own.name, answer: &*own.answer });
+    let candidates = Vec::from_iter(models.iter().map(Candidate::BuiltIn).chain(outside));
     let mut evaluations = Vec::new();
-    for design in designs(&metrics, &request.holdout)? {
-        for (scored, mut trials) in
-            scored.iter().zip(run_design(&metrics, &scored, &design, &models, request, run)?)
+    for design in designs(&metrics, request)? {
+        for (test, mut trials) in
+            tests.iter().zip(run_design(&metrics, &tests, &design, &candidates, request, run)?)
         {
             let of_line = trials.pop().filter(|trials| !trials.is_empty());
             let of_outside = trials.split_off(models.len());
-            let dropped = match scored.test.rows.iter().filter(|row| row.failed()).count() {
+            let dropped = match test.data.rows.iter().filter(|row| row.failed()).count() {
                 0 => "no test row is dropped".into(),
                 failed => {
                     format!("{failed} failed or timed-out probes count in the rankings but not in the errors")
@@ -267,7 +147,7 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
                 let (mean, deviation) = summarise(&trials);
                 Evaluation {
                     model: model.into(),
-                    metric: (metrics.each.len() > 1).then(|| scored.test.names.value.clone()),
+                    metric: (metrics.each.len() > 1).then(|| test.data.names.value.clone()),
                     mean,
                     deviation,
                     split: design.name.clone(),
@@ -294,7 +174,7 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
             }
             evaluations.extend(of_line.map(|trials| evaluation(distance_line::NAME, trials)));
             if let Some(replay) = &design.replay {
-                let (trial, window) = replay[scored.place].own_history(scored.better, run)?;
+                let (trial, window) = replay[test.metric].own_history(test.better, run)?;
                 let settings = serde_json::json!({ "window": window });
                 evaluations.push(Evaluation { settings, ..evaluation("own history", vec![trial]) });
             }
@@ -303,23 +183,26 @@ pub fn evaluate(metrics: &[Dataset], request: &Request, run: &Run) -> Result<Vec
     Ok(evaluations)
 }
 
-/// A metric that has test rows.
-struct Scored<'a> {
-    place: usize,
-    /// What those rows belong to.
-    test: &'a Dataset,
-    better: Option<Better>,
-}
-
-impl Scored<'_> {
-    fn rows(&self, masks: &[Vec<bool>]) -> impl Iterator<Item = &Observation> + Clone {
-        let mask = masks.get(self.place);
-        self.test
-            .rows
-            .iter()
-            .enumerate()
-            .filter(move |&(at, _)| mask.is_none_or(|mask| !mask[at]))
-            .map(|(_, row)| row)
+/// One for each metric that has test rows, as yet without a mask.
+fn test_sets<'a>(metrics: &'a Metrics, request: &'a Request, run: &Run) -> Result<Vec<TestSet<'a>>> {
+    let mut tests = Vec::new();
+    for (metric, data) in metrics.each.iter().enumerate() {
+        let test = match &request.test {
+            Some(given) => {
+                let is_own =
+                    |test: &&Dataset| metrics.each.len() == 1 || test.names.value == data.names.value;
+                let Some(test) = given.iter().find(is_own) else { continue };
+                check_test(data, test, run).map(|()| test)?
+            }
+            None => data,
+        };
+        let named = Better::from_name(&data.names.value);
+        let better = if metric == 0 { request.better.or(named) } else { named.or(request.better) };
+        tests.push(TestSet { metric, ..TestSet::new(test, better) });
+    }
+    match tests.is_empty() {
+        true => Err(Error::data("the test data has none of the metrics; check the test file")),
+        false => Ok(tests),
     }
 }
 
@@ -347,61 +230,45 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// For each metric, the trials of each model, of each outside one, and of the distance line, if any.
+/// For each test set, the trials of each candidate, and then those of the distance line, if any.
 fn run_design(
     metrics: &Metrics,
-    scored: &[Scored],
+    tests: &[TestSet],
     design: &Design,
-    models: &[ModelSpec],
+    candidates: &[Candidate],
     request: &Request,
     run: &Run,
 ) -> Result<Vec<Vec<Vec<Trial>>>> {
-    let of_line = models.len() + request.outside.len();
-    let mut trials = vec![vec![Vec::new(); of_line + 1]; scored.len()];
-    for round in 0..request.rounds {
+    let mut trials = vec![vec![Vec::new(); candidates.len() + 1]; tests.len()];
+    for round in 0..request.rounds() {
         let run = run.with_seed(run.seed.wrapping_add(round.into()));
         if let Some(replays) = &design.replay {
-            let better = Vec::from_iter(scored.iter().map(|scored| scored.better));
-            for (index, spec) in models.iter().enumerate() {
-                let found = Replay::trials(replays, spec, &better, &run)?;
+            let better = Vec::from_iter(tests.iter().map(|test| test.better));
+            for (index, &candidate) in candidates.iter().enumerate() {
+                let found = Replay::trials(replays, candidate, &better, &run)?;
                 trials.iter_mut().zip(found).for_each(|(trials, trial)| trials[index].push(trial));
             }
-            for (index, model) in (models.len()..).zip(&request.outside) {
-                for (own, trials) in scored.iter().zip(&mut trials) {
-                    trials[index].push(replays[own.place].outside_trial(model, own.better, &run)?);
-                }
-            }
         }
-        // `masks` marks the training rows, where the test rows lie among them.
-        let mut test = |train: &[Dataset], masks: &[Vec<bool>]| {
-            for (index, spec) in models.iter().enumerate() {
-                let fits = TimedFit::of_metrics(spec, train, &run)?;
-                for (own, trials) in scored.iter().zip(&mut trials) {
-                    trials[index].push(fits[own.place].test(own.test, own.rows(masks), own.better, &run)?);
+        let mut try_all = |train: &[Dataset], tests: &[TestSet]| {
+            for (index, candidate) in candidates.iter().enumerate() {
+                for (fit, trials) in candidate.fit(train, tests, &run)?.iter().zip(&mut trials) {
+                    trials[index].push(fit.trial(&run)?);
                 }
             }
-            for (index, model) in (models.len()..).zip(&request.outside) {
-                for (own, trials) in scored.iter().zip(&mut trials) {
-                    let test = &own.test.with_rows(own.rows(masks).copied().collect());
-                    trials[index].push(model.trial(
-                        Question { train: &train[own.place], test },
-                        own.better,
-                        &run,
-                    )?);
-                }
-            }
-            for (own, trials) in scored.iter().zip(&mut trials) {
-                let line = DistanceLine::new(&train[own.place]);
-                trials[of_line].extend(line.map(|line| line.trial(own.test, own.rows(masks), own.better)));
+            for (&test, trials) in tests.iter().zip(&mut trials) {
+                let line = DistanceLine::new(&train[test.metric]).map(|line| line.trial(test, &run));
+                trials[candidates.len()].extend(line.transpose()?);
             }
             Ok::<_, Error>(())
         };
-        if let Holdout::Test(_) = &request.holdout {
-            test(&metrics.each, &[])?;
+        if request.test.is_some() {
+            try_all(&metrics.each, tests)?;
         }
         for split in &design.splits {
             let (train, masks) = metrics.split(split, run.seed)?;
-            test(&train, &masks)?;
+            let masked =
+                tests.iter().map(|&test| TestSet { training_mask: Some(&masks[test.metric]), ..test });
+            try_all(&train, &Vec::from_iter(masked))?;
         }
     }
     Ok(trials)

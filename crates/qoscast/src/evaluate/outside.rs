@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use qoscast_core::{Better, Dataset, Entities, Error, Observation, Result, Run, Side};
+use qoscast_core::{Dataset, Entities, Error, Observation, Result, Run, Side};
 use qoscast_io::Texts;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Scorer, Trial};
+use super::score::Outcome;
 use crate::Predictions;
 use crate::table::Table;
 
@@ -39,6 +39,17 @@ pub struct OutsideModel {
 impl Answers {
     pub fn quantile(&self, level: f32) -> Option<&[f32]> {
         self.quantiles.iter().find(|(own, _)| (own - level).abs() < 1e-6).map(|(_, values)| &values[..])
+    }
+
+    /// Adds further rows.
+    pub fn append(&mut self, more: Self) {
+        self.predictions.extend(more.predictions);
+        for (level, values) in more.quantiles {
+            match self.quantiles.iter_mut().find(|(own, _)| *own == level) {
+                Some((_, column)) => column.extend(values),
+                None => self.quantiles.push((level, values)),
+            }
+        }
     }
 
     fn check(&self, model: &str, rows: usize) -> Result<()> {
@@ -102,7 +113,7 @@ impl Question<'_> {
     }
 
     /// One for each test row. Fails unless `model` gave a finite number for each.
-    pub fn outcomes(&self, model: &str, answers: &Answers) -> Result<Vec<Outcome>> {
+    pub(super) fn outcomes(&self, model: &str, answers: &Answers) -> Result<Vec<Outcome>> {
         answers.check(model, self.test.rows.len())?;
         let seen: HashSet<_> =
             self.train.rows.iter().map(|row| (Some(row.user), Some(row.service))).collect();
@@ -123,33 +134,5 @@ impl Question<'_> {
             Ok(Outcome { interval, ..Outcome::point(answers.predictions[index], unseen) })
         };
         self.test.rows.iter().enumerate().map(outcome).collect()
-    }
-
-    /// The scores of some test `rows`, each with its outcome.
-    pub fn trial(
-        &self,
-        answers: &Answers,
-        rows: &[Observation],
-        outcomes: &[Outcome],
-        better: Option<Better>,
-    ) -> Trial {
-        let mut scorer = Scorer::new(rows.len(), better);
-        for (row, outcome) in rows.iter().zip(outcomes) {
-            scorer.add(row, self.test.cell(row).time, outcome);
-        }
-        Trial {
-            train: self.train.successes().count(),
-            scores: scorer.finish(),
-            fit_seconds: answers.fit_seconds.unwrap_or_default(),
-            predict_seconds: answers.predict_seconds.unwrap_or_default(),
-            horizons: Vec::new(),
-        }
-    }
-}
-
-impl OutsideModel {
-    pub(super) fn trial(&self, question: Question, better: Option<Better>, run: &Run) -> Result<Trial> {
-        let answers = (self.answer)(question, run)?;
-        Ok(question.trial(&answers, &question.test.rows, &question.outcomes(&self.name, &answers)?, better))
     }
 }

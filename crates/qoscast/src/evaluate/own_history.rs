@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use qoscast_core::{Better, Distribution, Observation};
 
-use super::Outcome;
+use super::score::Outcome;
 
 pub(super) const WINDOWS: [usize; 4] = [3, 10, 30, 200];
 const LONGEST: usize = WINDOWS[WINDOWS.len() - 1];

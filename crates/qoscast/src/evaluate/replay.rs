@@ -1,17 +1,18 @@
 //! Scores what a running server does: it predicts a batch, learns it, and goes on to the next.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use foldhash::HashSet;
 use qoscast_core::{
-    Better, Dataset, Error, Observation, Parameter, Query, Result, Run, TimeRuns, Timeline, message,
+    Better, Dataset, Error, Observation, Parameter, Result, Run, TimeRuns, Timeline, message,
 };
 use rayon::prelude::*;
 
 use super::metrics::Metrics;
 use super::own_history::{OwnHistory, WINDOWS};
-use super::{Outcome, OutsideModel, Question, Scorer, Scores, TimedFit, Trial};
-use crate::ModelSpec;
+use super::score::{Outcome, Scorer, Scores};
+use super::trial::{Candidate, TestSet, Trial};
 
 const MOST_BATCHES: usize = 80;
 /// A pair's first probe in a batch, and its further ones, which are forecast from further away.
@@ -20,7 +21,7 @@ pub const HORIZONS: [&str; 2] = ["next", "later"];
 /// A log cut by time. Rows of one time stay together.
 pub(super) struct Replay {
     train: Dataset,
-    later: Vec<Observation>,
+    later: Dataset,
     /// Where each batch of `later` ends.
     ends: Vec<usize>,
 }
@@ -37,10 +38,9 @@ impl Scorers {
         }
     }
 
-    fn finish(self, train: usize, fit_seconds: f64, start: Instant) -> Trial {
-        let [scores, next, later] = self.0.map(Scorer::finish);
-        let horizons: Vec<Scores> = vec![next, later];
-        Trial { train, scores, fit_seconds, predict_seconds: start.elapsed().as_secs_f64(), horizons }
+    fn finish(self) -> (Scores, Vec<Scores>) {
+        let [all, next, later] = self.0.map(Scorer::finish);
+        (all, vec![next, later])
     }
 }
 
@@ -74,7 +74,8 @@ impl Replay {
         }
         let ends = starts[1..].iter().map(|&next| later.partition_point(|row| row.time < next)).collect();
         let timeline = Some(Timeline::of(&TimeRuns::new(timeline.kind, &rows), &rows, Some(timeline.step))?);
-        Ok(Self { train: Dataset { timeline, ..data.with_rows(rows) }, later, ends })
+        let train = Dataset { timeline, ..data.with_rows(rows) };
+        Ok(Self { later: train.with_rows(later), train, ends })
     }
 
     pub fn rule(&self) -> String {
@@ -84,8 +85,12 @@ impl Replay {
         )
     }
 
+    fn places(&self, batch: usize) -> Range<usize> {
+        batch.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[batch]
+    }
+
     fn batch(&self, number: usize) -> &[Observation] {
-        &self.later[number.checked_sub(1).map_or(0, |last| self.ends[last])..self.ends[number]]
+        &self.later.rows[self.places(number)]
     }
 
     fn batches(&self) -> impl Iterator<Item = (usize, &[Observation])> {
@@ -93,60 +98,42 @@ impl Replay {
     }
 
     fn scorers(&self, better: Option<Better>) -> Scorers {
-        Scorers([(); 3].map(|()| Scorer::new(self.later.len(), better)))
+        Scorers([(); 3].map(|()| Scorer::new(self.later.rows.len(), better)))
     }
 
     /// A trial for each of the metrics. A model that cannot be updated stays as it was fitted.
     pub fn trials(
         metrics: &[Self],
-        spec: &ModelSpec,
+        candidate: Candidate,
         better: &[Option<Better>],
         run: &Run,
     ) -> Result<Vec<Trial>> {
-        let mut fits =
-            TimedFit::of_metrics(spec, &Vec::from_iter(metrics.iter().map(|own| own.train.clone())), run)?;
+        let train = Vec::from_iter(metrics.iter().map(|own| own.train.clone()));
+        let test = |metric: usize| TestSet { metric, ..TestSet::new(&metrics[metric].later, better[metric]) };
+        let mut fits = candidate.fit(&train, &Vec::from_iter((0..metrics.len()).map(test)), run)?;
         let mut scorers =
             Vec::from_iter(metrics.iter().zip(better).map(|(own, &better)| own.scorers(better)));
         let (start, batches) = (Instant::now(), metrics[0].ends.len());
         let task = run.task("replaying", batches as u64);
         for number in 0..batches {
-            for (at, (own, TimedFit { model, .. })) in metrics.iter().zip(&fits).enumerate() {
-                let cells: Vec<Query> =
-                    own.batch(number).iter().map(model.renumbering(&own.train)?).collect();
-                scorers[at].add(own.batch(number), number, &model.outcomes(&cells, better[at], run)?);
+            for ((own, fit), scorers) in metrics.iter().zip(&fits).zip(&mut scorers) {
+                scorers.add(own.batch(number), number, &fit.outcomes(own.places(number), run)?);
             }
-            if spec.entry.adapts && number + 1 < batches {
+            if let Some(model) = fits[0].model().filter(|_| candidate.adapts() && number + 1 < batches) {
                 let with_rows = metrics.iter().filter(|own| !own.batch(number).is_empty());
                 let learnt =
                     Vec::from_iter(with_rows.map(|own| own.train.with_rows(own.batch(number).to_vec())));
-                let model = fits[0].model.extend_metrics(&learnt, &run.silent())?.0;
-                for (own, fit) in metrics.iter().zip(&mut fits) {
-                    fit.model = model.metric(&own.train.names.value)?;
-                }
+                let model = model.extend_metrics(&learnt, &run.silent())?.0;
+                fits.iter_mut().try_for_each(|fit| fit.replace_model(&model))?;
             }
             task.advance(1)?;
         }
-        Ok(scorers
-            .into_iter()
-            .zip(fits)
-            .map(|(scorers, fit)| scorers.finish(fit.train, fit.fit_seconds, start))
+        let scores = scorers.into_iter().map(Scorers::finish);
+        Ok(fits
+            .iter()
+            .zip(scores)
+            .map(|(fit, (all, horizons))| fit.with_scores(all, horizons, start))
             .collect())
-    }
-
-    /// An outside model is fitted once, and answers for all the later rows.
-    pub fn outside_trial(&self, model: &OutsideModel, better: Option<Better>, run: &Run) -> Result<Trial> {
-        let question = Question { train: &self.train, test: &self.train.with_rows(self.later.clone()) };
-        let (answers, mut scorers) = ((model.answer)(question, run)?, self.scorers(better));
-        let outcomes = question.outcomes(&model.name, &answers)?;
-        for (number, batch) in self.batches() {
-            scorers.add(batch, number, &outcomes[self.ends[number] - batch.len()..]);
-        }
-        let trial = scorers.finish(
-            self.train.successes().count(),
-            answers.fit_seconds.unwrap_or_default(),
-            Instant::now(),
-        );
-        Ok(Trial { predict_seconds: answers.predict_seconds.unwrap_or_default(), ..trial })
     }
 
     /// The trial of the pair's own history with its best window in hindsight, and that window.
@@ -163,7 +150,14 @@ impl Replay {
             run.check()?;
         }
         let train = self.train.successes().count();
-        let trials = scorers.into_iter().map(|scorers| scorers.finish(train, 0.0, start)).zip(WINDOWS);
+        let trial = |(scores, horizons)| Trial {
+            train,
+            scores,
+            fit_seconds: 0.0,
+            predict_seconds: start.elapsed().as_secs_f64(),
+            horizons,
+        };
+        let trials = scorers.into_iter().map(Scorers::finish).map(trial).zip(WINDOWS);
         let loss = |(trial, _): &(Trial, usize)| trial.scores.pinball.unwrap_or(f64::MAX);
         Ok(trials.min_by(|a, b| loss(a).total_cmp(&loss(b))).expect("there are windows"))
     }

@@ -2,7 +2,7 @@
 
 use qoscast_core::metrics::{ErrorTally, Errors, ranking};
 use qoscast_core::stats::{mean_and_deviation, median, mix};
-use qoscast_core::{Better, Distribution, Observation, Query, Result, Run};
+use qoscast_core::{Better, Dataset, Distribution, Observation, Query, Result, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
@@ -212,29 +212,35 @@ impl Model {
     /// Scores the model on `rows`, which belong to `data`, without holding all their predictions.
     pub fn score_rows<'a>(
         &self,
-        data: &crate::Dataset,
-        mut rows: impl Iterator<Item = &'a Observation> + Clone,
+        data: &Dataset,
+        rows: impl Iterator<Item = &'a Observation> + Clone,
         better: Option<Better>,
         run: &Run,
     ) -> Result<Scores> {
         let model = self.with_attributes(&data.users, &data.services);
-        let renumber = model.renumbering(data)?;
-        let count = rows.clone().count();
-        let better = self.better(better).ok();
-        let mut scorer = Scorer::new(count, better);
-        let task = run.task("predicting", count as u64);
-        loop {
-            let round: Vec<&Observation> = rows.by_ref().take(ROWS_PER_ROUND).collect();
-            if round.is_empty() {
-                return Ok(scorer.finish());
-            }
-            let cells: Vec<Query> = round.iter().map(|row| renumber(row)).collect();
-            let outcomes = model.outcomes(&cells, better, run)?;
-            round
-                .iter()
-                .zip(&outcomes)
-                .for_each(|(row, outcome)| scorer.add(row, data.cell(row).time, outcome));
-            task.advance(round.len() as u64)?;
-        }
+        let (renumber, better) = (model.renumbering(data)?, self.better(better).ok());
+        score(data, rows, better, run, |_, round| {
+            model.outcomes(&Vec::from_iter(round.iter().map(|row| renumber(row))), better, run)
+        })
     }
+}
+
+/// Scores `rows` of `data`, some at a time. `predict` is also told how many came before those.
+pub(super) fn score<'a>(
+    data: &Dataset,
+    mut rows: impl Iterator<Item = &'a Observation> + Clone,
+    better: Option<Better>,
+    run: &Run,
+    predict: impl Fn(usize, &[&Observation]) -> Result<Vec<Outcome>>,
+) -> Result<Scores> {
+    let count = rows.clone().count();
+    let (mut scorer, task) = (Scorer::new(count, better), run.task("predicting", count as u64));
+    for done in (0..count).step_by(ROWS_PER_ROUND) {
+        let round = Vec::from_iter(rows.by_ref().take(ROWS_PER_ROUND));
+        for (row, outcome) in round.iter().zip(predict(done, &round)?) {
+            scorer.add(row, data.cell(row).time, &outcome);
+        }
+        task.advance(round.len() as u64)?;
+    }
+    Ok(scorer.finish())
 }

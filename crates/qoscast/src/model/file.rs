@@ -240,6 +240,7 @@ impl Contents {
             spec,
             entities,
             features,
+            value_of_nearest_pairs: Arc::default(),
             history,
             forecaster,
             live,

@@ -84,7 +84,7 @@ impl Model {
         }
         let better = Better::from_name(&self.names().value)?;
         let usual = forecast.distribution.median() / Effect::likely_factor(forecast.effects);
-        let nearest = self.value_of_nearest_pairs(better);
+        let nearest = *self.value_of_nearest_pairs.get_or_init(|| self.best_hundredth(better));
         (usual > 0.0 && nearest > 0.0 && better.cost(nearest) < better.cost(usual)).then(|| {
             let mut distribution = forecast.distribution.clone();
             distribution.knots.iter_mut().for_each(|(value, _)| *value *= nearest / usual);
@@ -93,7 +93,7 @@ impl Model {
     }
 
     /// The value that the best hundredth of the measurements reach.
-    fn value_of_nearest_pairs(&self, better: Better) -> f32 {
+    fn best_hundredth(&self, better: Better) -> f32 {
         let (history, mut costs) = (self.history(), Vec::new());
         for user in (0..history.users()).step_by(history.users().div_ceil(SAMPLED_USERS).max(1) as usize) {
             let held: usize = history.pages_of(user).map(<[_]>::len).sum();

@@ -14,7 +14,7 @@ mod relations;
 mod update;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use qoscast_core::{
     ColumnNames, Dataset, Entities, Error, Features, Forecaster, History, LogPosition, Moment, Observation,
@@ -43,6 +43,8 @@ pub struct Model {
     entities: [Arc<Entities>; 2],
     features: [Arc<Features>; 2],
     history: Arc<History>,
+    /// Of `history`, once a machine of a mesh has been asked about itself.
+    value_of_nearest_pairs: Arc<OnceLock<f32>>,
     forecaster: Arc<dyn Forecaster>,
     live: Arc<Live>,
     follows_clock: bool,
@@ -108,6 +110,7 @@ impl Model {
             entities,
             features,
             history,
+            value_of_nearest_pairs: Arc::default(),
             forecaster,
             live,
             follows_clock: false,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::relations::Informed;
+use crate::request;
 
 /// Cells go to the model so many at a time, whatever the number of threads.
 pub(crate) const BATCH: usize = 256;
@@ -51,11 +52,18 @@ pub struct Answer<'a> {
 
 /// What to give for each pair, beside its median and mean.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
 pub struct PredictOptions {
+    /// The quantiles to add as columns.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LEVELS", value_delimiter = ','))]
+    #[cfg_attr(feature = "clap", arg(default_values_t = Predictions::DEFAULT_LEVELS))]
     pub quantiles: Vec<f32>,
-    /// Each is `VALUE` or `METRIC=VALUE`.
+    /// Add the chance of a value at least as good as this.
+    #[serde(default, deserialize_with = "request::slos")]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "[NAME=]VALUE", help = request::slo_help("Add the chance of a value at least as good as this")))]
     pub slo: Vec<String>,
-    /// For an SLO of a metric whose name does not say.
+    /// Which values are better, where the value column's name does not say.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = request::better(), ignore_case = true, requires = "slo"))]
     pub better: Option<Better>,
 }
 

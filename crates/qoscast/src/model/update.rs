@@ -117,6 +117,7 @@ impl Model {
         }
         let [users, services] = Side::BOTH.map(|side| next.entities(side).len());
         next.history = Arc::new(self.history.with_rows(&rows, users, services));
+        next.value_of_nearest_pairs = Arc::default();
         next.live = Arc::new(self.live.update(&next.network(), &rows, kind, run)?);
         let (world, clock) = (next.world(), next.live.clock());
         let forecaster = self.forecaster.update(

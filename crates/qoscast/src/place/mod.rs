@@ -10,7 +10,7 @@ use qoscast_core::{Better, Error, Parameter, Query, Result, Run, message};
 use serde::{Deserialize, Serialize};
 
 use crate::recommend::Criterion;
-use crate::{Basis, Model};
+use crate::{Basis, Model, request};
 use problem::Problem;
 
 pub const MOST_SITES: usize = 1000;
@@ -18,22 +18,45 @@ const MOST_PAIRS: usize = 100_000_000;
 /// A pair takes eight times as much memory for a quantile as for an SLO.
 const MOST_PAIRS_FOR_QUANTILE: usize = 50_000_000;
 
+/// Takes one of `slo` and `quantile`.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "clap", derive(clap::Args))]
+#[cfg_attr(feature = "clap", command(group = clap::ArgGroup::new("goal").required(true)))]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[cfg_attr(feature = "openapi", schema(as = PlaceRequest, example = json!({"count": 3, "slo": 80})))]
 pub struct Request {
     /// How many sites there are to be, with those of `keep`.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "K"))]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 1000))]
     pub count: usize,
-    /// Serve the most users within these SLOs, such as `80ms` or `throughput_mbps=500`.
+    /// Serve the most users with a value at least as good as this.
+    #[serde(default, deserialize_with = "request::slos")]
+    #[cfg_attr(feature = "clap", arg(long, value_name = "[NAME=]VALUE", group = "goal", help = request::slo_help("Serve the most users with a value at least as good as this")))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<request::Slos>))]
     pub slo: Vec<String>,
-    /// Or else make this quantile, over all users, the best.
+    /// One of the model's metrics. The default is its first.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "NAME"))]
+    pub metric: Option<String>,
+    /// Make this quantile, over all users, the best.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "LEVEL", group = "goal"))]
     pub quantile: Option<f32>,
-    /// `None` means every service that the model knows.
+    /// Choose only among these services.
+    #[serde(default, deserialize_with = "request::ids")]
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<request::Text>>))]
     pub candidates: Option<Vec<String>>,
-    /// The sites that are chosen already.
+    /// The services that are chosen already.
+    #[serde(default, deserialize_with = "request::ids_or_none")]
+    #[cfg_attr(feature = "clap", arg(skip))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<request::Text>>))]
     pub keep: Vec<String>,
     /// The users' attribute that says how much each counts.
+    #[cfg_attr(feature = "clap", arg(long, value_name = "ATTRIBUTE"))]
     pub weight: Option<String>,
-    /// `None` takes it from the value column's name, and fails where that is not plain.
+    /// Which values are better, where the value column's name does not say.
+    #[cfg_attr(feature = "clap", arg(long, value_parser = request::better(), ignore_case = true))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<request::Direction>))]
     pub better: Option<Better>,
 }
 
@@ -99,8 +122,9 @@ impl Model {
         } else if request.slo.is_empty() && request.quantile.is_none() {
             return Err(Error::usage(message!["give ", Parameter::Slo, " or ", Parameter::Quantile]));
         }
-        let criterion = self.criterion_of(&request.slo, request.quantile)?;
-        let mut problem = Problem::new(self, request, run)?;
+        let model = self.metric_or_default(request.metric.as_deref())?;
+        let criterion = model.criterion_of(&request.slo, request.quantile)?;
+        let mut problem = Problem::new(&model, request, run)?;
         let pairs = problem.users().saturating_mul(problem.sites.len());
         let most = if request.quantile.is_some() { MOST_PAIRS_FOR_QUANTILE } else { MOST_PAIRS };
         if pairs > most {
@@ -112,10 +136,10 @@ impl Model {
         let solution = match criterion {
             Criterion::Slo(limit) => problem.most_within(limit, run)?,
             Criterion::AllOf(slos) => {
-                problem.objective = Some(self.objective(&slos, request.better)?);
+                problem.objective = Some(model.objective(&slos, request.better)?);
                 // The limit now only gives the scale on which medians break ties.
                 let anyone = Query { user: Query::UNKNOWN, service: Query::UNKNOWN, time: Query::PRESENT };
-                problem.most_within(self.predict(&[anyone], &[], run)?.prediction[0], run)?
+                problem.most_within(model.predict(&[anyone], &[], run)?.prediction[0], run)?
             }
             Criterion::Quantile(level) => problem.best_quantile(level, run)?,
         };

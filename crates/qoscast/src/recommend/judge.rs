@@ -34,6 +34,7 @@ impl Judged {
 pub(super) struct Judge<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
+    pub criterion: Criterion,
     /// Where the criterion is one or more SLOs.
     pub objective: Option<Objective>,
     pub better: Better,
@@ -57,7 +58,7 @@ impl Judge<'_> {
         basis: Basis,
         chance: Option<f32>,
     ) -> Judged {
-        let criterion = &self.request.criterion;
+        let criterion = &self.criterion;
         let score = chance.or_else(|| criterion.score(values, failure_rate, self.better));
         let cost = score.map_or(f32::INFINITY, |score| match criterion {
             Criterion::Slo(_) | Criterion::AllOf(_) => -score,
@@ -139,8 +140,7 @@ impl Judge<'_> {
     /// Each of several SLOs on its own, and the incidents of other metrics that reach most of the users.
     fn each_slo(&self, users: &[u32], candidate: usize) -> (Vec<SloChance>, Vec<String>) {
         let (mut slos, mut notes) = (Vec::new(), Vec::new());
-        let objective =
-            self.objective.iter().filter(|_| matches!(self.request.criterion, Criterion::AllOf(_)));
+        let objective = self.objective.iter().filter(|_| matches!(self.criterion, Criterion::AllOf(_)));
         for term in objective.flat_map(|objective| &objective.terms) {
             let cells: Vec<Query> = users.iter().filter_map(|&user| self.cell(user, candidate)).collect();
             let (mut members, mut chance, mut effects) = (Vec::new(), 0.0, Vec::new());
@@ -182,9 +182,9 @@ impl Judge<'_> {
         remarks.left_out_self = users
             .iter()
             .any(|&user| (0..self.candidates.len()).any(|candidate| self.cell(user, candidate).is_none()));
-        if judged.len() > self.request.top {
-            judged.select_nth_unstable_by(self.request.top, by_order);
-            let unlisted = judged.split_off(self.request.top);
+        if judged.len() > self.request.top() {
+            judged.select_nth_unstable_by(self.request.top(), by_order);
+            let unlisted = judged.split_off(self.request.top());
             let worst = judged.iter().map(|listed| self.usual_cost(listed)).fold(f32::MIN, f32::max);
             let displaced = unlisted
                 .iter()
@@ -192,7 +192,7 @@ impl Judge<'_> {
             displaced.for_each(|judged| remarks.moved_by(&judged.effects));
         }
         judged.sort_unstable_by(by_order);
-        let grouped = self.request.audience.is_of_groups();
+        let grouped = self.request.group_by.is_some();
         let recommend = |(rank, judged): (usize, Judged)| {
             let (slos, mut notes) = self.each_slo(users, judged.candidate);
             notes.splice(..0, remarks.note(self.model, self.candidates[judged.candidate].1, &judged.effects));

@@ -2,6 +2,7 @@
 
 mod judge;
 mod remarks;
+mod request;
 mod table;
 
 use std::collections::BTreeMap;
@@ -11,34 +12,16 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::slo::Slo;
-use crate::{Basis, Model, check_levels};
+use crate::{Basis, Model};
 use judge::Judge;
 use remarks::Remarks;
+pub use request::{Audience, Request};
 
 /// A larger group is judged by so many of its users, spread evenly.
 pub const GROUP_SAMPLE: usize = 128;
 const MOST_PAIRS: u64 = 2_000_000_000;
 /// About so many pairs are scored between two deliveries of rankings.
 const PAIRS_PER_ROUND: usize = 1 << 16;
-
-#[derive(Clone, Debug)]
-pub enum Audience {
-    User(String),
-    AllUsers,
-    /// Each group of users that share a value of this attribute.
-    GroupBy(String),
-    /// The users that have this value of this attribute.
-    Group {
-        attribute: String,
-        value: String,
-    },
-}
-
-impl Audience {
-    pub fn is_of_groups(&self) -> bool {
-        matches!(self, Self::GroupBy(_) | Self::Group { .. })
-    }
-}
 
 #[derive(Clone, Debug)]
 pub enum Criterion {
@@ -48,35 +31,6 @@ pub enum Criterion {
     Slo(f32),
     /// The chance of meeting all of these, which may be for any of the model's metrics.
     AllOf(Vec<Slo>),
-}
-
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub audience: Audience,
-    pub top: usize,
-    /// `None` means every service that the model knows.
-    pub candidates: Option<Vec<String>>,
-    pub criterion: Criterion,
-    /// `None` takes it from the value column's name, and fails where that is not plain.
-    pub better: Option<Better>,
-    /// In a mesh, also rank each machine for itself.
-    pub include_self: bool,
-}
-
-impl Request {
-    pub const DEFAULT_TOP: usize = 10;
-
-    /// The best services by their median.
-    pub fn new(audience: Audience) -> Self {
-        Self {
-            audience,
-            top: Self::DEFAULT_TOP,
-            candidates: None,
-            criterion: Criterion::Quantile(0.5),
-            better: None,
-            include_self: false,
-        }
-    }
 }
 
 /// One service in one ranking.
@@ -177,24 +131,37 @@ impl Model {
         &self,
         request: &Request,
         run: &Run,
+        deliver: impl FnMut(Vec<Recommendation>) -> Result<()>,
+    ) -> Result<()> {
+        self.metric_or_default(request.metric.as_deref())?.rank(request, None, run, deliver)
+    }
+
+    /// Of the groups that the request names, `only_group` alone is ranked for, if it is given.
+    pub(crate) fn rank(
+        &self,
+        request: &Request,
+        only_group: Option<&str>,
+        run: &Run,
         mut deliver: impl FnMut(Vec<Recommendation>) -> Result<()>,
     ) -> Result<()> {
-        let objective = match request.criterion {
-            Criterion::Quantile(level) => check_levels(&[level]).map(|()| None)?,
+        let (audience, criterion) = (request.audience()?, self.criterion_of(&request.slo, request.quantile)?);
+        let objective = match criterion {
+            Criterion::Quantile(_) => None,
             Criterion::Slo(limit) => Some(self.objective(&[limit.into()], request.better)?),
             Criterion::AllOf(ref slos) => Some(self.objective(slos, request.better)?),
         };
-        if request.top == 0 {
+        if request.top() == 0 {
             return Err(Error::usage(message![Parameter::Top, " must be at least 1"]));
         }
         let judge = Judge {
             model: self,
             request,
+            criterion,
             objective,
             better: self.better(request.better)?,
             candidates: self.candidates(request, run)?,
         };
-        let audiences = self.audiences(&request.audience, run)?;
+        let audiences = self.audiences(&audience, only_group, run)?;
         let users: usize = audiences.iter().map(|(_, users)| users.len()).sum();
         let pairs = users as u64 * judge.candidates.len() as u64;
         if pairs > MOST_PAIRS {
@@ -235,7 +202,12 @@ impl Model {
         Ok(found)
     }
 
-    fn audiences<'a>(&'a self, audience: &'a Audience, run: &Run) -> Result<Vec<(&'a str, Vec<u32>)>> {
+    fn audiences<'a>(
+        &'a self,
+        audience: &'a Audience,
+        only_group: Option<&str>,
+        run: &Run,
+    ) -> Result<Vec<(&'a str, Vec<u32>)>> {
         let users = self.entities(Side::User);
         match audience {
             Audience::User(id) => {
@@ -250,8 +222,8 @@ impl Model {
                 Ok(vec![(id.trim(), vec![user])])
             }
             Audience::AllUsers => Ok(users.ids.names().zip(0..).map(|(id, user)| (id, vec![user])).collect()),
-            Audience::GroupBy(attribute) => self.groups(attribute, run),
-            Audience::Group { attribute, value } => {
+            Audience::GroupBy(attribute) => {
+                let Some(value) = only_group else { return self.groups(attribute, run) };
                 let mut groups = self.groups(attribute, &run.silent())?;
                 let examples = Vec::from_iter(groups.iter().take(10).map(|group| group.0)).join(", ");
                 groups.retain(|group| group.0.to_lowercase() == value.trim().to_lowercase());

@@ -1,17 +1,21 @@
 //! Rankings as columns.
 
+use qoscast_core::Result;
+
 use super::{Recommendation, Request};
 use crate::Model;
 use crate::table::Table;
 
 impl Model {
     /// The columns are the same whatever the `rankings`, even for none.
-    pub fn ranking_table(&self, request: &Request, rankings: &[Recommendation]) -> Table {
+    pub fn ranking_table(&self, request: &Request, rankings: &[Recommendation]) -> Result<Table> {
+        let model = self.metric_or_default(request.metric.as_deref())?;
+        let criterion = model.criterion_of(&request.slo, request.quantile)?;
         let all = || rankings.iter();
         let numbers =
             |of: fn(&Recommendation) -> Option<f32>| all().map(|one| of(one).unwrap_or(f32::NAN)).collect();
         let mut table = Table::default();
-        let who = if request.audience.is_of_groups() { "group" } else { "user" };
+        let who = if request.group_by.is_some() { "group" } else { "user" };
         table.text(who, all().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect());
         table.whole("rank", all().map(|one| one.rank as i64).collect());
         table.text("service", all().map(|one| &one.service).collect());
@@ -19,22 +23,22 @@ impl Model {
         table.number("q0.1", numbers(|one| Some(one.low)));
         table.number("q0.9", numbers(|one| Some(one.high)));
         table.number("score", numbers(|one| one.score));
-        for (index, metric) in self.slo_metrics(&request.criterion).into_iter().enumerate() {
+        for (index, metric) in model.slo_metrics(&criterion).into_iter().enumerate() {
             table.number(
                 &format!("{metric}_prediction"),
                 all().map(|one| one.slos[index].prediction).collect(),
             );
             table.number(&format!("{metric}_chance"), all().map(|one| one.slos[index].chance).collect());
         }
-        if self.has_failures() {
+        if model.has_failures() {
             table.number("failure_rate", numbers(|one| one.failure_rate));
         }
         table.text("basis", all().map(|one| one.basis.as_str()).collect());
-        if self.time_kind().is_some() {
+        if model.time_kind().is_some() {
             table.text("note", all().map(|one| one.note.as_deref().unwrap_or("")).collect());
             let times = all().map(|one| one.last_measured.clone().flatten().unwrap_or_default());
             table.text("last_measured", times.collect());
         }
-        table
+        Ok(table)
     }
 }

@@ -20,6 +20,7 @@ const LONGEST_NAME: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = RouteFormat))]
 pub enum Format {
     /// A `backend` section.
     Haproxy,
@@ -29,6 +30,11 @@ pub enum Format {
     Envoy,
     #[default]
     Json,
+}
+
+impl Format {
+    pub const NAMED: [(&str, Self); 4] =
+        [("haproxy", Self::Haproxy), ("nginx", Self::Nginx), ("envoy", Self::Envoy), ("json", Self::Json)];
 }
 
 fn is_name_character(c: char) -> bool {

@@ -3,81 +3,19 @@
 mod address;
 mod formats;
 mod previous;
+mod request;
 mod split;
 
-use qoscast_core::{Better, Error, Message, Parameter, Result, Run, Side, message};
+use qoscast_core::{Error, Parameter, Result, Run, Side, message};
 use serde::{Deserialize, Serialize};
 
-use crate::recommend::{self, Audience, Recommendation};
+use crate::recommend::{self, Recommendation};
 use crate::{Basis, Model};
 pub use address::Address;
 pub use formats::Format;
 use previous::Previous;
+pub use request::Request;
 use split::Split;
-
-/// Takes one of `user` and `group`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Request {
-    pub user: Option<String>,
-    /// `ATTRIBUTE=VALUE`.
-    pub group: Option<String>,
-    pub format: Format,
-    /// Go by the chance of meeting these SLOs, such as `80ms` or `throughput_mbps=500`.
-    pub slo: Vec<String>,
-    /// Or by this quantile. With neither, by the median.
-    pub quantile: Option<f32>,
-    /// `None` means every service that the model knows.
-    pub candidates: Option<Vec<String>>,
-    /// An earlier answer in any format, whose weights stay unless more than noise speaks against them.
-    pub previous: Option<String>,
-    /// Of the backend, upstream or cluster.
-    pub name: Option<String>,
-    /// The services' attribute that holds their addresses. `None` looks for one, and else takes the ids.
-    pub address: Option<String>,
-    /// For an address that has none.
-    pub port: Option<u16>,
-    pub backups: Option<usize>,
-    /// `None` takes it from the value column's name, and fails where that is not plain.
-    pub better: Option<Better>,
-}
-
-impl Request {
-    pub const DEFAULT_NAME: &str = "qoscast";
-    pub const DEFAULT_PORT: u16 = 80;
-    pub const DEFAULT_BACKUPS: usize = 3;
-    /// Each backup has a priority of its own, and Envoy takes none above 128.
-    pub const MOST_BACKUPS: usize = 100;
-
-    fn audience(&self) -> Result<Audience> {
-        match (&self.user, self.group.as_ref().map(|group| group.split_once('='))) {
-            (Some(user), None) => Ok(Audience::User(user.clone())),
-            (None, Some(Some((attribute, value)))) => {
-                Ok(Audience::Group { attribute: attribute.trim().into(), value: value.into() })
-            }
-            (None, Some(None)) => {
-                Err(Error::usage(message![Parameter::Group, " is ATTRIBUTE=VALUE, such as region=eu"]))
-            }
-            _ => Err(Error::usage(message!["give either ", Parameter::User, " or ", Parameter::Group])),
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        let refuse = |message: Message| Err(Error::usage(message));
-        if let Some(name) = self.name.as_ref().filter(|name| !formats::is_name(name)) {
-            refuse(message![
-                Parameter::Name,
-                " is up to 64 letters, digits, dots, dashes and underscores, not {name:?}"
-            ])
-        } else if self.backups > Some(Self::MOST_BACKUPS) {
-            refuse(message![Parameter::Backups, " is at most ", Self::MOST_BACKUPS.to_string()])
-        } else if self.port == Some(0) {
-            refuse(message![Parameter::Port, " is from 1 to 65535"])
-        } else {
-            Ok(())
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,17 +64,24 @@ impl Model {
     /// In a mesh, a machine may be sent to itself.
     pub fn route(&self, request: &Request, run: &Run) -> Result<Route> {
         request.check()?;
+        let model = self.metric_or_default(request.metric.as_deref())?;
         let previous = request.previous.as_deref().map(Previous::parse).transpose()?.unwrap_or_default();
-        let (better, address_of) = (self.better(request.better)?, address::directory(self, request)?);
-        let ranking = recommend::Request {
-            top: usize::MAX,
-            criterion: self.criterion_of(&request.slo, request.quantile)?,
+        let (better, address_of) = (model.better(request.better)?, address::directory(&model, request)?);
+        let (audience, group) = request.audience()?;
+        let of_all = recommend::Request {
+            top: Some(usize::MAX),
+            candidates: Some(model.routable(request, |id| address_of(id).is_some(), run)?),
+            slo: request.slo.clone(),
+            quantile: request.quantile,
             better: request.better,
             include_self: true,
-            ..recommend::Request::new(request.audience()?)
+            ..recommend::Request::new(audience)
         };
-        let candidates = self.routable(request, |id| address_of(id).is_some(), run)?;
-        let ranking = self.recommend(&recommend::Request { candidates: Some(candidates), ..ranking }, run)?;
+        let mut ranking = Vec::new();
+        model.rank(&of_all, group, run, |part| {
+            ranking.extend(part);
+            Ok(())
+        })?;
         if ranking.iter().all(|one| one.failure_rate >= Some(0.5)) {
             run.notice("every service is failing, so traffic goes to those that fail least");
         }

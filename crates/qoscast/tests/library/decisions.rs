@@ -20,9 +20,13 @@ fn probed(services: &[&'static str], value: impl Fn(&str, &str, usize) -> f32) -
 }
 
 fn rank(model: &Model, audience: Audience, criterion: Criterion, better: Better) -> Vec<Recommendation> {
-    model
-        .recommend(&Request { criterion, better: Some(better), ..Request::new(audience) }, &Run::new(0))
-        .unwrap()
+    let mut request = Request { better: Some(better), ..Request::new(audience) };
+    match criterion {
+        Criterion::Quantile(level) => request.quantile = Some(level),
+        Criterion::Slo(limit) => request.slo.push(limit.to_string()),
+        Criterion::AllOf(_) => unreachable!("the models here have one metric"),
+    }
+    model.recommend(&request, &Run::new(0)).unwrap()
 }
 
 fn order(model: &Model, criterion: Criterion, better: Better) -> Vec<String> {
@@ -85,8 +89,9 @@ fn a_machine_is_not_told_to_call_or_probe_itself() {
         .dataset(&Run::new(0))
         .unwrap();
     let model = fit("imean", &data);
-    let all =
-        model.recommend(&Request { top: 99, ..Request::new(Audience::AllUsers) }, &Run::new(0)).unwrap();
+    let all = model
+        .recommend(&Request { top: Some(99), ..Request::new(Audience::AllUsers) }, &Run::new(0))
+        .unwrap();
     assert!(all.len() == 12 * 11 && all.iter().all(|one| one.user.as_ref() != Some(&one.service)));
     let probes = model.plan(&plan::Request { budget: 999, ..Default::default() }, &Run::new(0)).unwrap();
     assert_eq!(probes.len(), 12 * 11 - 60);

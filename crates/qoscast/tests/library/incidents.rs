@@ -73,7 +73,7 @@ fn a_slow_service_reaches_users_who_did_not_probe_it_until_it_recovers() {
 
 #[test]
 fn a_dead_service_is_no_longer_first_and_the_ranking_says_why() {
-    let request = Request { top: 9, ..Request::new(Audience::User("u9".into())) };
+    let request = Request { top: Some(9), ..Request::new(Audience::User("u9".into())) };
     let ranking = |model: &Model| model.recommend(&request, &Run::new(0)).unwrap();
     assert_eq!(ranking(&FITTED)[0].service, "s0");
     let dead = updated(&FITTED, burst(|u, s| u < 4 && s == 0, NOW, 3, FAILED));

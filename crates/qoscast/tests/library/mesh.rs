@@ -19,7 +19,7 @@ fn unrelated(user: u64, service: u64) -> f32 {
 }
 
 fn is_offered_itself(data: &Dataset) -> bool {
-    let request = Request { top: 99, ..Request::new(Audience::User("7".into())) };
+    let request = Request { top: Some(99), ..Request::new(Audience::User("7".into())) };
     fit("imean", data).recommend(&request, &Run::new(0)).unwrap().iter().any(|one| one.service == "7")
 }
 
@@ -52,7 +52,7 @@ fn numbers_are_one_machine_where_a_telling_attribute_agrees() {
 fn a_machine_that_may_serve_itself_is_as_near_as_the_nearest_pairs() {
     let pairs = (0..12_u32).flat_map(|a| (0..12).filter(move |&b| b != a).map(move |b| (a, b)));
     let data = table(pairs.map(|(a, b)| (format!("m{a}"), format!("m{b}"), 10.0 * a.abs_diff(b) as f32)));
-    let request = Request { include_self: true, top: 1, ..Request::new(Audience::AllUsers) };
+    let request = Request { include_self: true, top: Some(1), ..Request::new(Audience::AllUsers) };
     let best = fit("imean", &data).recommend(&request, &Run::new(0)).unwrap();
     assert_eq!(best.len(), 12);
     assert!(best.iter().all(|one| one.user.as_ref() == Some(&one.service) && one.prediction < 10.1));

@@ -75,7 +75,7 @@ impl Fleet {
     }
 
     fn first_choices(&self) -> Vec<String> {
-        let request = recommend::Request { top: 1, ..recommend::Request::new(Audience::AllUsers) };
+        let request = recommend::Request { top: Some(1), ..recommend::Request::new(Audience::AllUsers) };
         self.model.recommend(&request, &Run::new(0)).unwrap().into_iter().map(|one| one.service).collect()
     }
 }

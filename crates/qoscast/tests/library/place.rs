@@ -1,7 +1,7 @@
 //! Choosing sets of sites.
 
 use qoscast::place::{Placement, Request};
-use qoscast::recommend::{self, Audience, Criterion};
+use qoscast::recommend::{self, Audience};
 use qoscast::{Basis, Better, Entities, Model, Observation, Run, Side, Simulation};
 
 use crate::support::*;
@@ -80,9 +80,9 @@ fn the_figures_agree_with_the_rankings() {
     for request in [within(3, "90"), Request { count: 3, quantile: Some(0.8), ..Request::default() }] {
         let placement = place(&model, &request);
         let ranking = recommend::Request {
-            top: 1,
+            top: Some(1),
             candidates: Some(placement.services.clone()),
-            criterion: Criterion::Slo(placement.quantile.flatten().unwrap_or(90.0)),
+            slo: vec![placement.quantile.flatten().unwrap_or(90.0).to_string()],
             ..recommend::Request::new(Audience::AllUsers)
         };
         let best = model.recommend(&ranking, &run).unwrap();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use qoscast::core::stats::{median, mix};
-use qoscast::evaluate::{self, Holdout, Request};
+use qoscast::evaluate::{self, Request};
 use qoscast::{Dataset, Model, ModelSpec, Observation, Preset, Run, plan};
 
 use crate::support::*;
@@ -184,13 +184,7 @@ fn an_evaluation_with_positions_has_the_distance_line_and_the_error_of_the_faste
     let limit =
         qoscast::core::stats::quantile(&mut Vec::from_iter(train.rows.iter().map(|row| row.value)), 0.1);
     let test = map_values(&train, |row| if row.value < limit { row.value / 2.0 } else { row.value });
-    let request = Request {
-        models: vec![fast("imean")],
-        outside: Vec::new(),
-        holdout: Holdout::Test(vec![test]),
-        rounds: 1,
-        better: None,
-    };
+    let request = Request { models: vec![fast("imean")], test: Some(vec![test]), ..Request::default() };
     let results = evaluate::evaluate(&[train], &request, &Run::new(0)).unwrap();
     let (line, scores) = (&results[1], &results[1].trials[0].scores);
     assert!(line.model == "distance line" && line.baseline);
@@ -199,13 +193,9 @@ fn an_evaluation_with_positions_has_the_distance_line_and_the_error_of_the_faste
         "{scores:?}"
     );
     assert_eq!(
-        evaluate::evaluate(
-            &[mesh(20, on_the_line)],
-            &Request { holdout: Holdout::Auto, ..request },
-            &Run::new(0)
-        )
-        .unwrap()
-        .len(),
+        evaluate::evaluate(&[mesh(20, on_the_line)], &Request { test: None, ..request }, &Run::new(0))
+            .unwrap()
+            .len(),
         1
     );
 }

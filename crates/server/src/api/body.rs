@@ -131,8 +131,10 @@ impl Body {
                 serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
             let path = traced.err().filter(|e| e.path().iter().len() > 0).map(|e| e.path().to_string());
             let message = cause.to_string();
-            let missing = message.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
-            let parts: Vec<&str> = path.as_deref().into_iter().chain(missing).collect();
+            let named = |fault: &str| message.strip_prefix(fault).and_then(|rest| rest.split('`').next());
+            // The path has an unknown field already, unless that is one of a `Decision`.
+            let last = named("missing field `").or(named("unknown field `").filter(|_| path.is_none()));
+            let parts: Vec<&str> = path.as_deref().into_iter().chain(last).collect();
             if !parts.is_empty() {
                 problem = problem.at(parts.join("."));
             }

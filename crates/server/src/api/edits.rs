@@ -8,13 +8,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use foldhash::HashSet;
+use qoscast::request::Text;
 use qoscast::{Model, Query, Side};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Text, clean, each};
+use super::input::{Attributes, clean, each};
 use super::{App, Shared};
 use crate::problem::{Outcome, Problem};
 use crate::served::Served;

@@ -6,26 +6,13 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use qoscast::incidents;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Shared;
 use super::body::Body;
-use super::input::Direction;
 use super::work::Job;
 use crate::problem::{Outcome, Problem};
-
-#[derive(Default, Deserialize, IntoParams, ToSchema)]
-#[serde(deny_unknown_fields, default)]
-#[into_params(parameter_in = Query)]
-pub struct IncidentsRequest {
-    /// Also list those that have ended.
-    all: Option<bool>,
-    /// One of the model's metrics. The default is all.
-    metric: Option<String>,
-    /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
-}
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
@@ -68,24 +55,19 @@ struct IncidentsReply {
     notices: Vec<String>,
 }
 
-fn reply(job: &Job, request: &IncidentsRequest) -> Outcome<Json<IncidentsReply>> {
-    let request = incidents::Request {
-        all: request.all.unwrap_or(false),
-        metric: request.metric.clone(),
-        better: request.better.map(Into::into),
-    };
-    let found = job.app.live.served_if_any().map(|served| served.model.incidents(&request, &job.run));
+fn reply(job: &Job, request: &incidents::Request) -> Outcome<Json<IncidentsReply>> {
+    let found = job.app.live.served_if_any().map(|served| served.model.incidents(request, &job.run));
     let incidents = found.transpose()?.unwrap_or_default();
     Ok(Json(IncidentsReply { incidents, notices: job.notices() }))
 }
 
 /// List the incidents that last, or all that are remembered
-#[utoipa::path(get, path = "/v1/incidents", params(IncidentsRequest), responses(
+#[utoipa::path(get, path = "/v1/incidents", params(incidents::Request), responses(
     (status = 200, description = "The incidents, oldest first", body = IncidentsReply),
 ))]
 pub async fn get_incidents(
     State(app): Shared,
-    query: Result<Query<IncidentsRequest>, QueryRejection>,
+    query: Result<Query<incidents::Request>, QueryRejection>,
 ) -> Outcome<Response> {
     let Query(request) =
         query.map_err(|cause| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, cause.body_text()))?;
@@ -93,7 +75,7 @@ pub async fn get_incidents(
 }
 
 /// The same, with the fields in a body
-#[utoipa::path(post, path = "/v1/incidents", request_body = Option<IncidentsRequest>, responses(
+#[utoipa::path(post, path = "/v1/incidents", request_body = Option<incidents::Request>, responses(
     (status = 200, description = "The incidents, oldest first", body = IncidentsReply),
 ))]
 pub async fn post_incidents(State(app): Shared, body: Body) -> Response {

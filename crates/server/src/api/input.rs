@@ -5,59 +5,14 @@ use std::collections::BTreeMap;
 
 use qoscast::core::{Column, TimeKind};
 use qoscast::io::{clean_id, parse_moment, parse_value};
-use qoscast::{Better, Entities, Model, Moment, Observation, Side};
-use serde::de::{self, Deserializer, Visitor};
+use qoscast::request::{Amount, Pair, Text};
+use qoscast::{Entities, Model, Moment, Observation, Side};
 use serde::{Deserialize, Serialize};
-use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
-use utoipa::{PartialSchema, ToSchema};
+use utoipa::ToSchema;
 
 use crate::intake::too_many_names;
 use crate::problem::{Outcome, Problem};
 use crate::{limits, names};
-
-/// An id, a time or an attribute: a string, or a number that stands for its digits.
-#[derive(Serialize)]
-pub struct Text<'a>(pub Cow<'a, str>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Any;
-        impl<'de> Visitor<'de> for Any {
-            type Value = Cow<'de, str>;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("a string or a number")
-            }
-            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
-                Ok(text.into())
-            }
-            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(text.to_owned().into())
-            }
-            fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
-                Ok(number.to_string().into())
-            }
-            fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
-                Ok(number.to_string().into())
-            }
-            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
-                match number.abs() < 2_f64.powi(53) {
-                    true => Ok(number.to_string().into()),
-                    false => Err(E::custom("so large a number loses digits; write it as a string")),
-                }
-            }
-        }
-        deserializer.deserialize_any(Any).map(Text)
-    }
-}
-
-impl PartialSchema for Text<'_> {
-    fn schema() -> utoipa::openapi::RefOr<Schema> {
-        ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Number])).into()
-    }
-}
-
-impl ToSchema for Text<'_> {}
 
 /// `text` as the readers of files have it, if a table can carry it to a refit unchanged.
 pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<Cow<'a, str>> {
@@ -78,58 +33,16 @@ pub fn moment(time: Option<&Text>, kind: Option<TimeKind>) -> Outcome<Option<Mom
     time.map(|time| time.0.trim()).filter(|text| !text.is_empty()).map(parse).transpose()
 }
 
-/// A number in the model's unit, or a text such as `200ms`.
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(untagged, expecting = "expected a number, or a string such as \"200ms\"")]
-pub enum Amount {
-    Number(f64),
-    Text(String),
-}
-
-impl Amount {
-    /// As it would be typed.
-    pub fn text(&self) -> String {
-        match self {
-            Self::Number(number) => number.to_string(),
-            Self::Text(text) => text.clone(),
+pub fn value(amount: &Amount, unit: Option<&str>, field: &str) -> Outcome<f32> {
+    match *amount {
+        Amount::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
+        Amount::Number(number) if (0.0..=Observation::MAX_VALUE).contains(&(number as f32)) => {
+            Ok(number.abs() as f32)
         }
-    }
-
-    pub fn value(&self, unit: Option<&str>, field: &str) -> Outcome<f32> {
-        match *self {
-            Self::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
-            Self::Number(number) if (0.0..=Observation::MAX_VALUE).contains(&(number as f32)) => {
-                Ok(number.abs() as f32)
-            }
-            Self::Number(number) => Err(Problem::invalid(
-                field,
-                format!("it must be from 0 to {:e}, not {number:?}", Observation::MAX_VALUE),
-            )),
-        }
-    }
-}
-
-/// One limit, or one for each of several metrics by name.
-#[derive(Deserialize, Serialize, ToSchema)]
-#[serde(
-    untagged,
-    expecting = "expected a number, a string such as \"200ms\", or an object of those by metric"
-)]
-pub enum Slos {
-    One(Amount),
-    ByMetric(BTreeMap<String, Amount>),
-}
-
-impl Slos {
-    /// As they would be typed.
-    pub fn texts(slos: Option<&Self>) -> Vec<String> {
-        match slos {
-            None => Vec::new(),
-            Some(Self::One(limit)) => vec![limit.text()],
-            Some(Self::ByMetric(limits)) => {
-                limits.iter().map(|(name, limit)| format!("{name}={}", limit.text())).collect()
-            }
-        }
+        Amount::Number(number) => Err(Problem::invalid(
+            field,
+            format!("it must be from 0 to {:e}, not {number:?}", Observation::MAX_VALUE),
+        )),
     }
 }
 
@@ -138,22 +51,6 @@ pub fn for_metric<'a>(model: &'a Model, name: Option<&str>) -> Outcome<Cow<'a, M
     name.map_or(Ok(Cow::Borrowed(model)), |name| {
         model.metric(name).map(Cow::Owned).map_err(Problem::of("metric"))
     })
-}
-
-#[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Direction {
-    Lower,
-    Higher,
-}
-
-impl From<Direction> for Better {
-    fn from(direction: Direction) -> Self {
-        match direction {
-            Direction::Lower => Self::Lower,
-            Direction::Higher => Self::Higher,
-        }
-    }
 }
 
 pub fn at_least_one(count: usize, field: &str) -> Outcome<usize> {
@@ -262,38 +159,14 @@ pub fn with_newer_attributes(model: &Model, users: &Attributes, services: &Attri
     ))
 }
 
-/// A list of ids, if one is given.
-pub fn ids(given: Option<&[Text]>, list: &str) -> Outcome<Option<Vec<String>>> {
-    given.map(|ids| each(ids, list, |id| Ok(clean(&id.0, "")?.into_owned()))).transpose()
+pub fn check_ids(ids: &[String], list: &str) -> Outcome<()> {
+    each(ids, list, |id| clean(id, "").map(drop)).map(drop)
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Pair<'a> {
-    #[serde(borrow)]
-    pub user: Text<'a>,
-    #[serde(borrow)]
-    pub service: Text<'a>,
-    /// As in the data: a date and time, a Unix time or a slice number. Without it: the present.
-    #[serde(borrow)]
-    pub time: Option<Text<'a>>,
-    /// Ignored, so that measurements can be sent as pairs.
-    #[serde(rename = "value", default)]
-    #[schema(value_type = Value)]
-    _value: de::IgnoredAny,
-}
-
-impl Pair<'_> {
-    pub fn ids(&self) -> Outcome<(Cow<'_, str>, Cow<'_, str>)> {
-        Ok((clean(&self.user.0, "user")?, clean(&self.service.0, "service")?))
-    }
-
-    pub fn cell(&self, model: &Model) -> Outcome<qoscast::Query> {
-        let (user, service) = self.ids()?;
-        model
-            .cell(&user, &service, moment(self.time.as_ref(), model.timeline().map(|line| line.kind))?)
-            .map_err(Problem::of("time"))
-    }
+pub fn query(pair: &Pair, model: &Model) -> Outcome<qoscast::Query> {
+    let (user, service) = (clean(&pair.user.0, "user")?, clean(&pair.service.0, "service")?);
+    let time = moment(pair.time.as_ref(), model.timeline().map(|line| line.kind))?;
+    model.cell(&user, &service, time).map_err(Problem::of("time"))
 }
 
 /// `convert` of each item, with errors blamed on their place in the list.

@@ -5,14 +5,15 @@ mod axis;
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use qoscast::{Model, Query, Run, Side, incidents};
+use qoscast::request::Direction;
+use qoscast::{Better, Model, Query, Run, Side, incidents};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
 use super::body::Body;
-use super::input::{Direction, for_metric};
+use super::input::for_metric;
 use crate::problem::Outcome;
 use axis::{Axis, AxisRequest};
 
@@ -29,7 +30,8 @@ struct MatrixRequest {
     /// One of the model's metrics. The default is its first.
     metric: Option<String>,
     /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
+    #[schema(value_type = Option<Direction>)]
+    better: Option<Better>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,12 +104,8 @@ fn row(model: &Model, users: &[u32], columns: &[Vec<u32>], pairs_per_block: usiz
 }
 
 /// The users and the services that a lasting incident is put down to, those that fail first.
-fn at_fault(model: &Model, better: Option<Direction>, run: &Run) -> [Vec<u32>; 2] {
-    let own = incidents::Request {
-        all: false,
-        metric: Some(model.names().value.clone()),
-        better: better.map(Into::into),
-    };
+fn at_fault(model: &Model, better: Option<Better>, run: &Run) -> [Vec<u32>; 2] {
+    let own = incidents::Request { all: false, metric: Some(model.names().value.clone()), better };
     // A model that follows no network has no incidents.
     let mut lasting = model.incidents(&own, run).unwrap_or_default();
     lasting.retain(|incident| incident.kind != "better");

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, Json};
 use qoscast::core::{ColumnNames, TimeKind};
+use qoscast::request::{Amount, Text};
 use qoscast::{Moment, Observation, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -15,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::Shared;
 use super::body::Body;
-use super::input::{Amount, Attributes, Text, clean, each, moment};
+use super::input::{self, Attributes, clean, each, moment};
 use crate::intake::{Batch, Intake, check_metric_count, present, stored_time};
 use crate::live::Live;
 use crate::problem::{Outcome, Problem};
@@ -93,7 +94,7 @@ impl Measurement<'_> {
         let failed = self.success == Some(false);
         let read = |place: usize, amount: Option<&Amount>, field: &str, metrics: &[Metric]| match amount {
             _ if failed => Ok((place, Observation::FAILED)),
-            Some(amount) => Ok((place, amount.value(metrics[place].unit.as_deref(), field)?)),
+            Some(amount) => Ok((place, input::value(amount, metrics[place].unit.as_deref(), field)?)),
             None => Err(Problem::invalid("value", "give a value, or \"success\": false")),
         };
         match (&self.metric, &self.values) {

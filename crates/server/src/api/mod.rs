@@ -1,6 +1,7 @@
 //! The routes, their OpenAPI document, and what happens around every request.
 
 mod body;
+mod decision;
 mod edits;
 mod gzip;
 mod incidents;
@@ -106,7 +107,9 @@ struct Common;
 impl Modify for Common {
     fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
         let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-        document.components.get_or_insert_default().add_security_scheme("token", scheme);
+        let components = document.components.get_or_insert_default();
+        components.add_security_scheme("token", scheme);
+        decision::add_attributes(components);
         for item in document.paths.paths.values_mut() {
             for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
                 for (status, meaning) in

@@ -6,12 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use qoscast::recommend::Criterion;
-use qoscast::{Answer, Basis, Model, Predictions, Query, Run, Side};
+use qoscast::request::{Amount, Direction, Text};
+use qoscast::{Answer, Basis, Better, Model, Predictions, Query, Run, Side};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Amount, Direction, Text, clean, for_metric};
+use super::input::{clean, for_metric, value};
 use super::{BasisSchema, Shared};
 use crate::problem::{Outcome, Problem};
 
@@ -33,7 +34,8 @@ struct PairRequest<'a> {
     /// Also give the chance of a value at least as good as this.
     slo: Option<Amount>,
     /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
+    #[schema(value_type = Option<Direction>)]
+    better: Option<Better>,
 }
 
 /// A time is a slice number, or a date and time in UTC.
@@ -121,8 +123,8 @@ fn periods(model: &Model, cell: Query, run: &Run) -> Outcome<Vec<Vec<Point>>> {
 fn describe(model: &Model, request: &PairRequest, run: &Run) -> Outcome<PairReply> {
     let cell = model.cell(&clean(&request.user.0, "user")?, &clean(&request.service.0, "service")?, None)?;
     let slo = request.slo.as_ref().map(|slo| {
-        let better = model.better(request.better.map(Into::into)).map_err(Problem::of("better"))?;
-        Outcome::Ok((slo.value(model.conventions().unit.as_deref(), "slo")?, better))
+        let better = model.better(request.better).map_err(Problem::of("better"))?;
+        Outcome::Ok((value(slo, model.conventions().unit.as_deref(), "slo")?, better))
     });
     let slo = slo.transpose()?;
     let present = |answer: &Answer| (answer.distribution.clone(), answer.failure_rate, answer.basis);

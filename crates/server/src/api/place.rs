@@ -4,44 +4,15 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use qoscast::{Side, place};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Direction, Slos, Text, at_least_one, for_metric, ids, with_newer_attributes};
+use super::decision::Decision;
+use super::input::{at_least_one, check_ids, for_metric, with_newer_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::Problem;
-
-/// Takes one of `slo` and `quantile`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"count": 3, "slo": 80}))]
-struct PlaceRequest<'a> {
-    /// How many sites there are to be, with those of `keep`.
-    #[schema(minimum = 1, maximum = 1000)]
-    count: usize,
-    /// Serve the most users with a value at least as good as this.
-    slo: Option<Slos>,
-    /// One of the model's metrics. The default is its first.
-    metric: Option<String>,
-    /// Make this quantile, over all users, the best.
-    quantile: Option<f32>,
-    /// Choose only among these services.
-    #[serde(borrow)]
-    candidates: Option<Vec<Text<'a>>>,
-    /// The services that are chosen already.
-    #[serde(borrow)]
-    keep: Option<Vec<Text<'a>>>,
-    /// The users' attribute that says how much each counts.
-    weight: Option<String>,
-    /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
-    #[serde(borrow, default)]
-    users: Attributes<'a>,
-    #[serde(borrow, default)]
-    services: Attributes<'a>,
-}
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
@@ -105,23 +76,18 @@ struct PlaceReply {
 }
 
 /// Choose the few services that together serve the users best
-#[utoipa::path(post, path = "/v1/place", request_body = PlaceRequest, responses(
+#[utoipa::path(post, path = "/v1/place", request_body = place::Request, responses(
     (status = 200, description = "The sites, and each user's", body = PlaceReply),
 ))]
 pub async fn place(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (given, served): (PlaceRequest, _) = (body.parse()?, job.app.live.served()?);
-        let model = for_metric(&served.model, given.metric.as_deref())?;
-        let model = with_newer_attributes(&model, &given.users, &given.services)?;
-        let request = place::Request {
-            count: at_least_one(given.count, "count")?,
-            slo: Slos::texts(given.slo.as_ref()),
-            quantile: given.quantile,
-            candidates: ids(given.candidates.as_deref(), "candidates")?,
-            keep: ids(given.keep.as_deref(), "keep")?.unwrap_or_default(),
-            weight: given.weight,
-            better: given.better.map(Into::into),
-        };
+        let (Decision::<place::Request> { request, users, services }, served) =
+            (body.parse()?, job.app.live.served()?);
+        let model = for_metric(&served.model, request.metric.as_deref())?;
+        let model = with_newer_attributes(&model, &users, &services)?;
+        at_least_one(request.count, "count")?;
+        check_ids(request.candidates.as_deref().unwrap_or_default(), "candidates")?;
+        check_ids(&request.keep, "keep")?;
         let [users, services] = Side::BOTH.map(|side| model.entities(side).len());
         let sites = request.candidates.as_ref().map_or(services, |ids| ids.len() + request.keep.len());
         if users > limits::BATCH || users * sites > limits::PLACED_PAIRS {

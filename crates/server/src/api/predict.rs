@@ -5,13 +5,14 @@ use std::time::Instant;
 use axum::extract::State;
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use qoscast::{Model, PredictOptions, Predictions, Run, check_levels};
+use qoscast::request::{self, Direction, Pair, Slos};
+use qoscast::{Better, Model, PredictOptions, Predictions, Run, check_levels};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{Attributes, Direction, Pair, Slos, check_count, each, for_metric, with_attributes};
+use super::input::{Attributes, check_count, each, for_metric, query, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
@@ -32,9 +33,12 @@ struct PredictRequest<'a> {
     #[schema(max_items = 20)]
     quantiles: Option<Vec<f32>>,
     /// Adds the chance of a value at least as good as this.
-    slo: Option<Slos>,
+    #[serde(default, deserialize_with = "request::slos")]
+    #[schema(value_type = Option<Slos>)]
+    slo: Vec<String>,
     /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
+    #[schema(value_type = Option<Direction>)]
+    better: Option<Better>,
     #[serde(borrow, default)]
     users: Attributes<'a>,
     #[serde(borrow, default)]
@@ -126,10 +130,10 @@ fn answer(request: &PredictRequest, model: &Model, run: &Run) -> Outcome<Respons
     check_levels(levels).map_err(Problem::of("quantiles"))?;
     let model = for_metric(model, request.metric.as_deref())?;
     let model = with_attributes(&model, &request.users, &request.services)?;
-    let cells = each(&request.pairs, "pairs", |pair| pair.cell(&model))?;
-    let (slo, better) = (Slos::texts(request.slo.as_ref()), request.better.map(Into::into));
-    let options = PredictOptions { quantiles: levels.into(), slo, better };
-    if request.slo.is_some() {
+    let cells = each(&request.pairs, "pairs", |pair| query(pair, &model))?;
+    let options =
+        PredictOptions { quantiles: levels.into(), slo: request.slo.clone(), better: request.better };
+    if !options.slo.is_empty() {
         model.predict_with(&[], &options, run).map_err(Problem::of("slo"))?;
     }
     let start = Instant::now();

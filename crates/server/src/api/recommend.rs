@@ -3,53 +3,17 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use qoscast::recommend::{Audience, Criterion, GROUP_SAMPLE};
-use qoscast::{Model, Side, check_levels, recommend};
-use serde::{Deserialize, Serialize};
+use qoscast::recommend::{Audience, GROUP_SAMPLE, Request};
+use qoscast::{Model, Side, recommend};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::input::{
-    Amount, Attributes, Direction, Slos, Text, at_least_one, check_count, clean, column, each, for_metric,
-    with_attributes,
-};
+use super::decision::Decision;
+use super::input::{at_least_one, check_count, check_ids, clean, column, for_metric, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
 use crate::problem::{Outcome, Problem};
-
-/// Takes exactly one of `user`, `all_users` and `group_by`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"user": "u1", "top": 3, "slo": 200}))]
-struct RecommendRequest<'a> {
-    #[serde(borrow)]
-    user: Option<Text<'a>>,
-    #[serde(default)]
-    all_users: bool,
-    /// Rank for each group of users that share this attribute.
-    group_by: Option<String>,
-    /// How many services to list. The default is 10.
-    #[schema(minimum = 1)]
-    top: Option<usize>,
-    /// Choose only among these services.
-    #[serde(borrow)]
-    candidates: Option<Vec<Text<'a>>>,
-    /// Rank by the chance of a value at least as good as this.
-    slo: Option<Slos>,
-    /// One of the model's metrics. The default is its first.
-    metric: Option<String>,
-    /// Rank by this quantile. The default is the median.
-    quantile: Option<f32>,
-    /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
-    /// Where users and services are the same machines, also rank each for itself.
-    #[serde(default)]
-    include_self: bool,
-    #[serde(borrow, default)]
-    users: Attributes<'a>,
-    #[serde(borrow, default)]
-    services: Attributes<'a>,
-}
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
@@ -90,76 +54,48 @@ struct RecommendReply {
     notices: Vec<String>,
 }
 
-impl RecommendRequest<'_> {
-    /// Also gives how many pairs it ranks.
-    fn checked(&self, model: &Model) -> Outcome<(recommend::Request, usize)> {
-        let everyone = model.entities(Side::User).len();
-        let (audience, field, rankings, users) = match (&self.user, self.all_users, &self.group_by) {
-            (Some(user), false, None) => (Audience::User(clean(&user.0, "user")?.into()), "user", 1, 1),
-            (None, true, None) => (Audience::AllUsers, "all_users", everyone, everyone),
-            (None, false, Some(name)) => {
-                let groups = column(model, Side::User, name, "group_by")?.values().len();
-                (Audience::GroupBy(name.clone()), "group_by", groups, everyone.min(groups * GROUP_SAMPLE))
-            }
-            _ => return Err(Problem::invalid("user", "give exactly one of user, all_users and group_by")),
-        };
-        let candidates = self
-            .candidates
-            .as_ref()
-            .map(|ids| each(ids, "candidates", |id| Ok(clean(&id.0, "")?.into_owned())));
-        let candidates = candidates.transpose()?;
-        let services = candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
-        if services == 0 {
-            return Err(Problem::invalid("candidates", "name at least one service"));
+/// Checks the request against the limits, and blames a fault on its field. Gives how many pairs it ranks.
+fn check(request: &Request, model: &Model) -> Outcome<usize> {
+    let everyone = model.entities(Side::User).len();
+    let (field, rankings, users) = match request.audience().map_err(Problem::of("user"))? {
+        Audience::User(id) => clean(&id, "user").map(|_| ("user", 1, 1))?,
+        Audience::AllUsers => ("all_users", everyone, everyone),
+        Audience::GroupBy(name) => {
+            let groups = column(model, Side::User, &name, "group_by")?.values().len();
+            ("group_by", groups, everyone.min(groups * GROUP_SAMPLE))
         }
-        if users * services > limits::RANKED_PAIRS {
-            let message = format!(
-                "this would rank {} pairs, more than the limit of {}; give fewer candidates, or run \
-                 `qoscast recommend`",
-                users * services,
-                limits::RANKED_PAIRS
-            );
-            return Err(Problem::too_large(field, message));
-        }
-        let top = at_least_one(self.top.unwrap_or(recommend::Request::DEFAULT_TOP), "top")?;
-        check_count(rankings * top.min(services), limits::BATCH, "top")?;
-        let criterion = match (&self.slo, self.quantile) {
-            (Some(_), Some(_)) => return Err(Problem::invalid("quantile", "give slo or quantile, not both")),
-            (Some(Slos::One(slo @ Amount::Number(_))), None) => Criterion::Slo(slo.value(None, "slo")?),
-            (Some(slos), None) => {
-                model.criterion_of(&Slos::texts(Some(slos)), None).map_err(Problem::of("slo"))?
-            }
-            (None, level) => {
-                check_levels(level.as_slice()).map_err(Problem::of("quantile"))?;
-                Criterion::Quantile(level.unwrap_or(0.5))
-            }
-        };
-        let better = self.better.map(Into::into);
-        model.better(better).map_err(|_| {
-            let name = &model.names().value;
-            Problem::invalid(
-                "better",
-                format!("{name:?} does not say which is better; give \"lower\" or \"higher\""),
-            )
-        })?;
-        let include_self = self.include_self;
-        Ok((
-            recommend::Request { audience, top, candidates, criterion, better, include_self },
-            users * services,
-        ))
+    };
+    check_ids(request.candidates.as_deref().unwrap_or_default(), "candidates")?;
+    let services = request.candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
+    if services == 0 {
+        return Err(Problem::invalid("candidates", "name at least one service"));
     }
+    if users * services > limits::RANKED_PAIRS {
+        let message = format!(
+            "this would rank {} pairs, more than the limit of {}; give fewer candidates, or run `qoscast recommend`",
+            users * services,
+            limits::RANKED_PAIRS
+        );
+        return Err(Problem::too_large(field, message));
+    }
+    check_count(rankings * at_least_one(request.top(), "top")?.min(services), limits::BATCH, "top")?;
+    let goal = if request.quantile.is_some() { "quantile" } else { "slo" };
+    model.criterion_of(&request.slo, request.quantile).map_err(Problem::of(goal))?;
+    model.better(request.better).map_err(Problem::of("better"))?;
+    Ok(users * services)
 }
 
 /// Rank the services for a user, for every user or for groups of users
-#[utoipa::path(post, path = "/v1/recommend", request_body = RecommendRequest, responses(
+#[utoipa::path(post, path = "/v1/recommend", request_body = Request, responses(
     (status = 200, description = "The rankings, each best first", body = RecommendReply),
 ))]
 pub async fn recommend(State(app): Shared, body: Body) -> Response {
     let work = app.decisions.run(&app, move |job| {
-        let (request, served): (RecommendRequest, _) = (body.parse()?, job.app.live.served()?);
+        let (Decision::<Request> { request, users, services }, served) =
+            (body.parse()?, job.app.live.served()?);
         let model = for_metric(&served.model, request.metric.as_deref())?;
-        let model = with_attributes(&model, &request.users, &request.services)?;
-        let (request, pairs) = request.checked(&model)?;
+        let model = with_attributes(&model, &users, &services)?;
+        let pairs = check(&request, &model)?;
         let recommendations = job.of_size(pairs, || model.recommend(&request, &job.run))??;
         Ok(Json(RecommendReply { recommendations, notices: job.notices() }))
     });

@@ -5,17 +5,17 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use qoscast::Side;
 use qoscast::recommend::GROUP_SAMPLE;
+use qoscast::request::Direction;
 use qoscast::route::{self, Format};
-use qoscast::{Model, Side};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::body::Body;
-use super::input::{
-    Amount, Attributes, Direction, Slos, Text, check_count, clean, for_metric, ids, with_newer_attributes,
-};
+use super::decision::Decision;
+use super::input::{Attributes, check_count, check_ids, clean, for_metric, with_newer_attributes};
 use super::work::Job;
 use super::{BasisSchema, Shared};
 use crate::limits;
@@ -26,63 +26,14 @@ const NOTICE_HEADER: &str = "qoscast-notice";
 const LONGEST_NOTICE: usize = 400;
 const MOST_NOTICES: usize = 5;
 
-#[derive(ToSchema)]
-#[schema(as = RouteFormat, rename_all = "snake_case")]
-#[expect(dead_code, reason = "describes the library's type")]
-enum FormatSchema {
-    Haproxy,
-    Nginx,
-    Envoy,
-    Json,
-}
-
-/// Takes one of `user` and `group`.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, default)]
-#[schema(example = json!({"user": "u1", "format": "nginx"}))]
-struct RouteRequest<'a> {
-    #[serde(borrow)]
-    user: Option<Text<'a>>,
-    /// `ATTRIBUTE=VALUE`.
-    group: Option<String>,
-    /// The default is `json`.
-    #[schema(value_type = Option<FormatSchema>)]
-    format: Option<Format>,
-    /// Go by the chance of a value at least as good as this.
-    slo: Option<Slos>,
-    /// One of the model's metrics. The default is its first.
-    metric: Option<String>,
-    /// Go by this quantile. The default is the median.
-    quantile: Option<f32>,
-    /// Choose only among these services.
-    #[serde(borrow)]
-    candidates: Option<Vec<Text<'a>>>,
-    /// The last answer, as text or as an object. Noise then moves no traffic.
-    previous: Option<Value>,
-    /// Of the backend, upstream or cluster. The default is `qoscast`.
-    name: Option<String>,
-    /// The services' attribute that holds their addresses.
-    address: Option<String>,
-    /// Of an address that has none. The default is 80.
-    port: Option<u16>,
-    /// How many backups to list. The default is 3.
-    backups: Option<usize>,
-    /// Which values are better, where the value column's name does not say.
-    better: Option<Direction>,
-    #[serde(borrow)]
-    users: Attributes<'a>,
-    #[serde(borrow)]
-    services: Attributes<'a>,
-}
-
-/// The fields of [`RouteRequest`] that fit in a URL.
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+/// The fields of the request that fit in a URL.
+#[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct RouteQuery {
+#[expect(dead_code, reason = "describes the library's type")]
+struct RouteQuery {
     user: Option<String>,
     group: Option<String>,
-    #[param(value_type = Option<FormatSchema>, inline)]
+    #[param(inline)]
     format: Option<Format>,
     slo: Option<String>,
     metric: Option<String>,
@@ -93,45 +44,6 @@ pub struct RouteQuery {
     port: Option<u16>,
     backups: Option<usize>,
     better: Option<Direction>,
-}
-
-impl From<RouteQuery> for RouteRequest<'_> {
-    fn from(query: RouteQuery) -> Self {
-        let RouteQuery {
-            user,
-            group,
-            format,
-            slo,
-            metric,
-            quantile,
-            previous,
-            name,
-            address,
-            port,
-            backups,
-            better,
-        } = query;
-        let (user, slo, previous) = (
-            user.map(|id| Text(id.into())),
-            slo.map(|text| Slos::One(Amount::Text(text))),
-            previous.map(Value::String),
-        );
-        Self {
-            user,
-            group,
-            format,
-            slo,
-            metric,
-            quantile,
-            previous,
-            name,
-            address,
-            port,
-            backups,
-            better,
-            ..Self::default()
-        }
-    }
 }
 
 #[derive(ToSchema)]
@@ -181,30 +93,14 @@ enum RouteDocument {
     Envoy { cluster_name: String, endpoints: Vec<Value> },
 }
 
-fn check_size(request: &route::Request, model: &Model) -> Outcome<()> {
-    let services = request.candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
-    check_count(services, limits::BATCH.min(limits::RANKED_PAIRS / GROUP_SAMPLE), "candidates")
-}
-
-fn reply(job: &Job, given: RouteRequest) -> Outcome<Response> {
+fn reply(job: &Job, Decision { request, users, services }: Decision<route::Request>) -> Outcome<Response> {
     let served = job.app.live.served()?;
-    let model = for_metric(&served.model, given.metric.as_deref())?;
-    let model = with_newer_attributes(&model, &given.users, &given.services)?;
-    let request = route::Request {
-        user: given.user.map(|id| clean(&id.0, "user").map(String::from)).transpose()?,
-        group: given.group,
-        format: given.format.unwrap_or_default(),
-        slo: Slos::texts(given.slo.as_ref()),
-        quantile: given.quantile,
-        candidates: ids(given.candidates.as_deref(), "candidates")?,
-        previous: given.previous.map(|last| last.as_str().map_or_else(|| last.to_string(), String::from)),
-        name: given.name,
-        address: given.address,
-        port: given.port,
-        backups: given.backups,
-        better: given.better.map(Into::into),
-    };
-    check_size(&request, &model)?;
+    let model = for_metric(&served.model, request.metric.as_deref())?;
+    let model = with_newer_attributes(&model, &users, &services)?;
+    request.user.as_ref().map(|id| clean(id, "user")).transpose()?;
+    check_ids(request.candidates.as_deref().unwrap_or_default(), "candidates")?;
+    let services = request.candidates.as_ref().map_or(model.entities(Side::Service).len(), Vec::len);
+    check_count(services, limits::BATCH.min(limits::RANKED_PAIRS / GROUP_SAMPLE), "candidates")?;
     let route = model.route(&request, &job.run)?;
     let kind = match request.format {
         Format::Json => return Ok(Json(RouteReply { route, notices: job.notices() }).into_response()),
@@ -222,7 +118,7 @@ fn reply(job: &Job, given: RouteRequest) -> Outcome<Response> {
 }
 
 /// Give a user's or a group's best services as a load balancer's weights and backups
-#[utoipa::path(post, path = "/v1/route", request_body = RouteRequest, responses(
+#[utoipa::path(post, path = "/v1/route", request_body = route::Request, responses(
     (status = 200, description = "The route, in the format asked for",
         content((RouteDocument = "application/json"), (String = "text/plain"))),
 ))]
@@ -237,9 +133,10 @@ pub async fn post_route(State(app): Shared, body: Body) -> Response {
 ))]
 pub async fn get_route(
     State(app): Shared,
-    query: Result<Query<RouteQuery>, QueryRejection>,
+    query: Result<Query<route::Request>, QueryRejection>,
 ) -> Outcome<Response> {
-    let Query(query) =
+    let Query(request) =
         query.map_err(|cause| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, cause.body_text()))?;
-    Ok(app.decisions.run(&app, move |job| reply(job, query.into())).await)
+    let decision = Decision { request, users: Attributes::default(), services: Attributes::default() };
+    Ok(app.decisions.run(&app, move |job| reply(job, decision)).await)
 }

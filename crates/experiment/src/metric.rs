@@ -3,7 +3,7 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use crate::Record;
+use crate::job::Record;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Goal {
