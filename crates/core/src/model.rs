@@ -140,7 +140,7 @@ pub trait Forecaster: Send + Sync {
     /// For each query, how far the usual value may be from the answer's median, in the data's unit. More
     /// measurements would remove this part of the answer's width, unlike the noise of single probes.
     /// `None` from a model that cannot tell the two apart.
-    fn doubts(&self, _world: &World, _queries: &[Query]) -> Option<Vec<f32>> {
+    fn epistemic_widths(&self, _world: &World, _queries: &[Query]) -> Option<Vec<f32>> {
         None
     }
 

@@ -1,6 +1,6 @@
 //! Training and test parts.
 //!
-//! A random split gives each cell a lottery number from its ids, its slice and the seed, so the order
+//! A random split gives each cell a random number from its ids, its slice and the seed, so the order
 //! of the rows does not matter. Repeats of a cell, and both directions of a pair of machines, draw
 //! the same number, so they always land on the same side.
 
@@ -38,13 +38,13 @@ pub enum Split {
     ColdStart { side: Side, share: f64 },
 }
 
-/// Gives every cell its lottery number.
-struct Lottery {
+/// Gives every cell its random number.
+struct CellHasher {
     /// For each side, a seeded hash of each id.
     hashes: [Vec<u64>; 2],
 }
 
-impl Lottery {
+impl CellHasher {
     fn new(data: &Dataset, seed: u64) -> Self {
         let hash = |id: &str| mix(xxh3_64_with_seed(id.as_bytes(), mix(seed)));
         Self { hashes: Side::BOTH.map(|side| data.entities(side).ids.names().map(hash).collect()) }
@@ -94,17 +94,17 @@ impl Lottery {
 impl Split {
     /// For each row of `data`, whether it is a training row. Both parts have rows with values.
     pub fn training_mask(&self, data: &Dataset, seed: u64) -> Result<Vec<bool>> {
-        let lottery = Lottery::new(data, seed);
+        let hasher = CellHasher::new(data, seed);
         let mask = match *self {
             Self::Density { share, of } => {
-                let numbers = lottery.observed(data);
+                let numbers = hasher.observed(data);
                 let count = training_cells(data, share, of, numbers.len())?;
                 let last = numbers[count - 1] | 1;
                 drop(numbers);
-                lottery.mark(data, |number| number <= last)
+                hasher.mark(data, |number| number <= last)
             }
             Self::Fold { index, folds } => {
-                let numbers = lottery.observed(data);
+                let numbers = hasher.observed(data);
                 if folds < 2 || index >= folds || folds as usize > numbers.len() {
                     let cells = numbers.len();
                     return Err(Error::usage(message![
@@ -117,13 +117,13 @@ impl Split {
                     _ => numbers.get(numbers.len() * fold as usize / folds as usize).map(|n| n | 1),
                 };
                 let (from, to) = (start(index).unwrap_or(0), start(index + 1));
-                lottery.mark(data, |number| number < from || to.is_some_and(|to| number >= to))
+                hasher.mark(data, |number| number < from || to.is_some_and(|to| number >= to))
             }
             Self::LastSlices(count) => {
                 let first = first_of_last_slices(data, count)?;
                 data.rows.iter().map(|row| data.cell(row).time < first).collect()
             }
-            Self::ColdStart { side, share } => lottery.without_newcomers(data, side, share),
+            Self::ColdStart { side, share } => hasher.without_newcomers(data, side, share),
         };
         for (train, part) in [(true, "training"), (false, "test")] {
             if !data.rows.iter().zip(&mask).any(|(row, &m)| m == train && !row.failed()) {

@@ -169,7 +169,7 @@ impl Cut {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Frame {
+struct PackedHeader {
     timeline: Option<Timeline>,
     names: ColumnNames,
     unit: Option<String>,
@@ -187,14 +187,14 @@ pub fn pack(data: &Dataset) -> Vec<u8> {
     parts.put("rows", bytemuck::cast_slice::<Observation, u32>(&data.rows));
     let Dataset { timeline, names, unit, max_value, symmetric, .. } = data.with_rows(Vec::new());
     let mut bytes = Vec::new();
-    model_file::write(&Frame { timeline, names, unit, max_value, symmetric }, &store, &mut bytes)
+    model_file::write(&PackedHeader { timeline, names, unit, max_value, symmetric }, &store, &mut bytes)
         .expect("writing to memory does not fail");
     bytes
 }
 
 /// Undoes [`pack`].
 pub fn unpack(bytes: Vec<u8>) -> Result<Dataset> {
-    let (Frame { timeline, names, unit, max_value, symmetric }, store) = model_file::read(bytes)?;
+    let (PackedHeader { timeline, names, unit, max_value, symmetric }, store) = model_file::read(bytes)?;
     let parts = store.reader();
     let [users, services] = Side::BOTH.map(|side| Entities::load(&parts.scope(side.noun())).map(Arc::new));
     let rows = bytemuck::try_cast_slice(&parts.get::<u32>("rows")?).map_err(Error::damaged)?.to_vec();

@@ -38,7 +38,7 @@ pub use measure::{find_metric, read_dataset, read_metrics, read_metrics_from_arr
 pub use names::side_prefix;
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero};
 pub use pairs::{PairBatch, PairReader};
-pub use report::{LeftOut, PileUp, ReadReport, SourceReport, TimeReport};
+pub use report::{LeftOut, ReadReport, SourceReport, TimeReport, ValuesAtMaximum};
 pub use table::ArrowTable;
 pub use targets::read_targets;
 pub use texts::Texts;

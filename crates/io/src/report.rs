@@ -45,7 +45,7 @@ pub struct TimeReport {
 
 /// Values that crowd at the top of the range, as time-outs do.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct PileUp {
+pub struct ValuesAtMaximum {
     /// The `max_value` that would mark them.
     pub from: f32,
     pub measurements: u64,
@@ -74,7 +74,7 @@ pub struct ReadReport {
     pub max: Option<f32>,
     pub unit: Option<String>,
     pub better: Option<Better>,
-    pub pile_up: Option<PileUp>,
+    pub pile_up: Option<ValuesAtMaximum>,
     pub time: Option<TimeReport>,
     pub columns: ColumnNames,
     pub success_columns: Vec<String>,
@@ -115,7 +115,7 @@ fn range(rows: &[Observation]) -> Option<(f32, f32)> {
 }
 
 /// There is one where the top hundredth of the range holds more than the quarter below it.
-fn pile_up(rows: &[Observation], max: f32) -> Option<PileUp> {
+fn pile_up(rows: &[Observation], max: f32) -> Option<ValuesAtMaximum> {
     let floors = [max, 0.99 * max, 0.75 * max];
     let count = |rows: &[Observation]| {
         floors.map(|floor| {
@@ -129,8 +129,8 @@ fn pile_up(rows: &[Observation], max: f32) -> Option<PileUp> {
     }
     let in_top = rows.iter().map(|row| row.value).filter(|value| (floors[1]..=max).contains(value));
     Some(match 2 * at_max >= top {
-        true => PileUp { from: max, measurements: at_max as u64 },
-        false => PileUp { from: in_top.fold(max, f32::min), measurements: top as u64 },
+        true => ValuesAtMaximum { from: max, measurements: at_max as u64 },
+        false => ValuesAtMaximum { from: in_top.fold(max, f32::min), measurements: top as u64 },
     })
 }
 
@@ -187,7 +187,7 @@ impl ReadReport {
     }
 
     pub fn describe_pile_up(&self) -> Option<Message> {
-        let PileUp { from, measurements } = self.pile_up?;
+        let ValuesAtMaximum { from, measurements } = self.pile_up?;
         Some(
             message!["{measurements} values pile up at the maximum"]
                 .advise(message!["if they are time-outs, pass ", Parameter::MaxValue.with_number(from)]),

@@ -21,9 +21,9 @@ struct Counter {
     total: u64,
 }
 
-struct Counting(Arc<Counter>);
+struct CounterMeter(Arc<Counter>);
 
-impl Meter for Counting {
+impl Meter for CounterMeter {
     fn advance(&self, amount: u64) {
         self.0.done.fetch_add(amount, Ordering::Relaxed);
     }
@@ -31,7 +31,7 @@ impl Meter for Counting {
 
 /// Keeps what the workers say until the calling thread, which alone talks to Python, collects it.
 #[derive(Default)]
-struct Mailbox {
+struct PendingEvents {
     notices: Mutex<Vec<String>>,
     tasks: Mutex<Vec<Weak<Counter>>>,
 }
@@ -40,13 +40,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Observer for Mailbox {
+impl Observer for PendingEvents {
     fn start(&self, name: &str, total: u64) -> Box<dyn Meter> {
         let counter = Arc::new(Counter { name: name.into(), done: 0.into(), total });
         let mut tasks = locked(&self.tasks);
         tasks.retain(|task| task.strong_count() > 0);
         tasks.push(Arc::downgrade(&counter));
-        Box::new(Counting(counter))
+        Box::new(CounterMeter(counter))
     }
 
     fn notice(&self, message: &Message) {
@@ -79,12 +79,12 @@ impl Call {
 }
 
 impl Call {
-    fn deliver(&self, py: Python, mailbox: &Mailbox) -> PyResult<()> {
-        let notices = std::mem::take(&mut *locked(&mailbox.notices));
+    fn deliver(&self, py: Python, events: &PendingEvents) -> PyResult<()> {
+        let notices = std::mem::take(&mut *locked(&events.notices));
         for message in notices {
             self.notice.call1(py, (message,))?;
         }
-        let outermost = locked(&mailbox.tasks).iter().find_map(Weak::upgrade);
+        let outermost = locked(&events.tasks).iter().find_map(Weak::upgrade);
         if let (Some(progress), Some(task)) = (&self.progress, outermost) {
             progress.call1(py, (&task.name, task.done.load(Ordering::Relaxed), task.total))?;
         }
@@ -97,15 +97,15 @@ impl Call {
         work: impl FnOnce(&Run) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let pool = own_pool(self.threads)?;
-        let (mailbox, mut run) = (Arc::new(Mailbox::default()), Run::new(self.seed));
-        run.observer = Some(mailbox.clone());
+        let (events, mut run) = (Arc::new(PendingEvents::default()), Run::new(self.seed));
+        run.observer = Some(events.clone());
         let ((sender, receiver), own) = (mpsc::channel(), run.clone());
         pool.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(|| work(&own))))));
         let receiver = Mutex::new(receiver);
         let wait = |limit| py.detach(|| locked(&receiver).recv_timeout(limit).ok());
         loop {
             let outcome = wait(POLL);
-            if let Err(interruption) = self.deliver(py, &mailbox) {
+            if let Err(interruption) = self.deliver(py, &events) {
                 run.cancel();
                 outcome.or_else(|| wait(GRACE));
                 return Err(interruption);

@@ -13,7 +13,7 @@ use qoscast_experiment::{self as experiment, Job, Measurements, Options, Record,
 
 use crate::call::Call;
 use crate::errors::{from_json, raise, to_json};
-use crate::outside::{Raised, ask};
+use crate::outside::{PendingException, ask};
 use crate::tables::{Input, to_batch, to_python};
 
 /// A model in Python. A suite needs only its description; a run also needs its function.
@@ -26,7 +26,7 @@ struct Callback {
     function: Option<Py<PyAny>>,
     /// A KeyboardInterrupt or the like, which ends the suite and not only the run.
     #[serde(skip)]
-    interruption: Raised,
+    interruption: PendingException,
 }
 
 impl Outside for Callback {

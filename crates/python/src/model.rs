@@ -14,18 +14,18 @@ use serde_json::{Map, Value};
 
 use crate::call::{Call, own_pool};
 use crate::errors::{from_json, raise, to_json};
-use crate::outside::{Raised, for_evaluate};
+use crate::outside::{PendingException, for_evaluate};
 use crate::tables::{Input, to_batch, to_python};
 
 #[derive(Deserialize)]
-struct Choice {
+struct ModelChoice {
     model: Vec<String>,
     preset: Preset,
     settings: Map<String, Value>,
 }
 
 fn specs(choice: &str) -> PyResult<Vec<ModelSpec>> {
-    let Choice { model, preset, settings } = from_json(choice).map_err(raise)?;
+    let ModelChoice { model, preset, settings } = from_json(choice).map_err(raise)?;
     ModelSpec::several(&model, preset, &Vec::from_iter(settings)).map_err(raise)
 }
 
@@ -80,7 +80,7 @@ impl Model {
 
     fn with_attributes(&self, py: Python, attributes: Input, call: &Call) -> PyResult<Self> {
         let model = self.0.clone();
-        call.run(py, move |run| attributes.inform(&model, run).map(Self))
+        call.run(py, move |run| attributes.add_attributes_to(&model, run).map(Self))
     }
 
     fn predict(
@@ -145,7 +145,7 @@ impl Model {
             (from_json(request).map_err(raise)?, self.0.clone());
         let users = users.map_or(vec![None], |ids| ids.iter().map(|id| Some(clean_id(id).into())).collect());
         let batch = call.run(py, move |run| {
-            let (model, mut all) = (attributes.inform(&model, run)?, Vec::new());
+            let (model, mut all) = (attributes.add_attributes_to(&model, run)?, Vec::new());
             for user in users {
                 request.user = user;
                 all.extend(model.recommend(&request, run)?);
@@ -165,7 +165,7 @@ impl Model {
     ) -> PyResult<(String, Py<PyAny>)> {
         let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
         let (summary, users) = call.run(py, move |run| {
-            let mut placement = attributes.restate(&model, run)?.place(&request, run)?;
+            let mut placement = attributes.replace_attributes_in(&model, run)?.place(&request, run)?;
             let users = to_batch(placement.users_table());
             placement.users.clear();
             Ok((to_json(&placement), users))
@@ -175,7 +175,9 @@ impl Model {
 
     fn route(&self, py: Python, attributes: Input, request: &str, call: &Call) -> PyResult<String> {
         let (request, model) = (from_json(request).map_err(raise)?, self.0.clone());
-        call.run(py, move |run| Ok(attributes.restate(&model, run)?.route(&request, run)?.text()))
+        call.run(py, move |run| {
+            Ok(attributes.replace_attributes_in(&model, run)?.route(&request, run)?.text())
+        })
     }
 
     fn incidents(&self, py: Python, request: &str, call: &Call) -> PyResult<String> {
@@ -186,7 +188,7 @@ impl Model {
     fn plan(&self, py: Python, candidates: Input, request: &str, call: &Call) -> PyResult<Py<PyAny>> {
         let (mut request, model): (plan::Request, _) = (from_json(request).map_err(raise)?, self.0.clone());
         let batch = call.run(py, move |run| {
-            let mut model = candidates.inform(&model, run)?;
+            let mut model = candidates.add_attributes_to(&model, run)?;
 
             if let Some(mut reader) = candidates.pairs(&model, run)? {
                 request.candidates = Some(model.read_candidates(&mut reader)?);
@@ -221,7 +223,7 @@ pub fn evaluate(
     call: &Call,
 ) -> PyResult<String> {
     let mut request: qoscast::evaluate::Request = from_json(request).map_err(raise)?;
-    let raised = Raised::default();
+    let raised = PendingException::default();
     request.models = specs(choice)?;
     request.outside = outside.into_iter().map(|model| for_evaluate(model, &raised)).collect();
     let results = call.run(py, move |run| {

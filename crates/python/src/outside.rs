@@ -13,9 +13,9 @@ use crate::tables::{to_batch, to_python};
 
 /// Holds what a model raised while the library, which knows no such errors, winds down.
 #[derive(Clone, Default)]
-pub struct Raised(Arc<Mutex<Option<PyErr>>>);
+pub struct PendingException(Arc<Mutex<Option<PyErr>>>);
 
-impl Raised {
+impl PendingException {
     pub fn keep(&self, error: PyErr) -> Error {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
         Error::Cancelled
@@ -52,7 +52,7 @@ pub fn ask(
     })
 }
 
-pub fn for_evaluate((name, trial): (String, Py<PyAny>), raised: &Raised) -> OutsideModel {
+pub fn for_evaluate((name, trial): (String, Py<PyAny>), raised: &PendingException) -> OutsideModel {
     let raised = raised.clone();
     let answer = move |question: Question, run: &qoscast::Run| -> Result<Answers> {
         ask(&trial, question, "{}", &Predictions::DEFAULT_LEVELS, run.seed)

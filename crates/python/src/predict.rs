@@ -34,7 +34,7 @@ pub fn table(
     options: &PredictOptions,
     run: &Run,
 ) -> Result<(Vec<String>, Vec<RecordBatch>)> {
-    let model = pairs.inform(model, run)?;
+    let model = pairs.add_attributes_to(model, run)?;
     let mut reader =
         pairs.pairs(&model, run)?.ok_or_else(|| Error::usage("give a table or a file of pairs"))?;
     let names = reader.columns().to_vec();

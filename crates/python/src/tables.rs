@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3_arrow::PyTable;
 use qoscast::core::{Parameter, message};
 use qoscast::io::{self, ArrowTable, Conventions, PairReader, ReadOptions};
-use qoscast::table::{Table, Values};
+use qoscast::table::{ResultTable, Values};
 use qoscast::{Dataset, Entities, Error, Model, Result, Run, Side};
 
 use crate::errors::{from_json, raise};
@@ -84,12 +84,12 @@ impl Input {
     }
 
     /// `model`, which also knows these users and services.
-    pub fn inform(&self, model: &Model, run: &Run) -> Result<Model> {
+    pub fn add_attributes_to(&self, model: &Model, run: &Run) -> Result<Model> {
         Ok(model.with_attributes(&self.attributes(Side::User, run)?, &self.attributes(Side::Service, run)?))
     }
 
     /// Likewise, with these values in place of the model's.
-    pub fn restate(&self, model: &Model, run: &Run) -> Result<Model> {
+    pub fn replace_attributes_in(&self, model: &Model, run: &Run) -> Result<Model> {
         let (users, services) = (self.attributes(Side::User, run)?, self.attributes(Side::Service, run)?);
         Ok(model.with_newer_attributes(&users, &services))
     }
@@ -174,7 +174,7 @@ pub fn batch(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> RecordBat
     RecordBatch::try_from_iter_with_nullable(columns).expect("a result's columns have one length")
 }
 
-pub fn to_batch(table: Table) -> RecordBatch {
+pub fn to_batch(table: ResultTable) -> RecordBatch {
     batch(table.columns.into_iter().map(|(name, values)| (name, array(values))))
 }
 

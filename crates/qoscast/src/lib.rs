@@ -28,8 +28,8 @@ pub mod route;
 mod simulate;
 pub mod slo;
 mod sources;
-mod strangers;
 pub mod table;
+mod unknown_ids;
 
 pub use model::{
     Answer, Basis, Description, MetricDescription, Model, PredictOptions, Predictions, UpdateReport,
@@ -42,5 +42,5 @@ pub use qoscast_core::{
 pub use registry::ModelSpec;
 pub use simulate::{Network, SimulatedIncident, Simulation};
 pub use sources::read_data;
-use strangers::Strangers;
+use unknown_ids::UnknownIds;
 pub use {qoscast_core as core, qoscast_io as io, qoscast_models as models};

@@ -61,7 +61,7 @@ impl Reason {
 }
 
 /// What is known of a pair. A cost is the logarithm of a value, signed so that lower is better.
-struct Standing {
+struct PairState {
     cell: Query,
     prediction: f32,
     basis: Basis,
@@ -79,8 +79,8 @@ struct Standing {
     last_probe: Option<i64>,
 }
 
-struct Wanted {
-    pair: Standing,
+struct ProbeCandidate {
+    pair: PairState,
     reason: Reason,
     /// Whether it goes first whatever its age.
     watched: bool,
@@ -103,7 +103,7 @@ impl Monitor<'_> {
         self.better.cost(value.max(1e-20).ln())
     }
 
-    fn standing(&self, answer: &Answer) -> Standing {
+    fn pair_state(&self, answer: &Answer) -> PairState {
         let &Answer { cell, distribution, basis, failure_rate, .. } = answer;
         let pair = self.model.history().of_pair(cell.user, cell.service);
         let [low, level, high] = [0.1, 0.5, 0.9].map(|level| self.cost(distribution.quantile(level)));
@@ -117,7 +117,7 @@ impl Monitor<'_> {
         };
         let last_probe = pair.last().map(|sample| sample.time);
         let score = Criterion::Quantile(0.5).score(distribution, failure_rate, self.better);
-        Standing {
+        PairState {
             cell,
             prediction: distribution.median(),
             basis,
@@ -145,7 +145,7 @@ impl Monitor<'_> {
     }
 
     /// In rounds, by the time that the plan is carried out.
-    fn age(&self, pair: &Standing) -> f32 {
+    fn age(&self, pair: &PairState) -> f32 {
         let clock = self.model.live().clock();
         let rounds = |since: i64| ((self.present - since).max(0) as f64 / clock.cadence()) as f32;
         match pair.last_probe {
@@ -155,13 +155,13 @@ impl Monitor<'_> {
     }
 
     /// What each of one user's pairs is worth.
-    fn weigh(&self, mut pairs: Vec<Standing>) -> Vec<Wanted> {
+    fn weigh(&self, mut pairs: Vec<PairState>) -> Vec<ProbeCandidate> {
         pairs.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(a.failure_rate.total_cmp(&b.failure_rate)));
         let (best, best_deviation) = (pairs[0].cost, pairs[0].deviation);
         let mut displaced = Vec::from_iter(pairs[1..].iter().filter_map(|pair| pair.if_recovered));
         displaced.retain(|&good| good < best);
         displaced.sort_by(f32::total_cmp);
-        let weigh = |(place, pair): (usize, Standing)| {
+        let weigh = |(place, pair): (usize, PairState)| {
             let gap = (pair.level - best).max(0.0);
             // The logistic curve stands in for the normal one, with the heavier tail that latencies have.
             let chance = 1.0 / (1.0 + (1.7 * gap / pair.deviation.hypot(best_deviation)).exp());
@@ -182,7 +182,7 @@ impl Monitor<'_> {
                 None => (Reason::Stale, contends),
             };
             let watched = place == 0 && pair.probes >= PROBES_TO_WATCH || among_displaced == Some(0);
-            Wanted { gain: stake.max(LEAST_STAKE) * self.age(&pair), reason, watched, pair }
+            ProbeCandidate { gain: stake.max(LEAST_STAKE) * self.age(&pair), reason, watched, pair }
         };
         pairs.into_iter().enumerate().map(weigh).collect()
     }
@@ -219,7 +219,7 @@ impl Model {
         let improves = if better == Better::Lower { Direction::Lower } else { Direction::Higher };
         doubted.retain(|i| i.until.is_none() && i.witnesses < ENOUGH_WITNESSES && i.direction != improves);
         let monitor = Monitor { model: self, better, present, doubted };
-        let mut standings = self.map_answers(&cells, run, |answer| monitor.standing(answer))?.into_iter();
+        let mut standings = self.map_answers(&cells, run, |answer| monitor.pair_state(answer))?.into_iter();
         let users = cells.chunk_by(|a, b| a.user == b.user);
         let mut wanted =
             Vec::from_iter(users.flat_map(|own| monitor.weigh(standings.by_ref().take(own.len()).collect())));
@@ -227,14 +227,15 @@ impl Model {
             wanted.retain(|one| one.pair.last_probe.is_none_or(|time| time < first_recent));
         }
         // Equal gains, as of services that nobody knows, fall in another order for each user.
-        let order =
-            |one: &Wanted| mix(u64::from(one.pair.cell.user) << 32 | u64::from(one.pair.cell.service));
+        let order = |one: &ProbeCandidate| {
+            mix(u64::from(one.pair.cell.user) << 32 | u64::from(one.pair.cell.service))
+        };
         wanted.par_sort_unstable_by(|a, b| b.gain.total_cmp(&a.gain).then_with(|| order(a).cmp(&order(b))));
         Ok(self.spend(&wanted, request))
     }
 
     /// Watched pairs get at most two thirds of a budget, so that even a small one finds better services.
-    fn spend(&self, wanted: &[Wanted], request: &Request) -> Vec<Probe> {
+    fn spend(&self, wanted: &[ProbeCandidate], request: &Request) -> Vec<Probe> {
         let limits =
             [request.budget, request.per_user.map_or(request.budget, |most| most.min(request.budget))];
         let watched = |reason| wanted.iter().filter(move |one| one.watched && one.reason == reason);
@@ -243,12 +244,12 @@ impl Model {
             first.map(|one| (one, limits.map(|n| 2 * n / 3))).chain(wanted.iter().map(|one| (one, limits)));
         let (mut probes, mut taken) = (Vec::new(), HashSet::new());
         let mut per_user = vec![0; self.entities(Side::User).len()];
-        for (Wanted { pair, reason, gain, .. }, [in_all, for_user]) in turns {
+        for (ProbeCandidate { pair, reason, gain, .. }, [in_all, for_user]) in turns {
             let own = &mut per_user[pair.cell.user as usize];
             if probes.len() < in_all && *own < for_user && taken.insert(self.probe_key(&pair.cell)) {
                 *own += 1;
                 let [user, service] = self.ids_of(&pair.cell);
-                let Standing { prediction, basis, .. } = *pair;
+                let PairState { prediction, basis, .. } = *pair;
                 probes.push(Probe { user, service, gain: *gain, prediction, basis, reason: Some(*reason) });
             }
         }

@@ -14,8 +14,8 @@ use rand::distr::weighted::WeightedIndex;
 use serde::{Deserialize, Serialize};
 
 pub use crate::monitor::Reason;
-use crate::table::Table;
-use crate::{Answer, Basis, Model, Strangers, request};
+use crate::table::ResultTable;
+use crate::{Answer, Basis, Model, UnknownIds, request};
 
 /// Without candidates, about so many pairs are scored for each probe of the budget.
 const SCORED_PER_PROBE: usize = 40;
@@ -70,9 +70,9 @@ pub struct Probe {
     pub reason: Option<Reason>,
 }
 
-struct Scored {
+struct ScoredPair {
     cell: Query,
-    doubt: f32,
+    uncertainty: f32,
     prediction: f32,
     basis: Basis,
 }
@@ -108,8 +108,8 @@ impl Model {
         Ok(pairs)
     }
 
-    pub fn plan_table(&self, probes: &[Probe]) -> Table {
-        let mut table = Table::default();
+    pub fn plan_table(&self, probes: &[Probe]) -> ResultTable {
+        let mut table = ResultTable::default();
         table.text(&self.names().user, probes.iter().map(|probe| &probe.user).collect());
         table.text(&self.names().service, probes.iter().map(|probe| &probe.service).collect());
         table.number("gain", probes.iter().map(|probe| probe.gain).collect());
@@ -123,18 +123,18 @@ impl Model {
     }
 
     fn plan_among(&self, pairs: &[(String, String)], request: &Request, run: &Run) -> Result<Vec<Probe>> {
-        let mut strangers = Strangers::default();
+        let mut unknown_ids = UnknownIds::default();
         let mut new: [crate::Entities; 2] = Default::default();
         for (side, id) in
             pairs.iter().flat_map(|(user, service)| [(Side::User, user), (Side::Service, service)])
         {
             let number = self.find(side, id);
-            strangers.count(side, id, number);
+            unknown_ids.count(side, id, number);
             if number == Query::UNKNOWN {
                 new[side as usize].ids.intern(&qoscast_io::clean_id(id));
             }
         }
-        strangers.report(run);
+        unknown_ids.report(run);
         // Unknown ids get numbers, so that each has a budget and a history of its own.
         let model = self.with_attributes(&new[0], &new[1]);
         let cells =
@@ -206,7 +206,7 @@ impl Model {
         Ok(cells)
     }
 
-    fn score(&self, mut cells: Vec<Query>, run: &Run) -> Result<Vec<Scored>> {
+    fn score(&self, mut cells: Vec<Query>, run: &Run) -> Result<Vec<ScoredPair>> {
         cells.retain(|cell| {
             self.history().of_pair(cell.user, cell.service).is_empty()
                 && !self.is_same_machine(cell.user, cell.service)
@@ -220,11 +220,16 @@ impl Model {
                 let Answer { distribution, failure_rate, basis, .. } = *answer;
                 (distribution.median(), distribution.spread(), failure_rate, basis)
             })?;
-            let doubts = self.doubts(round, run)?;
+            let widths = self.epistemic_widths(round, run)?;
             scored.extend((0..).zip(answers).map(|(index, (prediction, spread, failure_rate, basis))| {
-                let doubt = doubts.as_ref().map_or(spread, |doubts| doubts[index]);
+                let uncertainty = widths.as_ref().map_or(spread, |widths| widths[index]);
                 // A probe that fails tells nothing about the value.
-                Scored { cell: round[index], doubt: doubt * (1.0 - failure_rate), prediction, basis }
+                ScoredPair {
+                    cell: round[index],
+                    uncertainty: uncertainty * (1.0 - failure_rate),
+                    prediction,
+                    basis,
+                }
             }));
             task.advance(round.len() as u64)?;
         }
@@ -232,14 +237,14 @@ impl Model {
     }
 
     /// Greedy choice. Gains only fall, so a pair is scored again only when it reaches the top.
-    fn choose(&self, scored: &[Scored], request: &Request) -> Vec<Probe> {
+    fn choose(&self, scored: &[ScoredPair], request: &Request) -> Vec<Probe> {
         let mut planned = Side::BOTH.map(|side| vec![0_usize; self.entities(side).len()]);
         // The bits of floats that are not negative sort as the floats do.
         let mut queue: BinaryHeap<_> =
-            (0..).zip(scored).map(|(i, pair)| (pair.doubt.to_bits(), Reverse(i))).collect();
+            (0..).zip(scored).map(|(i, pair)| (pair.uncertainty.to_bits(), Reverse(i))).collect();
         let mut probes = Vec::new();
         while let Some((promised, Reverse(index))) = queue.pop().filter(|_| probes.len() < request.budget) {
-            let pair: &Scored = &scored[index];
+            let pair: &ScoredPair = &scored[index];
             if request.per_user.is_some_and(|most| planned[0][pair.cell.user as usize] >= most) {
                 continue;
             }
@@ -248,7 +253,7 @@ impl Model {
                 let known = self.history().count(side, entity) as f32 + PRIOR_PROBES;
                 known / (known + planned[side as usize][entity as usize] as f32)
             });
-            let gain = pair.doubt * for_user * for_service;
+            let gain = pair.uncertainty * for_user * for_service;
             if gain.to_bits() < promised {
                 queue.push((gain.to_bits(), Reverse(index)));
                 continue;
@@ -256,7 +261,7 @@ impl Model {
             for side in Side::BOTH {
                 planned[side as usize][pair.cell.entity(side) as usize] += 1;
             }
-            let ([user, service], &Scored { prediction, basis, .. }) = (self.ids_of(&pair.cell), pair);
+            let ([user, service], &ScoredPair { prediction, basis, .. }) = (self.ids_of(&pair.cell), pair);
             probes.push(Probe { user, service, gain, prediction, basis, reason: None });
         }
         probes

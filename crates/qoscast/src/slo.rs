@@ -26,7 +26,7 @@ impl From<f32> for Slo {
 }
 
 /// One SLO, checked against a model.
-pub(crate) struct Term {
+pub(crate) struct CheckedSlo {
     /// Answers for its metric.
     pub model: Model,
     limit: f32,
@@ -42,7 +42,7 @@ struct Marginal {
     measured: bool,
 }
 
-impl Term {
+impl CheckedSlo {
     fn marginal(&self, answer: &Answer) -> Marginal {
         let chance = match self.better {
             Better::Lower => answer.distribution.chance_at_most(self.limit),
@@ -60,7 +60,7 @@ impl Term {
 /// SLOs that are all to be met, from [`Model::objective`].
 pub struct Objective {
     model: Model,
-    pub(crate) terms: Vec<Term>,
+    pub(crate) terms: Vec<CheckedSlo>,
 }
 
 impl Model {
@@ -74,7 +74,7 @@ impl Model {
 
     /// `better` is for the metric that the model answers for, and for any whose name does not say.
     pub fn objective(&self, slos: &[Slo], better: Option<Better>) -> Result<Objective> {
-        let mut terms: Vec<Term> = Vec::new();
+        let mut terms: Vec<CheckedSlo> = Vec::new();
         for Slo { metric, limit } in slos {
             let model = self.metric_or_default(metric.as_deref())?;
             if !(limit.is_finite() && *limit >= 0.0) {
@@ -86,7 +86,7 @@ impl Model {
                 )));
             }
             let named = model.better(None).ok().filter(|_| model.metric_place() != self.metric_place());
-            terms.push(Term { better: model.better(named.or(better))?, limit: *limit, model });
+            terms.push(CheckedSlo { better: model.better(named.or(better))?, limit: *limit, model });
         }
         match terms.is_empty() {
             true => Err(Error::usage("give at least one SLO")),

@@ -14,11 +14,11 @@ pub enum Values {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Table {
+pub struct ResultTable {
     pub columns: Vec<(String, Values)>,
 }
 
-impl Table {
+impl ResultTable {
     pub fn text(&mut self, name: &str, values: Texts) {
         self.columns.push((name.into(), Values::Text(values)));
     }

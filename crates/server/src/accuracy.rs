@@ -40,14 +40,14 @@ pub fn sample(store: &Store, after: i64, last: i64, most: i64) -> Result<Vec<Row
     Ok(rows)
 }
 
-pub struct Checked {
+pub struct ScoredMeasurement {
     value: f32,
     /// At [`LEVELS`].
     quantiles: [f32; 3],
     failure_rate: f32,
 }
 
-impl Checked {
+impl ScoredMeasurement {
     /// Rows of a metric that the model lacks are left out.
     pub fn all(model: &Model, rows: &[Row], run: &Run) -> Result<Vec<Self>> {
         let mut all = Vec::new();
@@ -78,14 +78,14 @@ impl Checked {
 
     /// Half the relative difference between a predicted value and the measured one: from -1 to 1,
     /// so that fast pairs count as much as slow ones, and no spike counts for many.
-    fn miss(&self, predicted: f32) -> f32 {
+    fn signed_error(&self, predicted: f32) -> f32 {
         (self.value - predicted) / (self.value + predicted).max(f32::MIN_POSITIVE)
     }
 
     /// The Brier score of the failure rate, plus the mean pinball loss of the relative misses.
     pub fn loss(&self) -> f64 {
         let pinball = |(level, quantile): (f32, f32)| {
-            let miss = self.miss(quantile);
+            let miss = self.signed_error(quantile);
             (level * miss).max((level - 1.0) * miss) / LEVELS.len() as f32
         };
         let of_value =
@@ -95,17 +95,17 @@ impl Checked {
 }
 
 #[derive(Default)]
-pub struct RecentAccuracy(VecDeque<Checked>);
+pub struct RecentAccuracy(VecDeque<ScoredMeasurement>);
 
 impl RecentAccuracy {
-    pub fn add(&mut self, checked: Vec<Checked>) {
+    pub fn add(&mut self, checked: Vec<ScoredMeasurement>) {
         self.0.extend(checked.into_iter().filter(|checked| !checked.failed()));
         self.0.drain(..self.0.len().saturating_sub(REMEMBERED));
     }
 
     /// The median of the errors, each as a share of the measured value.
     pub fn relative_error(&self) -> Option<f32> {
-        let error = |row: &Checked| (row.quantiles[1] - row.value).abs() / row.value;
+        let error = |row: &ScoredMeasurement| (row.quantiles[1] - row.value).abs() / row.value;
         let mut errors = Vec::from_iter(self.0.iter().filter(|row| row.value > 0.0).map(error));
         (!errors.is_empty()).then(|| median(&mut errors))
     }

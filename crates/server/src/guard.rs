@@ -9,7 +9,7 @@ use qoscast::core::{Parameter, message};
 use qoscast::{Error, Result};
 use subtle::ConstantTimeEq;
 
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -70,7 +70,7 @@ impl Guard {
         Err(Error::usage(fault))
     }
 
-    pub fn admit(&self, request: &Request, access: Access) -> Outcome<()> {
+    pub fn admit(&self, request: &Request, access: Access) -> ApiResult<()> {
         let headers = request.headers();
         let forbidden = |field, message| Err(Problem::new(StatusCode::FORBIDDEN, message).at(field));
         // Another site can point its own name at this machine, but cannot forge Host.

@@ -6,7 +6,7 @@ use qoscast::core::{TimeKind, describe_duplicates};
 use qoscast::{Entities, Model, Moment, Query, Side};
 
 use crate::live::Live;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 use crate::store::{Measurement, Metric, Store};
 use crate::{limits, log};
 
@@ -39,7 +39,7 @@ impl Newcomers {
         ids: impl Iterator<Item = (Side, &'a str)>,
         attributes: &'a [Entities; 2],
         most_ids: usize,
-    ) -> Outcome<Self> {
+    ) -> ApiResult<Self> {
         let mut fresh = Self::default();
         let described = Side::BOTH
             .into_iter()
@@ -90,7 +90,7 @@ pub fn too_many_names(side: Side) -> Problem {
     Problem::too_large(format!("{}s", side.noun()), message)
 }
 
-pub fn check_metric_count(metrics: &[Metric]) -> Outcome<()> {
+pub fn check_metric_count(metrics: &[Metric]) -> ApiResult<()> {
     let most = qoscast::io::limits::METRICS;
     metrics.get(most).map_or(Ok(()), |extra| {
         let message =
@@ -106,7 +106,7 @@ pub fn present(model: Option<&Model>) -> Moment {
 }
 
 /// The time to store. An instant that is yet to come is stored as `present`, so that it moves nothing.
-pub fn stored_time(given: Option<Moment>, present: Moment) -> Outcome<Moment> {
+pub fn stored_time(given: Option<Moment>, present: Moment) -> ApiResult<Moment> {
     // Slice numbers mean nothing to a model without time.
     let time = given.filter(|time| time.kind == present.kind).unwrap_or(present);
     let at = time.at;
@@ -135,7 +135,7 @@ pub struct Batch<'a> {
 
 impl Intake {
     /// Stores what is new of `batch`. Gives the size of the store, and what the sender should know.
-    pub fn accept(&mut self, live: &Live, batch: Batch) -> Outcome<(i64, Vec<String>)> {
+    pub fn accept(&mut self, live: &Live, batch: Batch) -> ApiResult<(i64, Vec<String>)> {
         let served = live.served_if_any();
         let model = served.as_ref().map(|served| &served.model);
         model.map(Model::check_can_update).transpose()?;
@@ -169,7 +169,7 @@ impl Intake {
         &mut self,
         live: &Live,
         change: impl FnOnce(&mut Store) -> qoscast::Result<T>,
-    ) -> Outcome<T> {
+    ) -> ApiResult<T> {
         change(&mut self.store).map_err(|error| {
             if self.store.is_lost() {
                 live.has_lost_store();
@@ -188,7 +188,7 @@ impl Intake {
         rows: Vec<Measurement<'a>>,
         has_key: bool,
         model: Option<&Model>,
-    ) -> Outcome<Vec<Measurement<'a>>> {
+    ) -> ApiResult<Vec<Measurement<'a>>> {
         let (mut fresh, mut dropped) = (Vec::with_capacity(rows.len()), HashMap::default());
         for row in rows {
             if row.stated_time.is_some() {

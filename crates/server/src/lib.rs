@@ -98,7 +98,7 @@ fn share_malloc_arenas() {
 pub fn serve(options: Options, run: &Run) -> Result<()> {
     let guard = Guard::new(options.listen, options.token.as_deref(), options.read_token.as_deref())?;
     let mut run = run.clone();
-    run.observer = Some(Arc::new(log::Notices(options.wording)));
+    run.observer = Some(Arc::new(log::NoticeLog(options.wording)));
     avoid_huge_pages();
     share_malloc_arenas();
     let listener = TcpListener::bind(options.listen).map_err(failed(message![

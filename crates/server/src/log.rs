@@ -11,18 +11,18 @@ pub fn warn(message: impl AsRef<str>) {
 }
 
 /// Progress that nobody is shown.
-pub struct Unwatched;
+pub struct SilentMeter;
 
-impl Meter for Unwatched {
+impl Meter for SilentMeter {
     fn advance(&self, _: u64) {}
 }
 
 /// Logs the library's notices.
-pub struct Notices(pub Wording);
+pub struct NoticeLog(pub Wording);
 
-impl Observer for Notices {
+impl Observer for NoticeLog {
     fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
-        Box::new(Unwatched)
+        Box::new(SilentMeter)
     }
 
     fn notice(&self, message: &Message) {

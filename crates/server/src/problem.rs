@@ -8,7 +8,7 @@ use qoscast::core::{ErrorKind, Term};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub type Outcome<T> = Result<T, Problem>;
+pub type ApiResult<T> = Result<T, Problem>;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {

@@ -82,7 +82,7 @@ impl Served {
     }
 
     /// The same with the log up to `end`, taken in one step.
-    pub fn leap(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
+    pub fn apply_at_once(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
         if end.rows > self.applied.rows && self.model.check_can_update().is_err() {
             let name = self.model.spec().name();
             return Err(Error::unsupported(format!(
@@ -95,16 +95,16 @@ impl Served {
     }
 
     /// The same with the log up to `end`, taken in the steps that the store has recorded.
-    pub fn walk(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
+    pub fn apply_in_steps(&self, store: &Store, end: Position, run: &Run) -> Result<Self> {
         let mut steps = store.steps(self.applied)?.into_iter().filter(|&step| step < end).chain([end]);
-        steps.try_fold(self.clone(), |served, step| served.leap(store, step, run))
+        steps.try_fold(self.clone(), |served, step| served.apply_at_once(store, step, run))
     }
 
     /// The base as the last server on this store left it.
     pub fn resumed(&self, store: &Store, listed: &[Entities; 2], run: &Run) -> Result<Self> {
         let saved = store.snapshot(&self.model)?;
         let saved = saved.map(|(model, position)| self.with(prepared(&model, listed), position));
-        saved.as_ref().unwrap_or(self).walk(store, store.end()?, run)
+        saved.as_ref().unwrap_or(self).apply_in_steps(store, store.end()?, run)
     }
 
     /// Why the model itself thinks that it should be fitted again.

@@ -133,7 +133,7 @@ impl Forecaster for Fitted {
         }
     }
 
-    fn doubts(&self, world: &World, queries: &[Query]) -> Option<Vec<f32>> {
+    fn epistemic_widths(&self, world: &World, queries: &[Query]) -> Option<Vec<f32>> {
         let members = self.ensemble.histograms_by_member(world, queries);
         if members.len() < 2 {
             return None;

@@ -44,7 +44,7 @@ fn role_of(name: &str, derivation: &Derivation) -> Role {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Recipe {
+struct FeatureSpec {
     column: String,
     derivation: Derivation,
     role: Role,
@@ -53,14 +53,15 @@ struct Recipe {
 /// Groups the entities of one side by one attribute.
 #[derive(Clone, Debug)]
 pub struct KeyTable {
-    recipe: Recipe,
+    recipe: FeatureSpec,
     keys: Ids,
     of_entity: Vec<u32>,
 }
 
 impl KeyTable {
     fn new(entities: &Entities, column: &str, derivation: Derivation) -> Self {
-        let recipe = Recipe { column: column.to_owned(), role: role_of(column, &derivation), derivation };
+        let recipe =
+            FeatureSpec { column: column.to_owned(), role: role_of(column, &derivation), derivation };
         let mut table = Self { recipe, keys: Ids::default(), of_entity: Vec::new() };
         table.fill(entities, |_| true);
         table
@@ -285,7 +286,7 @@ fn load_tables(saved: &Reader, entities: usize) -> Result<Vec<KeyTable>> {
         }
         Ok(KeyTable { recipe, keys, of_entity })
     };
-    saved.get_json::<Vec<Recipe>>("recipes")?.into_iter().enumerate().map(load).collect()
+    saved.get_json::<Vec<FeatureSpec>>("recipes")?.into_iter().enumerate().map(load).collect()
 }
 
 #[cfg(test)]

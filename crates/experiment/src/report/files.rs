@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use qoscast::table::Table;
+use qoscast::table::ResultTable;
 use qoscast_core::{AtomicFile, Error, Result, overwrite};
 
 use super::Report;
@@ -30,7 +30,7 @@ impl Experiment {
     }
 
     /// Which file holds the predictions of each run, if any were kept.
-    fn kept_predictions(&self) -> Option<Table> {
+    fn kept_predictions(&self) -> Option<ResultTable> {
         let (mut texts, mut seeds) = (Vec::new(), Vec::new());
         for block in &self.blocks {
             for (row, id) in block.rows.iter().flat_map(|row| row.ids().map(move |id| (row, id))) {
@@ -47,7 +47,7 @@ impl Experiment {
                 seeds.push(setup.seed.to_string());
             }
         }
-        let mut table = Table::default();
+        let mut table = ResultTable::default();
         for (index, name) in ["study", "data", "model", "split", "file"].into_iter().enumerate() {
             table.text(name, texts.iter().map(|row| &row[index]).collect());
         }

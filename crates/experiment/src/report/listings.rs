@@ -99,7 +99,7 @@ impl Listing {
         )
     }
 
-    pub fn making(experiment: &Experiment, records: &Records) -> Self {
+    pub fn how_made(experiment: &Experiment, records: &Records) -> Self {
         let built_in = records.values().filter(|record| record.job.outside.is_none());
         let threads = BTreeSet::from_iter(built_in.map(|record| record.threads));
         let hardware = BTreeSet::from_iter(records.values().map(|record| &record.hardware));

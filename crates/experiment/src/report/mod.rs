@@ -148,7 +148,7 @@ impl Experiment {
             settings: Listing::settings(&blocks),
             provenance: [
                 Listing::data(&blocks),
-                Listing::making(self, &records),
+                Listing::how_made(self, &records),
                 Listing::citations(&blocks),
             ],
             suite: self.suite.text.clone(),

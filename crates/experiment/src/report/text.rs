@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use qoscast::table::Table;
+use qoscast::table::ResultTable;
 
 use super::grid::{Figure, Grid, Origin};
 use super::{Listing, Report};
@@ -83,7 +83,7 @@ impl Report {
     }
 
     /// Every figure of every table, one a row.
-    pub fn table(&self) -> Table {
+    pub fn table(&self) -> ResultTable {
         let (mut texts, mut figures) = (Vec::new(), Vec::new());
         for section in &self.sections {
             for (panel, grid) in
@@ -100,7 +100,7 @@ impl Report {
                 }
             }
         }
-        let mut table = Table::default();
+        let mut table = ResultTable::default();
         for (index, name) in ["study", "data", "model", "origin", "metric", "noise"].into_iter().enumerate() {
             table.text(name, texts.iter().map(|row| row[index]).collect());
         }

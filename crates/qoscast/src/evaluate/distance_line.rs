@@ -5,7 +5,7 @@ use std::time::Instant;
 use qoscast_core::stats::mean_and_deviation;
 use qoscast_core::{Dataset, Features, Observation, Result, Run, Side};
 
-use super::score::{Outcome, score};
+use super::score::{RowPrediction, score};
 use super::trial::{TestSet, Trial};
 
 pub(super) const NAME: &str = "distance line";
@@ -64,14 +64,14 @@ impl<'a> DistanceLine<'a> {
                     known.and_then(|entity| self.positions.0[side as usize][entity as usize]).or(*position);
             }
         }
-        let outcome = |row: &&Observation| {
+        let predicted = |row: &&Observation| {
             let value = mean_value + slope * positions.angle(row).map_or(0.0, |angle| angle - mean_angle);
-            Outcome::point(value.max(0.0) as f32, false)
+            RowPrediction::point(value.max(0.0) as f32, false)
         };
         Ok(Trial {
             train: train.successes().count(),
             scores: score(test.data, test.rows(), test.better, run, |_, rows| {
-                Ok(rows.iter().map(outcome).collect())
+                Ok(rows.iter().map(predicted).collect())
             })?,
             fit_seconds,
             predict_seconds: start.elapsed().as_secs_f64() - fit_seconds,

@@ -15,13 +15,13 @@ use qoscast_core::{Better, Dataset, Error, Parameter, Result, Run, Side, message
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{ModelSpec, Preset, Strangers};
+use crate::{ModelSpec, Preset, UnknownIds};
 use distance_line::DistanceLine;
 use metrics::Metrics;
 pub use outside::{Answers, OutsideModel, Question};
 use replay::{HORIZONS, Replay};
 pub use request::{MOST_ROUNDS, Request};
-pub use score::{Outcome, Scorer, Scores};
+pub use score::{RowPrediction, Scorer, Scores};
 pub use trial::{Candidate, Fit, TestSet, Trial};
 
 const SIMPLE_BASELINES: [&str; 2] = ["imean", "umean"];
@@ -220,13 +220,13 @@ fn check_test(data: &Dataset, test: &Dataset, run: &Run) -> Result<()> {
         return Err(Error::data("no test row has a value")
             .advise(message!["check the test file and ", Parameter::MaxValue]));
     }
-    let mut strangers = Strangers::default();
+    let mut unknown_ids = UnknownIds::default();
     for side in Side::BOTH {
         for id in test.entities(side).ids.names() {
-            strangers.count(side, id, data.entities(side).ids.find(id).unwrap_or(crate::Query::UNKNOWN));
+            unknown_ids.count(side, id, data.entities(side).ids.find(id).unwrap_or(crate::Query::UNKNOWN));
         }
     }
-    strangers.report(run);
+    unknown_ids.report(run);
     Ok(())
 }
 

@@ -7,9 +7,9 @@ use qoscast_core::{Dataset, Entities, Error, Observation, Result, Run, Side};
 use qoscast_io::Texts;
 use serde::{Deserialize, Serialize};
 
-use super::score::Outcome;
+use super::score::RowPrediction;
 use crate::Predictions;
-use crate::table::Table;
+use crate::table::ResultTable;
 
 /// Learns from `train`, and answers for the rows of `test`, without their values.
 #[derive(Clone, Copy)]
@@ -75,8 +75,8 @@ impl Question<'_> {
         Some((row.time - timeline.origin).div_euclid(timeline.step))
     }
 
-    fn keys<'a>(&self, data: &Dataset, rows: impl Iterator<Item = &'a Observation> + Clone) -> Table {
-        let mut table = Table::default();
+    fn keys<'a>(&self, data: &Dataset, rows: impl Iterator<Item = &'a Observation> + Clone) -> ResultTable {
+        let mut table = ResultTable::default();
         for side in Side::BOTH {
             let ids = &data.entities(side).ids;
             table.text(side.noun(), rows.clone().map(|row| ids.name(row.entity(side))).collect());
@@ -88,12 +88,12 @@ impl Question<'_> {
     }
 
     /// The test rows' `user`, `service` and, where the data has time, `time`, which is the slice's number.
-    pub fn pairs_table(&self) -> Table {
+    pub fn pairs_table(&self) -> ResultTable {
         self.keys(self.test, self.test.rows.iter())
     }
 
     /// The training rows that have a value: the columns of [`Self::pairs_table`], then `value`.
-    pub fn training_table(&self) -> Table {
+    pub fn training_table(&self) -> ResultTable {
         let rows = self.train.rows.iter().filter(|row| !row.failed());
         let mut table = self.keys(self.train, rows.clone());
         table.number("value", rows.map(|row| row.value).collect());
@@ -101,8 +101,8 @@ impl Question<'_> {
     }
 
     /// The ids of one side, and a column for each attribute.
-    pub fn attributes_table(&self, side: Side) -> Table {
-        let (mut entities, mut table) = (Entities::clone(self.train.entities(side)), Table::default());
+    pub fn attributes_table(&self, side: Side) -> ResultTable {
+        let (mut entities, mut table) = (Entities::clone(self.train.entities(side)), ResultTable::default());
         entities.merge(self.test.entities(side));
         table.text(side.noun(), entities.ids.names().collect());
         for column in &entities.columns {
@@ -113,7 +113,7 @@ impl Question<'_> {
     }
 
     /// One for each test row. Fails unless `model` gave a finite number for each.
-    pub(super) fn outcomes(&self, model: &str, answers: &Answers) -> Result<Vec<Outcome>> {
+    pub(super) fn row_predictions(&self, model: &str, answers: &Answers) -> Result<Vec<RowPrediction>> {
         answers.check(model, self.test.rows.len())?;
         let seen: HashSet<_> =
             self.train.rows.iter().map(|row| (Some(row.user), Some(row.service))).collect();
@@ -122,7 +122,7 @@ impl Question<'_> {
             Vec::from_iter(self.test.entities(side).ids.names().map(|id| known.find(id)))
         });
         let [low, high] = Predictions::DEFAULT_LEVELS.map(|level| answers.quantile(level));
-        let outcome = |(index, row): (usize, &Observation)| {
+        let predicted = |(index, row): (usize, &Observation)| {
             let unseen = !seen.contains(&(users[row.user as usize], services[row.service as usize]));
             let interval = low.zip(high).map(|(low, high)| (low[index], high[index]));
             if interval.is_some_and(|(low, high)| low > high) {
@@ -131,8 +131,8 @@ impl Question<'_> {
                     index + 1
                 )));
             }
-            Ok(Outcome { interval, ..Outcome::point(answers.predictions[index], unseen) })
+            Ok(RowPrediction { interval, ..RowPrediction::point(answers.predictions[index], unseen) })
         };
-        self.test.rows.iter().enumerate().map(outcome).collect()
+        self.test.rows.iter().enumerate().map(predicted).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use qoscast_core::{Better, Distribution, Observation};
 
-use super::score::Outcome;
+use super::score::RowPrediction;
 
 pub(super) const WINDOWS: [usize; 4] = [3, 10, 30, 200];
 const LONGEST: usize = WINDOWS[WINDOWS.len() - 1];
@@ -46,7 +46,7 @@ impl OwnHistory {
         }
     }
 
-    pub fn outcome(&self, row: &Observation, window: usize, better: Option<Better>) -> Outcome {
+    pub fn predict(&self, row: &Observation, window: usize, better: Option<Better>) -> RowPrediction {
         let own = self.pairs.get(&(row.user, row.service));
         let (source, size) =
             own.filter(|own| !own.values.is_empty()).map_or((&self.all, LONGEST), |own| (own, window));
@@ -59,6 +59,6 @@ impl OwnHistory {
         let outcomes =
             own.unwrap_or(&self.all).failed.iter().rev().take(if own.is_some() { window } else { LONGEST });
         let failing = outcomes.clone().filter(|&&failed| failed).count() as f32 / outcomes.len() as f32;
-        Outcome::of(&Distribution { knots }, failing, own.is_none(), better)
+        RowPrediction::of(&Distribution { knots }, failing, own.is_none(), better)
     }
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::metrics::Metrics;
 use super::own_history::{OwnHistory, WINDOWS};
-use super::score::{Outcome, Scorer, Scores};
+use super::score::{RowPrediction, Scorer, Scores};
 use super::trial::{Candidate, TestSet, Trial};
 
 const MOST_BATCHES: usize = 80;
@@ -30,11 +30,11 @@ pub(super) struct Replay {
 struct Scorers([Scorer; 3]);
 
 impl Scorers {
-    fn add(&mut self, batch: &[Observation], number: usize, outcomes: &[Outcome]) {
+    fn add(&mut self, batch: &[Observation], number: usize, row_predictions: &[RowPrediction]) {
         let mut seen = HashSet::default();
-        for (row, outcome) in batch.iter().zip(outcomes) {
+        for (row, predicted) in batch.iter().zip(row_predictions) {
             let horizon = if seen.insert((row.user, row.service)) { 1 } else { 2 };
-            [0, horizon].into_iter().for_each(|index| self.0[index].add(row, number as u32, outcome));
+            [0, horizon].into_iter().for_each(|index| self.0[index].add(row, number as u32, predicted));
         }
     }
 
@@ -117,7 +117,7 @@ impl Replay {
         let task = run.task("replaying", batches as u64);
         for number in 0..batches {
             for ((own, fit), scorers) in metrics.iter().zip(&fits).zip(&mut scorers) {
-                scorers.add(own.batch(number), number, &fit.outcomes(own.places(number), run)?);
+                scorers.add(own.batch(number), number, &fit.row_predictions(own.places(number), run)?);
             }
             if let Some(model) = fits[0].model().filter(|_| candidate.adapts() && number + 1 < batches) {
                 let with_rows = metrics.iter().filter(|own| !own.batch(number).is_empty());
@@ -143,8 +143,9 @@ impl Replay {
         let mut scorers = WINDOWS.map(|_| self.scorers(better));
         for (number, batch) in self.batches() {
             scorers.par_iter_mut().zip(WINDOWS).for_each(|(scorers, window)| {
-                let outcomes = Vec::from_iter(batch.iter().map(|row| history.outcome(row, window, better)));
-                scorers.add(batch, number, &outcomes);
+                let row_predictions =
+                    Vec::from_iter(batch.iter().map(|row| history.predict(row, window, better)));
+                scorers.add(batch, number, &row_predictions);
             });
             history.add(batch);
             run.check()?;

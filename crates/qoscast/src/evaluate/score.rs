@@ -15,7 +15,7 @@ const ROWS_PER_ROUND: usize = 1 << 16;
 
 /// What a model said about one test row.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct RowPrediction {
     pub prediction: f32,
     pub mean: Option<f32>,
     /// The 80% interval.
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub unseen: bool,
 }
 
-impl Outcome {
+impl RowPrediction {
     pub(super) fn of(values: &Distribution, failure_rate: f32, unseen: bool, better: Option<Better>) -> Self {
         let [low, high] = Predictions::DEFAULT_LEVELS;
         Self {
@@ -116,15 +116,15 @@ impl Scorer {
     }
 
     /// A user's rows of one `period`, such as a slice, are ranked together.
-    pub fn add(&mut self, row: &Observation, period: u32, outcome: &Outcome) {
+    pub fn add(&mut self, row: &Observation, period: u32, predicted: &RowPrediction) {
         let list = u64::from(row.user) << 32 | u64::from(period);
         if self.better.is_some() && mix(list).is_multiple_of(self.ranked_one_in) {
-            self.ranked.push((Observation { time: period.into(), ..*row }, outcome.rank_by));
+            self.ranked.push((Observation { time: period.into(), ..*row }, predicted.rank_by));
             if !row.failed() && row.value > 0.0 {
-                self.relative.push((row.value, (outcome.prediction / row.value - 1.0).abs().min(f32::MAX)));
+                self.relative.push((row.value, (predicted.prediction / row.value - 1.0).abs().min(f32::MAX)));
             }
         }
-        if let Some(rate) = outcome.failure_rate {
+        if let Some(rate) = predicted.failure_rate {
             self.brier.add(f64::from(rate - f32::from(row.failed())).powi(2));
         }
         if row.failed() {
@@ -132,21 +132,21 @@ impl Scorer {
             return;
         }
         let error = |value: f32| f64::from(value) - f64::from(row.value);
-        self.errors.add(outcome.prediction, row.value);
-        if let Some(mean) = outcome.mean {
+        self.errors.add(predicted.prediction, row.value);
+        if let Some(mean) = predicted.mean {
             self.squared_of_mean.add(error(mean).powi(2));
         }
-        if let Some((low, high)) = outcome.interval {
+        if let Some((low, high)) = predicted.interval {
             self.covered.add((low..=high).contains(&row.value).into());
             self.width.add((high - low).into());
             let [below, above] = Predictions::DEFAULT_LEVELS.map(f64::from);
-            for (level, quantile) in [(below, low), (0.5, outcome.prediction), (above, high)] {
+            for (level, quantile) in [(below, low), (0.5, predicted.prediction), (above, high)] {
                 self.pinball.add((-level * error(quantile)).max((1.0 - level) * error(quantile)));
             }
         }
-        if outcome.unseen {
-            self.unseen[0].add(error(outcome.prediction).abs());
-            self.unseen[1].add(error(outcome.prediction).powi(2));
+        if predicted.unseen {
+            self.unseen[0].add(error(predicted.prediction).abs());
+            self.unseen[1].add(error(predicted.prediction).powi(2));
         }
     }
 
@@ -198,14 +198,19 @@ impl Scorer {
 }
 
 impl Model {
-    pub(super) fn outcomes(
+    pub(super) fn row_predictions(
         &self,
         cells: &[Query],
         better: Option<Better>,
         run: &Run,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<Vec<RowPrediction>> {
         self.map_answers(cells, run, |answer| {
-            Outcome::of(answer.distribution, answer.failure_rate, answer.basis != Basis::Measured, better)
+            RowPrediction::of(
+                answer.distribution,
+                answer.failure_rate,
+                answer.basis != Basis::Measured,
+                better,
+            )
         })
     }
 
@@ -220,7 +225,7 @@ impl Model {
         let model = self.with_attributes(&data.users, &data.services);
         let (renumber, better) = (model.renumbering(data)?, self.better(better).ok());
         score(data, rows, better, run, |_, round| {
-            model.outcomes(&Vec::from_iter(round.iter().map(|row| renumber(row))), better, run)
+            model.row_predictions(&Vec::from_iter(round.iter().map(|row| renumber(row))), better, run)
         })
     }
 }
@@ -231,14 +236,14 @@ pub(super) fn score<'a>(
     mut rows: impl Iterator<Item = &'a Observation> + Clone,
     better: Option<Better>,
     run: &Run,
-    predict: impl Fn(usize, &[&Observation]) -> Result<Vec<Outcome>>,
+    predict: impl Fn(usize, &[&Observation]) -> Result<Vec<RowPrediction>>,
 ) -> Result<Scores> {
     let count = rows.clone().count();
     let (mut scorer, task) = (Scorer::new(count, better), run.task("predicting", count as u64));
     for done in (0..count).step_by(ROWS_PER_ROUND) {
         let round = Vec::from_iter(rows.by_ref().take(ROWS_PER_ROUND));
-        for (row, outcome) in round.iter().zip(predict(done, &round)?) {
-            scorer.add(row, data.cell(row).time, &outcome);
+        for (row, predicted) in round.iter().zip(predict(done, &round)?) {
+            scorer.add(row, data.cell(row).time, &predicted);
         }
         task.advance(round.len() as u64)?;
     }

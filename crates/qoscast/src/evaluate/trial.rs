@@ -7,7 +7,7 @@ use qoscast_core::{Better, Dataset, Observation, Result, Run};
 use serde::{Deserialize, Serialize};
 
 use super::outside::{Answers, Question};
-use super::score::{Outcome, Scores, score};
+use super::score::{RowPrediction, Scores, score};
 use crate::{Model, ModelSpec, Predictions};
 
 /// One fit and its test.
@@ -66,7 +66,7 @@ pub struct Fit<'a> {
 enum Predictor {
     Model(Box<Model>),
     /// An outside model answers for all the test rows at once.
-    Answered(Answers, Vec<Outcome>),
+    Answered(Answers, Vec<RowPrediction>),
 }
 
 impl Candidate<'_> {
@@ -96,8 +96,9 @@ impl Candidate<'_> {
                         test.training_mask.map(|_| test.data.with_rows(test.rows().copied().collect()));
                     let question = Question { train: own, test: masked.as_ref().unwrap_or(test.data) };
                     let answers = answer(question, run)?;
-                    let (outcomes, seconds) = (question.outcomes(name, &answers)?, answers.fit_seconds);
-                    (Predictor::Answered(answers, outcomes), seconds)
+                    let (row_predictions, seconds) =
+                        (question.row_predictions(name, &answers)?, answers.fit_seconds);
+                    (Predictor::Answered(answers, row_predictions), seconds)
                 }
             };
             Ok(Fit { predictor, test, train: own.successes().count(), fit_seconds })
@@ -142,8 +143,8 @@ impl Fit<'_> {
         let (start, TestSet { data, better, .. }) = (Instant::now(), self.test);
         let scores = match &self.predictor {
             Predictor::Model(model) => model.score_rows(data, rows, better, run)?,
-            Predictor::Answered(_, outcomes) => score(data, rows, better, run, |done, round| {
-                Ok(outcomes[first + done..][..round.len()].to_vec())
+            Predictor::Answered(_, row_predictions) => score(data, rows, better, run, |done, round| {
+                Ok(row_predictions[first + done..][..round.len()].to_vec())
             })?,
         };
         Ok(self.with_scores(scores, Vec::new(), start))
@@ -169,15 +170,15 @@ impl Fit<'_> {
     }
 
     /// Of the rows at these places, in a test set that has no mask.
-    pub(super) fn outcomes(&self, places: Range<usize>, run: &Run) -> Result<Vec<Outcome>> {
+    pub(super) fn row_predictions(&self, places: Range<usize>, run: &Run) -> Result<Vec<RowPrediction>> {
         let TestSet { data, better, .. } = self.test;
         match &self.predictor {
-            Predictor::Model(model) => model.outcomes(
+            Predictor::Model(model) => model.row_predictions(
                 &Vec::from_iter(data.rows[places].iter().map(model.renumbering(data)?)),
                 better,
                 run,
             ),
-            Predictor::Answered(_, outcomes) => Ok(outcomes[places].to_vec()),
+            Predictor::Answered(_, row_predictions) => Ok(row_predictions[places].to_vec()),
         }
     }
 

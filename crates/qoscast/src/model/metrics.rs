@@ -78,7 +78,9 @@ impl Model {
     pub fn metric(&self, name: &str) -> Result<Self> {
         match self.place_of(name) {
             Some(place) if place == self.metric_place() => Ok(self.clone()),
-            Some(place) => Ok(Self::joined(self.apart(), place, self.others.relations.clone())),
+            Some(place) => {
+                Ok(Self::joined(self.single_metric_models(), place, self.others.relations.clone()))
+            }
             None => {
                 let message =
                     format!("the model has no metric {name:?}; it has {}", self.metric_names().join(", "));
@@ -180,7 +182,7 @@ impl Model {
         self.relations().dependence(a, b)
     }
 
-    fn apart(&self) -> Vec<Self> {
+    fn single_metric_models(&self) -> Vec<Self> {
         self.each_metric().map(|model| Self { others: OtherMetrics::default(), ..model.clone() }).collect()
     }
 
@@ -200,7 +202,7 @@ impl Model {
     /// The model with each of its metrics changed alike.
     pub(super) fn map_metrics(&self, change: impl FnMut(Self) -> Self) -> Self {
         Self::joined(
-            self.apart().into_iter().map(change).collect(),
+            self.single_metric_models().into_iter().map(change).collect(),
             self.metric_place(),
             self.others.relations.clone(),
         )
@@ -221,7 +223,7 @@ impl Model {
         let described = given
             .iter()
             .fold(self.clone(), |model, (_, data)| model.with_attributes(&data.users, &data.services));
-        let (mut models, mut report) = (described.apart(), UpdateReport::default());
+        let (mut models, mut report) = (described.single_metric_models(), UpdateReport::default());
         for &(place, data) in given {
             match place {
                 Some(place) => {

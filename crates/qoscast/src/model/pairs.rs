@@ -4,16 +4,16 @@ use qoscast_core::{Query, Result, Run, Side};
 use qoscast_io::{PairBatch, PairReader};
 
 use super::{Model, PredictOptions, Predictions};
-use crate::Strangers;
+use crate::UnknownIds;
 
 impl Model {
-    /// The cells of a batch of pairs, whose unknown ids are counted in `strangers`.
-    fn cells(&self, batch: &PairBatch, strangers: &mut Strangers) -> Result<Vec<Query>> {
+    /// The cells of a batch of pairs, whose unknown ids are counted in `unknown_ids`.
+    fn cells(&self, batch: &PairBatch, unknown_ids: &mut UnknownIds) -> Result<Vec<Query>> {
         let pairs = batch.users.iter().zip(batch.services.iter()).enumerate();
         let cells = pairs.map(|(index, (user, service))| {
             let cell = self.cell(user, service, batch.times.get(index).copied().flatten())?;
-            strangers.count(Side::User, user, cell.user);
-            strangers.count(Side::Service, service, cell.service);
+            unknown_ids.count(Side::User, user, cell.user);
+            unknown_ids.count(Side::Service, service, cell.service);
             Ok(cell)
         });
         cells.collect()
@@ -28,19 +28,19 @@ impl Model {
         run: &Run,
         mut deliver: impl FnMut(PairBatch, Predictions) -> Result<()> + Send,
     ) -> Result<()> {
-        let (mut model, mut strangers) = (self.clone(), Strangers::default());
+        let (mut model, mut unknown_ids) = (self.clone(), UnknownIds::default());
         let (mut next, mut answered) = (reader.next_batch()?, None);
         let mut hand_over =
             |answered: Option<_>| answered.map_or(Ok(()), |(batch, answers)| deliver(batch, answers));
         while let Some(batch) = next {
             model = model.with_attributes(&batch.attributes[0], &batch.attributes[1]);
             let (answers, following) = rayon::join(
-                || model.predict_with(&model.cells(&batch, &mut strangers)?, options, run),
+                || model.predict_with(&model.cells(&batch, &mut unknown_ids)?, options, run),
                 || hand_over(answered.take()).and_then(|()| reader.next_batch()),
             );
             (next, answered) = (following?, Some((batch, answers?)));
         }
-        strangers.report(run);
+        unknown_ids.report(run);
         hand_over(answered)
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Model;
-use super::relations::Informed;
+use super::relations::CrossMetricForecaster;
 use crate::request;
 
 /// Cells go to the model so many at a time, whatever the number of threads.
@@ -166,7 +166,8 @@ impl Model {
 
     /// Shows `visit` the answer for each cell, in order and on this thread.
     pub fn for_each_answer(&self, cells: &[Query], mut visit: impl FnMut(&Answer)) {
-        let (network, present) = (Network { world: self.world(), model: &Informed(self) }, self.present());
+        let (network, present) =
+            (Network { world: self.world(), model: &CrossMetricForecaster(self) }, self.present());
         for batch in cells.chunks(BATCH) {
             let mut cells = batch.iter();
             self.live.forecast(&network, batch, present, &mut |forecast| {
@@ -203,8 +204,8 @@ impl Model {
 
     /// For each cell, the part of its answer's width that more measurements would remove; `None` from a
     /// model that cannot tell it from noise.
-    pub fn doubts(&self, cells: &[Query], run: &Run) -> Result<Option<Vec<f32>>> {
-        let parts = in_batches(cells, run, |batch| self.forecaster.doubts(&self.world(), batch))?;
+    pub fn epistemic_widths(&self, cells: &[Query], run: &Run) -> Result<Option<Vec<f32>>> {
+        let parts = in_batches(cells, run, |batch| self.forecaster.epistemic_widths(&self.world(), batch))?;
         Ok(parts.into_iter().collect::<Option<Vec<_>>>().map(|parts| parts.concat()))
     }
 

@@ -17,7 +17,7 @@ const LONGEST_INCIDENT: (i64, i64) = (24 * 3_600_000, 1000);
 const CLEAR_SHIFT: f32 = 0.2;
 
 /// A running incident, with the pairs that were measured in it.
-struct Running {
+struct OpenIncident {
     incident: Incident,
     pairs: Vec<[u32; 2]>,
 }
@@ -64,7 +64,7 @@ impl Model {
         }
     }
 
-    fn running_incidents(&self) -> impl Iterator<Item = Running> {
+    fn running_incidents(&self) -> impl Iterator<Item = OpenIncident> {
         let incidents = self.live.incidents(self.live.clock().newest());
         incidents.into_iter().filter(|incident| incident.until.is_none()).map(|incident| {
             let [users, services] =
@@ -73,17 +73,17 @@ impl Model {
             let is_affected = |&[user, service]: &[u32; 2]| {
                 self.history.of_pair(user, service).last().is_some_and(|last| last.time >= incident.since)
             };
-            Running { pairs: all.filter(is_affected).collect(), incident }
+            OpenIncident { pairs: all.filter(is_affected).collect(), incident }
         })
     }
 
     /// The running incidents that a successor has to keep.
-    fn incidents_to_keep(&self) -> impl Iterator<Item = Running> {
+    fn incidents_to_keep(&self) -> impl Iterator<Item = OpenIncident> {
         let longest = match self.time_kind() {
             Some(TimeKind::Instant) => LONGEST_INCIDENT.0,
             _ => LONGEST_INCIDENT.1,
         };
-        self.running_incidents().filter(move |Running { incident, pairs }| {
+        self.running_incidents().filter(move |OpenIncident { incident, pairs }| {
             let before = |&[user, service]: &[u32; 2]| match self.history.of_pair(user, service) {
                 full if full.len() >= self.history.window() => PROBES_BEFORE,
                 samples => samples.partition_point(|sample| sample.time < incident.since),
@@ -130,7 +130,7 @@ impl Model {
     /// Takes the rows of running incidents out of `data`.
     fn take_unusual(&self, data: &mut Dataset) -> Result<Option<Dataset>> {
         let mut began = HashMap::<[u32; 2], i64>::default();
-        for Running { incident, pairs } in self.incidents_to_keep() {
+        for OpenIncident { incident, pairs } in self.incidents_to_keep() {
             for pair in pairs {
                 let since = began.entry(pair).or_insert(incident.since);
                 *since = incident.since.min(*since);
@@ -161,12 +161,12 @@ impl Model {
 
     fn loses_incident_in(&self, successor: &Self) -> bool {
         let mut off = std::collections::BTreeSet::new();
-        for Running { incident, pairs } in successor.running_incidents() {
+        for OpenIncident { incident, pairs } in successor.running_incidents() {
             let own = |side: Side, entity| self.find(side, successor.entities(side).ids.name(entity));
             let own = |[user, service]: [u32; 2]| [own(Side::User, user), own(Side::Service, service)];
             off.extend(pairs.into_iter().map(|pair| (own(pair), incident.direction)));
         }
-        self.incidents_to_keep().any(|Running { incident, pairs }| {
+        self.incidents_to_keep().any(|OpenIncident { incident, pairs }| {
             let is_clear = incident.direction == Direction::Failing
                 || incident.factors.last().is_some_and(|(_, factor)| factor.ln().abs() >= CLEAR_SHIFT);
             // The successor may put it down to another scope.

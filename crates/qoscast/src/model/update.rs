@@ -142,7 +142,8 @@ impl Model {
 
     /// Why the model should be fitted again on all the data, once it should.
     pub fn refit_due(&self) -> Option<String> {
-        let (model, reason) = self.each_metric().find_map(|model| Some((model, model.outgrown()?)))?;
+        let (model, reason) =
+            self.each_metric().find_map(|model| Some((model, model.growth_that_needs_refit()?)))?;
         Some(if self.has_several_metrics() {
             format!("for {}, {reason}", model.names().value)
         } else {
@@ -150,7 +151,7 @@ impl Model {
         })
     }
 
-    fn outgrown(&self) -> Option<String> {
+    fn growth_that_needs_refit(&self) -> Option<String> {
         let (added, fitted) = (self.manifest.updated_rows, self.manifest.fitted_rows);
         if added as f64 > GROWTH_UNTIL_REFIT * fitted as f64 {
             return Some(format!("updates have added {added} measurements to the {fitted} of the fit"));

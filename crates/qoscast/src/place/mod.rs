@@ -1,9 +1,9 @@
 //! The few services, or sites, that together serve the users best.
 
-mod luck;
 mod problem;
 mod report;
 mod search;
+mod selection_bias;
 mod sketch;
 
 use qoscast_core::{Better, Error, Parameter, Query, Result, Run, message};

@@ -5,8 +5,8 @@ use qoscast_io::parse_value;
 use rayon::prelude::*;
 
 use super::Request;
-use super::luck::Luck;
-use super::search::{Found, Worths};
+use super::search::{Selection, Utilities};
+use super::selection_bias::SelectionBias;
 use super::sketch::{Levels, Sketch};
 use crate::recommend::Criterion;
 use crate::slo::Objective;
@@ -31,14 +31,14 @@ pub(super) struct Problem<'a> {
 }
 
 pub(super) struct Solution {
-    pub found: Found,
+    pub found: Selection,
     /// The site that would add the most to those.
     pub next: Option<usize>,
     /// The SLO, or the quantile that the sites reach.
     pub limit: f32,
     /// False where the quantile falls among failures, and `limit` is one that every value meets.
     pub is_reached: bool,
-    pub luck: Luck,
+    pub luck: SelectionBias,
 }
 
 fn weights(model: &Model, attribute: Option<&str>, run: &Run) -> Result<Vec<f32>> {
@@ -124,7 +124,7 @@ impl<'a> Problem<'a> {
 
     /// `summarise` of every user's answer for each of `services` in turn, with its chance of meeting
     /// the objective.
-    pub fn survey<T: Clone + Default + Send>(
+    pub fn summarise_pairs<T: Clone + Default + Send>(
         &self,
         services: &[u32],
         run: &Run,
@@ -156,23 +156,29 @@ impl<'a> Problem<'a> {
     }
 
     /// What a site is worth to a user of weight 1.
-    pub fn worth(&self, chance: f32, median: f32, limit: f32) -> f32 {
+    pub fn utility(&self, chance: f32, median: f32, limit: f32) -> f32 {
         let near_zero = (limit + f32::MIN_POSITIVE) / (limit + median + f32::MIN_POSITIVE);
         chance + TIE_BREAK * if self.better == Better::Lower { near_zero } else { 1.0 - near_zero }
     }
 
-    fn solution(&self, worths: &Worths, found: Found, limit: f32, run: &Run) -> Result<Solution> {
-        let next = worths.best_addition(&worths.best_of(&found.sites), &found.sites).map(|next| next.0);
-        Ok(Solution { found, next, limit, is_reached: true, luck: Luck::of_search(self, worths, run)? })
+    fn solution(&self, utilities: &Utilities, found: Selection, limit: f32, run: &Run) -> Result<Solution> {
+        let next = utilities.best_addition(&utilities.best_of(&found.sites), &found.sites).map(|next| next.0);
+        Ok(Solution {
+            found,
+            next,
+            limit,
+            is_reached: true,
+            luck: SelectionBias::of_search(self, utilities, run)?,
+        })
     }
 
     pub fn most_within(&self, limit: f32, run: &Run) -> Result<Solution> {
-        let cells = self.survey(&self.sites, run, |answer, chance| {
-            let worth = self.worth(self.chance(answer, chance, limit), answer.distribution.median(), limit);
+        let cells = self.summarise_pairs(&self.sites, run, |answer, chance| {
+            let worth = self.utility(self.chance(answer, chance, limit), answer.distribution.median(), limit);
             self.weights[answer.cell.user as usize] * worth
         })?;
-        let worths = Worths { users: self.users(), cells };
-        self.solution(&worths, worths.best_set(self.kept, self.count, &[], run)?, limit, run)
+        let utilities = Utilities { users: self.users(), cells };
+        self.solution(&utilities, utilities.best_set(self.kept, self.count, &[], run)?, limit, run)
     }
 
     /// A set with a better quantile would serve more users within the present one. So the search for
@@ -180,8 +186,9 @@ impl<'a> Problem<'a> {
     pub fn best_quantile(&self, level: f32, run: &Run) -> Result<Solution> {
         let share = if self.better == Better::Lower { level } else { 1.0 - level };
         let (levels, users) = (Levels::around(share, self.better), self.users());
-        let sketches: Vec<Sketch> = self.survey(&self.sites, run, |answer, _| levels.sketch(answer))?;
-        let quantile = |sites: &[usize], luck: Luck| {
+        let sketches: Vec<Sketch> =
+            self.summarise_pairs(&self.sites, run, |answer, _| levels.sketch(answer))?;
+        let quantile = |sites: &[usize], luck: SelectionBias| {
             levels.strictest(|limit| {
                 let served = self.weights.par_iter().enumerate().with_min_len(1024).map(|(user, weight)| {
                     let chances =
@@ -193,26 +200,26 @@ impl<'a> Problem<'a> {
         };
         let cost = |quantile: Option<f32>| quantile.map_or(f32::INFINITY, |value| self.better.cost(value));
         let mut sites = Vec::from_iter(0..self.count);
-        let (mut reached, mut rounds) = (quantile(&sites, Luck::NONE), 0);
+        let (mut reached, mut rounds) = (quantile(&sites, SelectionBias::NONE), 0);
         loop {
             let limit = reached.unwrap_or(levels.loosest());
             let cells = sketches.par_iter().enumerate().map(|(cell, sketch)| {
                 self.weights[cell % users]
-                    * self.worth(levels.chance(sketch, limit), levels.median(sketch), limit)
+                    * self.utility(levels.chance(sketch, limit), levels.median(sketch), limit)
             });
-            let worths = Worths { users, cells: cells.collect() };
+            let utilities = Utilities { users, cells: cells.collect() };
             // The first set is arbitrary, and a poor start for swaps.
             let found =
-                worths.best_set(self.kept, self.count, if rounds == 0 { &[] } else { &sites }, run)?;
-            let next = quantile(&found.sites, Luck::NONE);
+                utilities.best_set(self.kept, self.count, if rounds == 0 { &[] } else { &sites }, run)?;
+            let next = quantile(&found.sites, SelectionBias::NONE);
             rounds += 1;
             let has_improved = cost(next) < cost(reached);
             if cost(next) <= cost(reached) {
                 (sites, reached) = (found.sites, next);
             }
             if !has_improved || rounds == MOST_QUANTILE_ROUNDS {
-                let found = Found { sites, exact: found.exact && !has_improved };
-                let solution = self.solution(&worths, found, limit, run)?;
+                let found = Selection { sites, exact: found.exact && !has_improved };
+                let solution = self.solution(&utilities, found, limit, run)?;
                 let reached = quantile(&solution.found.sites, solution.luck);
                 let limit = reached.unwrap_or(levels.loosest());
                 return Ok(Solution { limit, is_reached: reached.is_some(), ..solution });

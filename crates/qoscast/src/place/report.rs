@@ -3,13 +3,13 @@
 use qoscast_core::{Result, Run, Side};
 
 use super::problem::{Problem, Solution};
-use super::search::{Worths, total};
+use super::search::{Utilities, total};
 use super::{Assignment, NextSite, Placement, Site};
 use crate::Basis;
-use crate::table::Table;
+use crate::table::ResultTable;
 
 #[derive(Clone, Copy)]
-struct Offer {
+struct SiteAnswer {
     chance: f32,
     median: f32,
     basis: Basis,
@@ -20,14 +20,14 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
     let (users, count, limit) = (problem.users(), solution.found.sites.len(), solution.limit);
     let services =
         Vec::from_iter(solution.found.sites.iter().chain(&solution.next).map(|&site| problem.sites[site]));
-    let offers = problem.survey(&services, run, |answer, chance| {
+    let offers = problem.summarise_pairs(&services, run, |answer, chance| {
         let (chance, median) = (problem.chance(answer, chance, limit), answer.distribution.median());
-        Some(Offer { chance, median, basis: answer.basis })
+        Some(SiteAnswer { chance, median, basis: answer.basis })
     })?;
     let mut offers = Vec::from_iter(offers.into_iter().flatten());
-    let weighted = |offers: &[Offer]| {
+    let weighted = |offers: &[SiteAnswer]| {
         let cells = offers.iter().zip(weights.iter().cycle()).map(|(offer, weight)| offer.chance * weight);
-        Worths { users, cells: cells.collect() }
+        Utilities { users, cells: cells.collect() }
     };
     let chosen = Vec::from_iter(0..count);
     let with_luck = total(&weighted(&offers).best_of(&chosen)).min(1.0);
@@ -37,12 +37,12 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
     let (mut shares, mut losses, mut assignments) = (vec![0.0; count], vec![0.0; count], Vec::new());
     for (user, id) in model.entities(Side::User).ids.names().enumerate() {
         let offer = |site: usize| offers[site * users + user];
-        let best_by = |sites: &mut dyn Iterator<Item = usize>, of: &dyn Fn(Offer) -> f32| {
+        let best_by = |sites: &mut dyn Iterator<Item = usize>, of: &dyn Fn(SiteAnswer) -> f32| {
             sites.min_by(|&a, &b| of(offer(b)).total_cmp(&of(offer(a))))
         };
-        let site = best_by(&mut (0..count), &|offer| problem.worth(offer.chance, offer.median, limit));
+        let site = best_by(&mut (0..count), &|offer| problem.utility(offer.chance, offer.median, limit));
         let site = site.unwrap_or_default();
-        let Offer { chance, median, basis } = offer(site);
+        let SiteAnswer { chance, median, basis } = offer(site);
         let fallback = best_by(&mut (0..count).filter(|&other| other != site), &|offer| offer.chance);
         let loss = (chance - fallback.map_or(0.0, |site| offer(site).chance)).max(0.0);
         shares[site] += f64::from(weights[user]);
@@ -91,8 +91,8 @@ pub(super) fn placement(problem: &Problem, solution: &Solution, run: &Run) -> Re
 
 impl Placement {
     /// [`Self::users`] as columns.
-    pub fn users_table(&self) -> Table {
-        let (mut table, all) = (Table::default(), || self.users.iter());
+    pub fn users_table(&self) -> ResultTable {
+        let (mut table, all) = (ResultTable::default(), || self.users.iter());
         table.text("user", all().map(|one| &one.user).collect());
         table.text("service", all().map(|one| &one.service).collect());
         table.number("prediction", all().map(|one| one.prediction).collect());

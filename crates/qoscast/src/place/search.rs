@@ -12,19 +12,19 @@ const MOST_SWAP_ROUNDS: usize = 10;
 const NEGLIGIBLE: f64 = 1e-7;
 
 /// What each site is worth to each user, a site at a time. None is negative, and a set is worth about 1 at most.
-pub(super) struct Worths {
+pub(super) struct Utilities {
     pub users: usize,
     pub cells: Vec<f32>,
 }
 
-pub(super) struct Found {
+pub(super) struct Selection {
     /// The kept sites come first.
     pub sites: Vec<usize>,
     /// Whether no other set is worth more.
     pub exact: bool,
 }
 
-impl Worths {
+impl Utilities {
     fn sites(&self) -> usize {
         self.cells.len() / self.users
     }
@@ -50,13 +50,13 @@ impl Worths {
         const LANES: usize = 16;
         let above = |worth: f32, best: f32| if worth > best { worth - best } else { 0.0 };
         let blocks = self.of_site(site).chunks(64 * LANES).zip(best.chunks(64 * LANES));
-        let sums = blocks.map(|(worths, best)| {
+        let sums = blocks.map(|(utilities, best)| {
             // Separate sums let the compiler use vectors.
-            let ((worths, last_worths), (best, last_best)) =
-                (worths.as_chunks::<LANES>(), best.as_chunks::<LANES>());
+            let ((utilities, last_worths), (best, last_best)) =
+                (utilities.as_chunks::<LANES>(), best.as_chunks::<LANES>());
             let mut sums = [0.0; LANES];
-            for (worths, best) in worths.iter().zip(best) {
-                sums = std::array::from_fn(|lane| sums[lane] + above(worths[lane], best[lane]));
+            for (utilities, best) in utilities.iter().zip(best) {
+                sums = std::array::from_fn(|lane| sums[lane] + above(utilities[lane], best[lane]));
             }
             let rest = last_worths.iter().zip(last_best).map(|(&worth, &best)| above(worth, best));
             f64::from(sums.into_iter().chain(rest).sum::<f32>())
@@ -105,17 +105,17 @@ impl Worths {
     }
 
     /// The best set of `count` sites that has the first `kept`. The search begins with the sites of `start`.
-    pub fn best_set(&self, kept: usize, count: usize, start: &[usize], run: &Run) -> Result<Found> {
+    pub fn best_set(&self, kept: usize, count: usize, start: &[usize], run: &Run) -> Result<Selection> {
         let fixed = Vec::from_iter(0..kept);
         let mut sites = self.greedy(if start.is_empty() { &fixed } else { start }.to_vec(), count, run)?;
         self.swap(&mut sites, kept, run)?;
         if sites.len() <= kept + 1 || sites.len() == self.sites() {
-            return Ok(Found { sites, exact: true });
+            return Ok(Selection { sites, exact: true });
         }
         let (base, record) = (self.best_of(&fixed), total(&self.best_of(&sites)));
-        let mut search = BranchAndBound { worths: self, sites, record, path: fixed, effort: 0 };
+        let mut search = BranchAndBound { utilities: self, sites, record, path: fixed, effort: 0 };
         let exact = search.explore(&base, total(&base), &Vec::from_iter(kept..self.sites()));
-        Ok(Found { sites: search.sites, exact })
+        Ok(Selection { sites: search.sites, exact })
     }
 }
 
@@ -124,7 +124,7 @@ pub(super) fn total(best: &[f32]) -> f64 {
 }
 
 struct BranchAndBound<'a> {
-    worths: &'a Worths,
+    utilities: &'a Utilities,
     /// The best set so far, which is worth `record`.
     sites: Vec<usize>,
     record: f64,
@@ -141,11 +141,11 @@ impl BranchAndBound<'_> {
             self.record = worth;
             return true;
         }
-        self.effort += (open.len() + 1) * (self.worths.users + CELLS_PER_TRY);
+        self.effort += (open.len() + 1) * (self.utilities.users + CELLS_PER_TRY);
         if self.effort > EXACT_EFFORT {
             return false;
         }
-        let mut gains = Vec::from_iter(open.iter().map(|&site| (site, self.worths.gain(site, best))));
+        let mut gains = Vec::from_iter(open.iter().map(|&site| (site, self.utilities.gain(site, best))));
         gains.sort_by(|a, b| b.1.total_cmp(&a.1));
         let (open, gains): (Vec<usize>, Vec<f64>) = gains.into_iter().unzip();
         for (index, next) in gains.windows(missing).enumerate() {
@@ -154,7 +154,7 @@ impl BranchAndBound<'_> {
                 break;
             }
             let mut raised = best.to_vec();
-            self.worths.add(open[index], &mut raised);
+            self.utilities.add(open[index], &mut raised);
             self.path.push(open[index]);
             let finished = self.explore(&raised, worth + next[0], &open[index + 1..]);
             self.path.pop();
@@ -178,20 +178,21 @@ mod tests {
         for case in 0..60 {
             let mut rng = run.rng(case);
             let cells = (0..users * sites).map(|_| rng.random::<f32>().powi(4) / users as f32).collect();
-            let (worths, kept, count) = (Worths { users, cells }, case as usize % 3, 2 + case as usize % 5);
+            let (utilities, kept, count) =
+                (Utilities { users, cells }, case as usize % 3, 2 + case as usize % 5);
             let sets = (0..1_u32 << sites).filter(|set| set.count_ones() as usize == count);
             let sets = sets.filter(|set| set.trailing_ones() as usize >= kept);
-            let worth = |sites: &[usize]| total(&worths.best_of(sites));
+            let utility = |sites: &[usize]| total(&utilities.best_of(sites));
             let most = sets
-                .map(|set| worth(&Vec::from_iter((0..sites).filter(|site| set >> site & 1 == 1))))
+                .map(|set| utility(&Vec::from_iter((0..sites).filter(|site| set >> site & 1 == 1))))
                 .fold(0.0, f64::max);
-            let found = worths.best_set(kept, count, &[], &run).unwrap();
+            let found = utilities.best_set(kept, count, &[], &run).unwrap();
             assert!(found.exact && found.sites.len() == count && (0..kept).eq(found.sites[..kept].to_vec()));
-            assert!((worth(&found.sites) - most).abs() < 1e-6, "case {case}");
-            let mut swapped = worths.greedy(Vec::from_iter(0..kept), count, &run).unwrap();
-            let greedy = worth(&swapped);
-            worths.swap(&mut swapped, kept, &run).unwrap();
-            assert!(worth(&swapped) >= greedy);
+            assert!((utility(&found.sites) - most).abs() < 1e-6, "case {case}");
+            let mut swapped = utilities.greedy(Vec::from_iter(0..kept), count, &run).unwrap();
+            let greedy = utility(&swapped);
+            utilities.swap(&mut swapped, kept, &run).unwrap();
+            assert!(utility(&swapped) >= greedy);
             greedy_misses += usize::from(greedy < most - 1e-6);
         }
         assert!(greedy_misses > 5, "{greedy_misses}");

@@ -1,6 +1,6 @@
 //! Services ranked for a user, or for a group of users.
 
-mod judge;
+mod ranker;
 mod remarks;
 mod request;
 mod table;
@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::slo::Slo;
 use crate::{Basis, Model};
-use judge::Judge;
+use ranker::Ranker;
 use remarks::Remarks;
 pub use request::{Audience, Request};
 
@@ -153,7 +153,7 @@ impl Model {
         if request.top() == 0 {
             return Err(Error::usage(message![Parameter::Top, " must be at least 1"]));
         }
-        let judge = Judge {
+        let ranker = Ranker {
             model: self,
             request,
             criterion,
@@ -163,7 +163,7 @@ impl Model {
         };
         let audiences = self.audiences(&audience, only_group, run)?;
         let users: usize = audiences.iter().map(|(_, users)| users.len()).sum();
-        let pairs = users as u64 * judge.candidates.len() as u64;
+        let pairs = users as u64 * ranker.candidates.len() as u64;
         if pairs > MOST_PAIRS {
             return Err(Error::limit(format!(
                 "this would score {pairs} pairs, more than the limit of {MOST_PAIRS}"
@@ -175,7 +175,7 @@ impl Model {
         let per_round = (PAIRS_PER_ROUND * audiences.len() / (pairs as usize).max(1)).max(1);
         let mut remarks = Remarks::default();
         for round in audiences.chunks(per_round) {
-            let rankings = round.par_iter().map(|(name, users)| judge.ranking(name, users, run));
+            let rankings = round.par_iter().map(|(name, users)| ranker.ranking(name, users, run));
             let (rankings, more): (Vec<_>, Vec<_>) = rankings.collect::<Result<_>>()?;
             more.into_iter().for_each(|more| remarks.add(more));
             deliver(rankings.concat())?;
@@ -196,9 +196,9 @@ impl Model {
         if found.is_empty() {
             return Err(Error::data("the list of candidates is empty; name at least one service"));
         }
-        let mut strangers = crate::Strangers::default();
-        found.iter().for_each(|&(id, service)| strangers.count(Side::Service, id, service));
-        strangers.report(run);
+        let mut unknown_ids = crate::UnknownIds::default();
+        found.iter().for_each(|&(id, service)| unknown_ids.count(Side::Service, id, service));
+        unknown_ids.report(run);
         Ok(found)
     }
 

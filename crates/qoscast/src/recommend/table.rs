@@ -4,17 +4,17 @@ use qoscast_core::Result;
 
 use super::{Recommendation, Request};
 use crate::Model;
-use crate::table::Table;
+use crate::table::ResultTable;
 
 impl Model {
     /// The columns are the same whatever the `rankings`, even for none.
-    pub fn ranking_table(&self, request: &Request, rankings: &[Recommendation]) -> Result<Table> {
+    pub fn ranking_table(&self, request: &Request, rankings: &[Recommendation]) -> Result<ResultTable> {
         let model = self.metric_or_default(request.metric.as_deref())?;
         let criterion = model.criterion_of(&request.slo, request.quantile)?;
         let all = || rankings.iter();
         let numbers =
             |of: fn(&Recommendation) -> Option<f32>| all().map(|one| of(one).unwrap_or(f32::NAN)).collect();
-        let mut table = Table::default();
+        let mut table = ResultTable::default();
         let who = if request.group_by.is_some() { "group" } else { "user" };
         table.text(who, all().filter_map(|one| one.user.as_ref().or(one.group.as_ref())).collect());
         table.whole("rank", all().map(|one| one.rank as i64).collect());

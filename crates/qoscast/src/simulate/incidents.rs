@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use qoscast_core::{Dataset, Error, Result, Side};
 
-use super::{Dice, Host, REGIONS, Simulation};
+use super::{HashRng, Host, REGIONS, Simulation};
 
 const MOST_INCIDENTS: u32 = 1000;
 const FEWEST_SLICES: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
-enum Party {
+enum Affected {
     All,
     Host(u64),
     Region(usize),
@@ -25,16 +25,16 @@ pub struct SimulatedIncident {
     pub factor: Option<f64>,
     pub since: String,
     pub until: Option<String>,
-    parties: [Party; 2],
+    parties: [Affected; 2],
     slices: Range<u64>,
 }
 
 impl SimulatedIncident {
     pub(super) fn hits(&self, numbers: [u64; 2], hosts: [Host; 2], slice: u64) -> bool {
         let covers = |side: usize| match self.parties[side] {
-            Party::All => true,
-            Party::Host(number) => number == numbers[side],
-            Party::Region(region) => region == hosts[side].region,
+            Affected::All => true,
+            Affected::Host(number) => number == numbers[side],
+            Affected::Region(region) => region == hosts[side].region,
         };
         self.slices.contains(&slice) && covers(0) && covers(1)
     }
@@ -43,7 +43,7 @@ impl SimulatedIncident {
 /// Services, users and pairs of regions take turns, and so do slowdowns and outages.
 pub(super) fn plan(
     plan: &Simulation,
-    dice: Dice,
+    rng: HashRng,
     hosts: &[Vec<Host>; 2],
     frame: &Dataset,
 ) -> Result<Vec<SimulatedIncident>> {
@@ -59,20 +59,20 @@ pub(super) fn plan(
     };
     let (slices, count) = (u64::from(plan.slices), u64::from(plan.incidents));
     let incident = |number: u64| {
-        let (own, turn) = (dice.of(number), count - 1 - number);
+        let (own, turn) = (rng.of(number), count - 1 - number);
         let [user, service] = [0, 1].map(|side| own.of(side).0 % hosts[side as usize].len() as u64);
         let parties = match turn % 3 {
-            0 => [Party::All, Party::Host(service)],
-            1 => [Party::Host(user), Party::All],
+            0 => [Affected::All, Affected::Host(service)],
+            1 => [Affected::Host(user), Affected::All],
             _ => [
-                Party::Region(hosts[0][user as usize].region),
-                Party::Region(hosts[1][service as usize].region),
+                Affected::Region(hosts[0][user as usize].region),
+                Affected::Region(hosts[1][service as usize].region),
             ],
         };
         let [user, service] = Side::BOTH.map(|side| match parties[side as usize] {
-            Party::All => None,
-            Party::Host(number) => Some(frame.entities(side).ids.name(number as u32).to_owned()),
-            Party::Region(region) => Some(format!("region={}", REGIONS[region].0)),
+            Affected::All => None,
+            Affected::Host(number) => Some(frame.entities(side).ids.name(number as u32).to_owned()),
+            Affected::Region(region) => Some(format!("region={}", REGIONS[region].0)),
         });
         let length = (slices / (4 * count)).clamp(2, slices / 4);
         let end = slices / 2 + (number + 1) * (slices - slices / 2) / count;

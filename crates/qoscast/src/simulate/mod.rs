@@ -81,11 +81,11 @@ struct Host {
 
 /// Random numbers that are a function of what they are about, so that no table of pairs is needed.
 #[derive(Clone, Copy)]
-struct Dice(u64);
+struct HashRng(u64);
 
-impl Dice {
+impl HashRng {
     fn about(self, what: &str) -> Self {
-        what.bytes().fold(self, |dice, byte| Self(dice.0.rotate_left(7) ^ u64::from(byte))).of(0)
+        what.bytes().fold(self, |rng, byte| Self(rng.0.rotate_left(7) ^ u64::from(byte))).of(0)
     }
 
     fn of(self, number: u64) -> Self {
@@ -109,7 +109,7 @@ impl Dice {
 /// A simulated network, which gives any part of its log on demand.
 pub struct Network {
     plan: Simulation,
-    dice: Dice,
+    rng: HashRng,
     hosts: [Vec<Host>; 2],
     /// The entities, names and timeline of the log, without rows.
     pub frame: Dataset,
@@ -132,10 +132,10 @@ impl Simulation {
         let timeline = (plan.slices > 0)
             .then(|| Timeline::covering(TimeKind::Instant, FIRST_OF_JANUARY_2025_MS, end, SLICE_MS))
             .transpose()?;
-        let dice = Dice(mix(run.seed));
+        let rng = HashRng(mix(run.seed));
         let hosts = Side::BOTH.map(|side| {
             let count = sizes[side as usize] as u64;
-            (0..count).map(|index| plan.host(dice, side, index, count)).collect::<Vec<_>>()
+            (0..count).map(|index| plan.host(rng, side, index, count)).collect::<Vec<_>>()
         });
         let [users, services] = Side::BOTH.map(|side| Arc::new(plan.entities(side, &hosts[side as usize])));
         let names = ColumnNames {
@@ -145,8 +145,8 @@ impl Simulation {
         };
         let frame =
             Dataset { users, services, timeline, names, unit: Some("ms".into()), ..Dataset::default() };
-        let incidents = incidents::plan(&plan, dice.about("incident"), &hosts, &frame)?;
-        Ok(Network { plan, dice, hosts, frame, incidents })
+        let incidents = incidents::plan(&plan, rng.about("incident"), &hosts, &frame)?;
+        Ok(Network { plan, rng, hosts, frame, incidents })
     }
 
     pub fn dataset(&self, run: &Run) -> Result<Dataset> {
@@ -154,14 +154,14 @@ impl Simulation {
         Ok(network.frame.with_rows(network.rows(0..self.rows)))
     }
 
-    fn host(&self, dice: Dice, side: Side, index: u64, count: u64) -> Host {
-        let own = dice.about(if self.mesh { "machine" } else { side.noun() }).of(index);
+    fn host(&self, rng: HashRng, side: Side, index: u64, count: u64) -> Host {
+        let own = rng.about(if self.mesh { "machine" } else { side.noun() }).of(index);
         let region = own.about("region").popular(REGIONS.len() as u64) as usize;
         let network = region as u64 * 1000 + own.about("network").popular((count.isqrt() / 4).clamp(2, 1000));
         let provider = own.about("provider").popular(count.isqrt().max(2));
         let (shared, typical) = match side {
-            Side::User => (dice.about("access").of(network), 8.0),
-            Side::Service => (dice.about("backend").of(provider), 15.0),
+            Side::User => (rng.about("access").of(network), 8.0),
+            Side::Service => (rng.about("backend").of(provider), 15.0),
         };
         Host {
             region,
@@ -207,9 +207,9 @@ impl Network {
         let targets = services as u64 - u64::from(mesh);
         let cells = users as u64 * targets;
         let pairs = rows.div_ceil(repeats).min(cells);
-        let probe = self.dice.about("probe").of(index);
+        let probe = self.rng.about("probe").of(index);
         let pair = if pairs == rows { index } else { probe.0 % pairs };
-        let cell = Shuffle::new(cells, self.dice.0).at(pair);
+        let cell = Shuffle::new(cells, self.rng.0).at(pair);
         let (user, service) = (cell / targets, cell % targets);
         let service = service + u64::from(mesh && service >= user);
         let time = (u128::from(index) * u128::from(slices) / u128::from(rows)) as u64;
@@ -218,9 +218,9 @@ impl Network {
         Observation { user: user as u32, service: service as u32, time, value }
     }
 
-    fn latency(&self, user: u64, service: u64, time: u64, probe: Dice) -> f32 {
+    fn latency(&self, user: u64, service: u64, time: u64, probe: HashRng) -> f32 {
         let (from, to) = (self.hosts[0][user as usize], self.hosts[1][service as usize]);
-        let health = self.dice.about("health").of(service);
+        let health = self.rng.about("health").of(service);
         let flaky = health.uniform() < 0.1;
         if probe.about("fails").uniform() < self.plan.failures * if flaky { 8.2 } else { 0.2 } {
             return Observation::FAILED;
@@ -229,8 +229,8 @@ impl Network {
         let Some(slowdown) = hits.map(|incident| incident.factor).product::<Option<f64>>() else {
             return Observation::FAILED;
         };
-        let route = self.dice.about("route").of(from.network).of(to.region as u64).normal();
-        let own = self.dice.about("pair").of(user).of(service).normal();
+        let route = self.rng.about("route").of(from.network).of(to.region as u64).normal();
+        let own = self.rng.about("pair").of(user).of(service).normal();
         let travel = distance_km(from, to) * MILLISECONDS_PER_KM * (0.15 * route + 0.05 * own).exp();
         let mut load = 1.0;
         if self.plan.slices > 0 {

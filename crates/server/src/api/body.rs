@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{App, gzip};
 use crate::limits;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 /// A body of up to this cost needs no room, so that large ones cannot shut it out.
 const FREE_BYTES: usize = 1 << 16;
@@ -30,7 +30,7 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn grow_to(&mut self, bytes: usize) -> Outcome<()> {
+    pub fn grow_to(&mut self, bytes: usize) -> ApiResult<()> {
         let taken = self.taken.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
         let more = bytes.saturating_sub(FREE_BYTES + taken);
         if more > 0 {
@@ -57,7 +57,7 @@ fn discard(mut body: axum::body::Body, patience: Duration) {
     ));
 }
 
-async fn receive(body: &mut axum::body::Body, room: &mut Room) -> Outcome<Vec<u8>> {
+async fn receive(body: &mut axum::body::Body, room: &mut Room) -> ApiResult<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))?;
@@ -74,7 +74,7 @@ async fn receive(body: &mut axum::body::Body, room: &mut Room) -> Outcome<Vec<u8
 impl FromRequest<Arc<App>> for Body {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Outcome<Self> {
+    async fn from_request(request: Request, app: &Arc<App>) -> ApiResult<Self> {
         let ((head, mut body), patience) = (request.into_parts(), app.live.options.timeout);
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
         if text(header::CONTENT_LENGTH).and_then(|n| n.parse().ok()) > Some(limits::BODY_BYTES) {
@@ -116,7 +116,7 @@ impl FromRequest<Arc<App>> for Body {
 }
 
 impl Body {
-    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Outcome<T> {
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> ApiResult<T> {
         let text = std::str::from_utf8(&self.0).map_err(|cause| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not UTF-8: {cause}"))
         })?;

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use super::body::Body;
 use super::input::{Attributes, clean, each};
 use super::{App, Shared};
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 use crate::served::Served;
 use crate::store::{Change, Edit};
 
@@ -73,7 +73,11 @@ impl Edits {
     }
 }
 
-async fn apply(app: Arc<App>, body: Body, read: fn(&Body, &Model) -> Outcome<Edits>) -> Outcome<Response> {
+async fn apply(
+    app: Arc<App>,
+    body: Body,
+    read: fn(&Body, &Model) -> ApiResult<Edits>,
+) -> ApiResult<Response> {
     let (live, stored) = (app.live.clone(), app.live.stored());
     live.served()?;
     if !live.wait_until(PATIENCE, |served| served.applied.rows >= stored).await {
@@ -85,7 +89,7 @@ async fn apply(app: Arc<App>, body: Body, read: fn(&Body, &Model) -> Outcome<Edi
         let edits = read(&body, model)?;
         let last = live.with_intake(|intake| intake.write(&live, |store| store.edit(&edits.list)))?;
         live.wake();
-        Outcome::Ok((edits, last))
+        ApiResult::Ok((edits, last))
     });
     let (edits, last) =
         work.await.map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))??;
@@ -97,7 +101,7 @@ async fn apply(app: Arc<App>, body: Body, read: fn(&Body, &Model) -> Outcome<Edi
         .into_response())
 }
 
-fn retirements(body: &Body, model: &Model) -> Outcome<Edits> {
+fn retirements(body: &Body, model: &Model) -> ApiResult<Edits> {
     let (request, mut edits): (RetireRequest, _) = (body.parse()?, Edits::default());
     let mut retired = <[HashSet<u32>; 2]>::default();
     for (side, ids) in Side::BOTH.into_iter().zip([&request.users, &request.services]) {
@@ -124,7 +128,7 @@ fn retirements(body: &Body, model: &Model) -> Outcome<Edits> {
     Ok(edits)
 }
 
-fn changed_attributes(body: &Body, model: &Model) -> Outcome<Edits> {
+fn changed_attributes(body: &Body, model: &Model) -> ApiResult<Edits> {
     let (request, mut edits): (AttributesRequest, _) = (body.parse()?, Edits::default());
     for (side, given) in Side::BOTH.into_iter().zip([&request.users, &request.services]) {
         let mut is_known = false;
@@ -148,7 +152,7 @@ fn changed_attributes(body: &Body, model: &Model) -> Outcome<Edits> {
 #[utoipa::path(post, path = "/v1/retire", request_body = RetireRequest, responses(
     (status = 200, description = "The retirement is stored", body = EditReceipt),
 ))]
-pub async fn retire(State(app): Shared, body: Body) -> Outcome<Response> {
+pub async fn retire(State(app): Shared, body: Body) -> ApiResult<Response> {
     apply(app, body, retirements).await
 }
 
@@ -158,6 +162,6 @@ pub async fn retire(State(app): Shared, body: Body) -> Outcome<Response> {
 #[utoipa::path(post, path = "/v1/attributes", request_body = AttributesRequest, responses(
     (status = 200, description = "The change is stored", body = EditReceipt),
 ))]
-pub async fn change_attributes(State(app): Shared, body: Body) -> Outcome<Response> {
+pub async fn change_attributes(State(app): Shared, body: Body) -> ApiResult<Response> {
     apply(app, body, changed_attributes).await
 }

@@ -12,13 +12,13 @@ use tokio::task::spawn_blocking;
 
 use super::body::{Room, too_large};
 use crate::limits;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 /// A shorter answer is not worth the time.
 const SHORTEST_COMPRESSED: u64 = 4096;
 const BYTES_PER_READ: u64 = 1 << 16;
 
-pub async fn decompressed(bytes: Vec<u8>, mut room: Room) -> Outcome<(Vec<u8>, Room)> {
+pub async fn decompressed(bytes: Vec<u8>, mut room: Room) -> ApiResult<(Vec<u8>, Room)> {
     let work = spawn_blocking(move || {
         let (mut decoder, mut plain) = (MultiGzDecoder::new(&bytes[..]), Vec::new());
         let damaged = |cause| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not gzip: {cause}"));

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::body::Body;
 use super::work::Job;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
@@ -55,7 +55,7 @@ struct IncidentsReply {
     notices: Vec<String>,
 }
 
-fn reply(job: &Job, request: &incidents::Request) -> Outcome<Json<IncidentsReply>> {
+fn reply(job: &Job, request: &incidents::Request) -> ApiResult<Json<IncidentsReply>> {
     let found = job.app.live.served_if_any().map(|served| served.model.incidents(request, &job.run));
     let incidents = found.transpose()?.unwrap_or_default();
     Ok(Json(IncidentsReply { incidents, notices: job.notices() }))
@@ -68,7 +68,7 @@ fn reply(job: &Job, request: &incidents::Request) -> Outcome<Json<IncidentsReply
 pub async fn get_incidents(
     State(app): Shared,
     query: Result<Query<incidents::Request>, QueryRejection>,
-) -> Outcome<Response> {
+) -> ApiResult<Response> {
     let Query(request) =
         query.map_err(|cause| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, cause.body_text()))?;
     Ok(app.predictions.run(&app, move |job| reply(job, &request)).await)

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::intake::too_many_names;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 use crate::{limits, names};
 
 /// `text` as the readers of files have it, if a table can carry it to a refit unchanged.
-pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<Cow<'a, str>> {
+pub fn clean<'a>(text: &'a str, field: &str) -> ApiResult<Cow<'a, str>> {
     let text = clean_id(text);
     if text.is_empty() {
         Err(Problem::invalid(field, "it is empty"))
@@ -28,12 +28,12 @@ pub fn clean<'a>(text: &'a str, field: &str) -> Outcome<Cow<'a, str>> {
     }
 }
 
-pub fn moment(time: Option<&Text>, kind: Option<TimeKind>) -> Outcome<Option<Moment>> {
+pub fn moment(time: Option<&Text>, kind: Option<TimeKind>) -> ApiResult<Option<Moment>> {
     let parse = |text| parse_moment(text, kind).map_err(Problem::of("time"));
     time.map(|time| time.0.trim()).filter(|text| !text.is_empty()).map(parse).transpose()
 }
 
-pub fn value(amount: &Amount, unit: Option<&str>, field: &str) -> Outcome<f32> {
+pub fn value(amount: &Amount, unit: Option<&str>, field: &str) -> ApiResult<f32> {
     match *amount {
         Amount::Text(ref text) => parse_value(text, unit).map_err(Problem::of(field)),
         Amount::Number(number) if (0.0..=Observation::MAX_VALUE).contains(&(number as f32)) => {
@@ -47,17 +47,17 @@ pub fn value(amount: &Amount, unit: Option<&str>, field: &str) -> Outcome<f32> {
 }
 
 /// The model, answering for the metric if one is named.
-pub fn for_metric<'a>(model: &'a Model, name: Option<&str>) -> Outcome<Cow<'a, Model>> {
+pub fn for_metric<'a>(model: &'a Model, name: Option<&str>) -> ApiResult<Cow<'a, Model>> {
     name.map_or(Ok(Cow::Borrowed(model)), |name| {
         model.metric(name).map(Cow::Owned).map_err(Problem::of("metric"))
     })
 }
 
-pub fn at_least_one(count: usize, field: &str) -> Outcome<usize> {
+pub fn at_least_one(count: usize, field: &str) -> ApiResult<usize> {
     if count > 0 { Ok(count) } else { Err(Problem::invalid(field, "it must be at least 1")) }
 }
 
-pub fn check_count(count: usize, most: usize, field: &str) -> Outcome<()> {
+pub fn check_count(count: usize, most: usize, field: &str) -> ApiResult<()> {
     match count <= most {
         true => Ok(()),
         false => Err(Problem::too_large(
@@ -82,8 +82,8 @@ impl Attributes<'_> {
         &self,
         known: &Entities,
         side: Side,
-        mut visit: impl FnMut(&str, Option<(&str, Option<&str>)>) -> Outcome<()>,
-    ) -> Outcome<()> {
+        mut visit: impl FnMut(&str, Option<(&str, Option<&str>)>) -> ApiResult<()>,
+    ) -> ApiResult<()> {
         let (list, mut new_names) = (format!("{}s", side.noun()), Entities::default());
         check_count(self.0.len(), limits::BATCH, &list)?;
         for (id, values) in &self.0 {
@@ -112,7 +112,7 @@ impl Attributes<'_> {
         Ok(())
     }
 
-    pub fn entities(&self, model: Option<&Model>, side: Side) -> Outcome<Entities> {
+    pub fn entities(&self, model: Option<&Model>, side: Side) -> ApiResult<Entities> {
         let (mut entities, none) = (Entities::default(), Entities::default());
         self.visit(model.map_or(&none, |model| model.entities(side)), side, |id, attribute| {
             let entity = entities.ids.intern(id);
@@ -126,7 +126,7 @@ impl Attributes<'_> {
 }
 
 /// The attribute of that name, or a problem that lists those that exist.
-pub fn column<'a>(model: &'a Model, side: Side, name: &str, field: &str) -> Outcome<&'a Column> {
+pub fn column<'a>(model: &'a Model, side: Side, name: &str, field: &str) -> ApiResult<&'a Column> {
     let entities = model.entities(side);
     entities.column(name).ok_or_else(|| {
         let names = Vec::from_iter(entities.columns.iter().map(|column| &column.name));
@@ -142,7 +142,7 @@ pub fn with_attributes<'a>(
     model: &'a Model,
     users: &Attributes,
     services: &Attributes,
-) -> Outcome<Cow<'a, Model>> {
+) -> ApiResult<Cow<'a, Model>> {
     if users.is_empty() && services.is_empty() {
         return Ok(Cow::Borrowed(model));
     }
@@ -152,18 +152,18 @@ pub fn with_attributes<'a>(
 }
 
 /// Likewise, for a decision that reads weights or addresses: the given values replace the model's.
-pub fn with_newer_attributes(model: &Model, users: &Attributes, services: &Attributes) -> Outcome<Model> {
+pub fn with_newer_attributes(model: &Model, users: &Attributes, services: &Attributes) -> ApiResult<Model> {
     Ok(model.with_newer_attributes(
         &users.entities(Some(model), Side::User)?,
         &services.entities(Some(model), Side::Service)?,
     ))
 }
 
-pub fn check_ids(ids: &[String], list: &str) -> Outcome<()> {
+pub fn check_ids(ids: &[String], list: &str) -> ApiResult<()> {
     each(ids, list, |id| clean(id, "").map(drop)).map(drop)
 }
 
-pub fn query(pair: &Pair, model: &Model) -> Outcome<qoscast::Query> {
+pub fn query(pair: &Pair, model: &Model) -> ApiResult<qoscast::Query> {
     let (user, service) = (clean(&pair.user.0, "user")?, clean(&pair.service.0, "service")?);
     let time = moment(pair.time.as_ref(), model.timeline().map(|line| line.kind))?;
     model.cell(&user, &service, time).map_err(Problem::of("time"))
@@ -173,8 +173,8 @@ pub fn query(pair: &Pair, model: &Model) -> Outcome<qoscast::Query> {
 pub fn each<'a, T, U>(
     items: &'a [T],
     list: &str,
-    mut convert: impl FnMut(&'a T) -> Outcome<U>,
-) -> Outcome<Vec<U>> {
+    mut convert: impl FnMut(&'a T) -> ApiResult<U>,
+) -> ApiResult<Vec<U>> {
     check_count(items.len(), limits::BATCH, list)?;
     let converted =
         items.iter().enumerate().map(|(index, item)| convert(item).map_err(|p| p.within(list, index)));

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::body::Body;
 use super::input::for_metric;
-use crate::problem::Outcome;
+use crate::problem::ApiResult;
 use axis::{Axis, AxisRequest};
 
 /// The blocks of a view share so many predictions equally.
@@ -117,7 +117,7 @@ fn at_fault(model: &Model, better: Option<Better>, run: &Run) -> [Vec<u32>; 2] {
     })
 }
 
-fn view(model: &Model, request: &MatrixRequest, run: &Run) -> Outcome<MatrixReply> {
+fn view(model: &Model, request: &MatrixRequest, run: &Run) -> ApiResult<MatrixReply> {
     let [faulty_users, faulty_services] = at_fault(model, request.better, run);
     let (users, rows) = request.users.resolve(model, Side::User, &faulty_users)?;
     let (services, columns) = request.services.resolve(model, Side::Service, &faulty_services)?;

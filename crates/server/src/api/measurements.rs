@@ -19,7 +19,7 @@ use super::body::Body;
 use super::input::{self, Attributes, clean, each, moment};
 use crate::intake::{Batch, Intake, check_metric_count, present, stored_time};
 use crate::live::Live;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 use crate::store::{self, Metric};
 
 /// How long the reply to a batch waits for the first model, so that the next question finds it.
@@ -77,7 +77,7 @@ struct Receipt {
 }
 
 /// Where the metric of this name is among `metrics`, which a new one joins.
-fn place_of(name: &str, field: &str, metrics: &mut Vec<Metric>) -> Outcome<usize> {
+fn place_of(name: &str, field: &str, metrics: &mut Vec<Metric>) -> ApiResult<usize> {
     let name = clean(name, field)?;
     if let Some(place) = metrics.iter().position(|metric| metric.is(&name)) {
         return Ok(place);
@@ -90,7 +90,7 @@ fn place_of(name: &str, field: &str, metrics: &mut Vec<Metric>) -> Outcome<usize
 
 impl Measurement<'_> {
     /// Each value with its place among `metrics`; none for a failure of them all.
-    fn values(&self, metrics: &mut Vec<Metric>) -> Outcome<Vec<(usize, f32)>> {
+    fn values(&self, metrics: &mut Vec<Metric>) -> ApiResult<Vec<(usize, f32)>> {
         let failed = self.success == Some(false);
         let read = |place: usize, amount: Option<&Amount>, field: &str, metrics: &[Metric]| match amount {
             _ if failed => Ok((place, Observation::FAILED)),
@@ -111,7 +111,7 @@ impl Measurement<'_> {
                 let one = |(name, amount): (&String, &Option<Amount>)| {
                     read(place_of(name, "values", metrics)?, amount.as_ref(), "values", metrics)
                 };
-                let all: Vec<_> = given.map(one).collect::<Outcome<_>>()?;
+                let all: Vec<_> = given.map(one).collect::<ApiResult<_>>()?;
                 match all.is_empty() && !failed {
                     true => Err(Problem::invalid("values", "give a value, or \"success\": false")),
                     false => Ok(all),
@@ -122,7 +122,7 @@ impl Measurement<'_> {
     }
 
     /// Without its metric and value.
-    fn checked(&self, kind: Option<TimeKind>, now: Moment) -> Outcome<store::Measurement<'_>> {
+    fn checked(&self, kind: Option<TimeKind>, now: Moment) -> ApiResult<store::Measurement<'_>> {
         let (user, service) = (clean(&self.user.0, "user")?, clean(&self.service.0, "service")?);
         let given = moment(self.time.as_ref(), kind)?;
         let stated_time = given.filter(|time| time.kind == TimeKind::Instant).map(|time| time.at);
@@ -176,7 +176,7 @@ fn take(
     intake: &mut Intake,
     retry: Option<(&str, &str)>,
     request: &MeasurementsRequest,
-) -> Outcome<Receipt> {
+) -> ApiResult<Receipt> {
     let accepted = request.measurements.len();
     if let Some((key, digest)) = retry
         && let Some(batch) = intake.store.batch(key)?

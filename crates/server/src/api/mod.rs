@@ -36,7 +36,7 @@ use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::{limits, page};
-use work::{Bulk, Lane};
+use work::{Lane, LargeJobs};
 
 const HEADERS: [(&str, &str); 3] = [
     ("cache-control", "no-store"),
@@ -53,7 +53,7 @@ pub struct App {
     decisions: Lane,
     writes: Lane,
     swaps: Lane,
-    bulk: Bulk,
+    bulk: LargeJobs,
     /// The bytes that large bodies may still take.
     room_for_bodies: Arc<Semaphore>,
 }
@@ -135,7 +135,7 @@ pub fn router(live: Arc<Live>, guard: Guard) -> std::io::Result<Router> {
         decisions: Lane::new(2 * threads),
         writes: Lane::new(2),
         swaps: Lane::new(1),
-        bulk: Bulk::new(threads)?,
+        bulk: LargeJobs::new(threads)?,
         room_for_bodies: Arc::new(Semaphore::new(limits::ALL_BODIES_BYTES)),
     });
     let router = page::router()

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::body::Body;
 use super::input::{clean, for_metric, value};
 use super::{BasisSchema, Shared};
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 const POINTS_PER_PERIOD: i64 = 120;
 const MOST_PERIODS: usize = 4;
@@ -92,7 +92,7 @@ fn runs(times: &[i64]) -> Vec<[i64; 2]> {
     times.chunk_by(|a, b| b - a < shortest).map(|run| [run[0], run[run.len() - 1]]).collect()
 }
 
-fn periods(model: &Model, cell: Query, run: &Run) -> Outcome<Vec<Vec<Point>>> {
+fn periods(model: &Model, cell: Query, run: &Run) -> ApiResult<Vec<Vec<Point>>> {
     let mut times = Vec::from_iter(model.history().of_pair(cell.user, cell.service).iter().map(|s| s.time));
     times.dedup();
     if let Some(line) = model.timeline().filter(|_| times.len() < FEW_TIMES as usize) {
@@ -120,11 +120,11 @@ fn periods(model: &Model, cell: Query, run: &Run) -> Outcome<Vec<Vec<Point>>> {
     runs(&times).into_iter().map(period).collect()
 }
 
-fn describe(model: &Model, request: &PairRequest, run: &Run) -> Outcome<PairReply> {
+fn describe(model: &Model, request: &PairRequest, run: &Run) -> ApiResult<PairReply> {
     let cell = model.cell(&clean(&request.user.0, "user")?, &clean(&request.service.0, "service")?, None)?;
     let slo = request.slo.as_ref().map(|slo| {
         let better = model.better(request.better).map_err(Problem::of("better"))?;
-        Outcome::Ok((value(slo, model.conventions().unit.as_deref(), "slo")?, better))
+        ApiResult::Ok((value(slo, model.conventions().unit.as_deref(), "slo")?, better))
     });
     let slo = slo.transpose()?;
     let present = |answer: &Answer| (answer.distribution.clone(), answer.failure_rate, answer.basis);

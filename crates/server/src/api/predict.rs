@@ -15,7 +15,7 @@ use super::body::Body;
 use super::input::{Attributes, check_count, each, for_metric, query, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 /// Handing a request this short to another thread would cost more than answering it.
 const SHORT_BODY: usize = 1024;
@@ -111,7 +111,7 @@ impl Serialize for Line<'_> {
 #[utoipa::path(post, path = "/v1/predict", request_body = PredictRequest, responses(
     (status = 200, description = "The predictions", body = PredictReply),
 ))]
-pub async fn predict(State(app): Shared, body: Body) -> Outcome<Response> {
+pub async fn predict(State(app): Shared, body: Body) -> ApiResult<Response> {
     if body.0.len() <= SHORT_BODY {
         let request: PredictRequest = body.parse()?;
         if request.users.is_empty() && request.services.is_empty() {
@@ -124,7 +124,7 @@ pub async fn predict(State(app): Shared, body: Body) -> Outcome<Response> {
         .await)
 }
 
-fn answer(request: &PredictRequest, model: &Model, run: &Run) -> Outcome<Response> {
+fn answer(request: &PredictRequest, model: &Model, run: &Run) -> ApiResult<Response> {
     let levels = request.quantiles.as_deref().unwrap_or(&Predictions::DEFAULT_LEVELS);
     check_count(levels.len(), limits::QUANTILES, "quantiles")?;
     check_levels(levels).map_err(Problem::of("quantiles"))?;

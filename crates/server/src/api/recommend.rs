@@ -13,7 +13,7 @@ use super::decision::Decision;
 use super::input::{at_least_one, check_count, check_ids, clean, column, for_metric, with_attributes};
 use super::{BasisSchema, Shared};
 use crate::limits;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "describes the library's type")]
@@ -55,7 +55,7 @@ struct RecommendReply {
 }
 
 /// Checks the request against the limits, and blames a fault on its field. Gives how many pairs it ranks.
-fn check(request: &Request, model: &Model) -> Outcome<usize> {
+fn check(request: &Request, model: &Model) -> ApiResult<usize> {
     let everyone = model.entities(Side::User).len();
     let (field, rankings, users) = match request.audience().map_err(Problem::of("user"))? {
         Audience::User(id) => clean(&id, "user").map(|_| ("user", 1, 1))?,

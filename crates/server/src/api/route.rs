@@ -19,7 +19,7 @@ use super::input::{Attributes, check_count, check_ids, clean, for_metric, with_n
 use super::work::Job;
 use super::{BasisSchema, Shared};
 use crate::limits;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 
 /// Carries the notices of an answer whose format has no place for them.
 const NOTICE_HEADER: &str = "qoscast-notice";
@@ -93,7 +93,7 @@ enum RouteDocument {
     Envoy { cluster_name: String, endpoints: Vec<Value> },
 }
 
-fn reply(job: &Job, Decision { request, users, services }: Decision<route::Request>) -> Outcome<Response> {
+fn reply(job: &Job, Decision { request, users, services }: Decision<route::Request>) -> ApiResult<Response> {
     let served = job.app.live.served()?;
     let model = for_metric(&served.model, request.metric.as_deref())?;
     let model = with_newer_attributes(&model, &users, &services)?;
@@ -134,7 +134,7 @@ pub async fn post_route(State(app): Shared, body: Body) -> Response {
 pub async fn get_route(
     State(app): Shared,
     query: Result<Query<route::Request>, QueryRejection>,
-) -> Outcome<Response> {
+) -> ApiResult<Response> {
     let Query(request) =
         query.map_err(|cause| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, cause.body_text()))?;
     let decision = Decision { request, users: Attributes::default(), services: Attributes::default() };

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::body::Body;
 use crate::live::{Live, lock};
-use crate::problem::{Outcome, Problem, as_fields};
+use crate::problem::{ApiResult, Problem, as_fields};
 use crate::{metrics, refit};
 
 /// Counts of stored measurements.
@@ -106,7 +106,7 @@ pub struct Health {
 
 /// Whether the server is well
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "It is", body = Health)))]
-pub async fn health(State(app): Shared) -> Outcome<Json<Health>> {
+pub async fn health(State(app): Shared) -> ApiResult<Json<Health>> {
     match app.live.fault() {
         None => Ok(Json(Health { status: "ok" })),
         Some(fault) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, fault)),

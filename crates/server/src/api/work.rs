@@ -12,20 +12,20 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::App;
 use crate::background;
 use crate::live::lock;
-use crate::log::Unwatched;
-use crate::problem::{Outcome, Problem, as_fields};
+use crate::log::SilentMeter;
+use crate::problem::{ApiResult, Problem, as_fields};
 
 /// Work on more pairs than this is large.
 const MOST_PAIRS_OF_SMALL_WORK: usize = 10_000;
 const MOST_LARGE_JOBS: usize = 16;
 
 /// Where large jobs run, so that they take neither a lane nor the threads of small ones.
-pub struct Bulk {
+pub struct LargeJobs {
     pool: ThreadPool,
     places: Semaphore,
 }
 
-impl Bulk {
+impl LargeJobs {
     pub fn new(threads: usize) -> std::io::Result<Self> {
         Ok(Self { pool: background::pool("bulk", threads)?, places: Semaphore::new(MOST_LARGE_JOBS) })
     }
@@ -33,11 +33,11 @@ impl Bulk {
 
 /// Collects what the library has to say beside its answer.
 #[derive(Default)]
-struct Notices(Mutex<Vec<String>>);
+struct CollectedNotices(Mutex<Vec<String>>);
 
-impl Observer for Notices {
+impl Observer for CollectedNotices {
     fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
-        Box::new(Unwatched)
+        Box::new(SilentMeter)
     }
 
     fn notice(&self, message: &Message) {
@@ -48,13 +48,13 @@ impl Observer for Notices {
 pub struct Job {
     pub app: Arc<App>,
     pub run: Run,
-    notices: Arc<Notices>,
+    notices: Arc<CollectedNotices>,
     place_in_lane: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Job {
     /// Does `work`, which is about so many pairs.
-    pub fn of_size<T: Send>(&self, pairs: usize, work: impl FnOnce() -> T + Send) -> Outcome<T> {
+    pub fn of_size<T: Send>(&self, pairs: usize, work: impl FnOnce() -> T + Send) -> ApiResult<T> {
         if pairs <= MOST_PAIRS_OF_SMALL_WORK {
             return Ok(work());
         }
@@ -89,10 +89,10 @@ impl Lane {
     pub async fn run<T: IntoResponse>(
         &self,
         app: &Arc<App>,
-        work: impl FnOnce(&Job) -> Outcome<T> + Send + 'static,
+        work: impl FnOnce(&Job) -> ApiResult<T> + Send + 'static,
     ) -> Response {
         let place_in_lane = Mutex::new(self.0.clone().acquire_owned().await.ok());
-        let (mut run, notices) = (Run::new(app.live.run.seed), Arc::new(Notices::default()));
+        let (mut run, notices) = (Run::new(app.live.run.seed), Arc::new(CollectedNotices::default()));
         run.observer = Some(notices.clone());
         let _cancel = CancelOnDrop(run.clone());
         let job = Job { app: app.clone(), run, notices, place_in_lane };

@@ -9,7 +9,7 @@ use qoscast::core::{Message, Meter, Observer};
 use qoscast::{Error, Result};
 
 use super::{Live, lock, without_panic};
-use crate::accuracy::{Checked, sample};
+use crate::accuracy::{ScoredMeasurement, sample};
 use crate::log;
 use crate::served::Served;
 use crate::store::Store;
@@ -51,15 +51,15 @@ impl Reader {
 
 /// Gives up the core at each step of an update, so that a request on the same core waits for one
 /// step and not for a whole time slice.
-struct Polite;
+struct YieldingObserver;
 
-impl Meter for Polite {
+impl Meter for YieldingObserver {
     fn advance(&self, _: u64) {
         thread::yield_now();
     }
 }
 
-impl Observer for Polite {
+impl Observer for YieldingObserver {
     fn start(&self, _: &str, _: u64) -> Box<dyn Meter> {
         Box::new(Self)
     }
@@ -77,11 +77,11 @@ impl Live {
             return Ok(None);
         };
         let mut run = self.run.clone();
-        run.observer = Some(Arc::new(Polite));
+        run.observer = Some(Arc::new(YieldingObserver));
         let rows = sample(&reader.store, served.applied.rows, end.rows, ROWS_CHECKED)?;
-        let checked = Checked::all(&served.model, &rows, &run)?;
+        let checked = ScoredMeasurement::all(&served.model, &rows, &run)?;
         lock(&self.accuracy).add(checked);
-        let next = Arc::new(served.walk(&reader.store, end, &run)?);
+        let next = Arc::new(served.apply_in_steps(&reader.store, end, &run)?);
         self.served.store(Some(next.clone()));
         reader.unsaved += began.elapsed();
         if reader.unsaved > WORTH_A_SNAPSHOT.max(UPDATING_PER_SAVING * reader.time_to_save) {

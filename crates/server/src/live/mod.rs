@@ -16,7 +16,7 @@ use qoscast::{Error, Result, Run};
 
 use crate::accuracy::RecentAccuracy;
 use crate::intake::Intake;
-use crate::problem::{Outcome, Problem};
+use crate::problem::{ApiResult, Problem};
 use crate::served::Served;
 use crate::store::Store;
 use crate::{Options, refit};
@@ -80,7 +80,7 @@ impl Live {
         self.served.load_full()
     }
 
-    pub fn served(&self) -> Outcome<Arc<Served>> {
+    pub fn served(&self) -> ApiResult<Arc<Served>> {
         self.served_if_any().ok_or_else(|| {
             let message = "the server has no model yet; send a measurement with a value to /v1/measurements";
             Problem::new(StatusCode::CONFLICT, message)
@@ -98,7 +98,7 @@ impl Live {
     }
 
     /// Runs `work` while nothing else is written, and no model is swapped.
-    pub fn with_intake<T>(&self, work: impl FnOnce(&mut Intake) -> Outcome<T>) -> Outcome<T> {
+    pub fn with_intake<T>(&self, work: impl FnOnce(&mut Intake) -> ApiResult<T>) -> ApiResult<T> {
         let mut intake = lock(&self.intake);
         let Some(intake) = intake.as_mut() else {
             self.served()?.model.check_can_update()?;
@@ -142,7 +142,7 @@ impl Live {
     }
 
     /// Sleeps, and says whether the server is to go on.
-    pub fn rest(&self, length: Duration) -> bool {
+    pub fn sleep(&self, length: Duration) -> bool {
         let until = std::time::Instant::now() + length;
         while self.run.check().is_ok() && std::time::Instant::now() < until {
             std::thread::park_timeout(until.saturating_duration_since(std::time::Instant::now()));

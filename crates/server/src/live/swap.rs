@@ -99,11 +99,11 @@ impl Live {
         let start = Served::new(Arc::new(base), &listed);
         let nearly = match resumes {
             true => start.resumed(&reader, &listed, &self.run)?,
-            false => start.leap(&reader, reader.end()?, &self.run)?,
+            false => start.apply_at_once(&reader, reader.end()?, &self.run)?,
         };
         // Writers wait only for what came during the long replay.
         let (mut old_reader, mut intake) = (lock(&self.reader), lock(&self.intake));
-        let served = nearly.leap(&reader, reader.end()?, &self.run)?;
+        let served = nearly.apply_at_once(&reader, reader.end()?, &self.run)?;
         intake.as_mut().map(|intake| intake.store.check_intact()).transpose()?;
         // A restart has to work on a full disk, so it writes nothing.
         if !resumes {

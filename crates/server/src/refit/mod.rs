@@ -52,7 +52,7 @@ pub fn first_model(live: &Live, store: &Store, end: Position) -> Result<Option<M
 }
 
 /// What is remembered of the base that is being served.
-struct Watched {
+struct BaseState {
     base: Arc<Base>,
     /// How many measurements it holds.
     held: i64,
@@ -65,7 +65,7 @@ struct Watched {
 struct Refitter {
     live: Arc<Live>,
     pool: ThreadPool,
-    watched: Option<Watched>,
+    watched: Option<BaseState>,
     /// Unless it is forced, a refit waits for as long as the last one took.
     rested: Instant,
 }
@@ -75,8 +75,8 @@ pub fn start(live: &Arc<Live>) -> std::io::Result<JoinHandle<()>> {
     let mut refitter = Refitter { live: live.clone(), pool, watched: None, rested: Instant::now() };
     thread::Builder::new().name("refits".into()).spawn(move || {
         let (mut store, mut pause) = (None, Duration::ZERO);
-        while refitter.live.rest(pause) {
-            let outcome = without_panic(|| refitter.look(&mut store));
+        while refitter.live.sleep(pause) {
+            let outcome = without_panic(|| refitter.refit_if_due(&mut store));
             pause = if outcome.is_ok() { BETWEEN_LOOKS } else { AFTER_A_FAILURE };
             if let Some(error) = outcome.err().filter(|error| !matches!(error, Error::Cancelled)) {
                 let error = error.within("the refit failed");
@@ -91,7 +91,7 @@ pub fn start(live: &Arc<Live>) -> std::io::Result<JoinHandle<()>> {
 }
 
 impl Refitter {
-    fn look(&mut self, store: &mut Option<Store>) -> Result<()> {
+    fn refit_if_due(&mut self, store: &mut Option<Store>) -> Result<()> {
         let live = self.live.clone();
         let served = live.served_if_any().filter(|served| served.model.check_can_update().is_ok());
         let Some((served, path)) = served.zip(live.options.store.as_ref()) else { return Ok(()) };
@@ -108,7 +108,7 @@ impl Refitter {
                 .flat_map(|model| model.history().pairs())
                 .map(|(_, pair)| pair.len() as i64)
                 .sum();
-            Watched { base: served.base.clone(), held, retry_from: 0, deleted: i64::MIN }
+            BaseState { base: served.base.clone(), held, retry_from: 0, deleted: i64::MIN }
         });
         let retention = Retention::of(&served, store, &live.options)?;
         if let Some(retention) = retention.filter(|now| now.cutoff >= watched.deleted + now.period) {
@@ -126,14 +126,15 @@ impl Refitter {
         lock(&live.refits).running = true;
         log::info(format!("refitting: {}", due.reason));
         let began = Instant::now();
-        let objection = self.refit(&served, store, &due, retention.map(|retention| retention.cutoff))?;
+        let reason_to_reject =
+            self.refit(&served, store, &due, retention.map(|retention| retention.cutoff))?;
         self.rested = Instant::now() + began.elapsed();
-        let message = match &objection {
+        let message = match &reason_to_reject {
             None => format!("refitted in {:.1} s: {}", began.elapsed().as_secs_f64(), due.reason),
-            Some(objection) => format!("the refitted model is not used: {objection}"),
+            Some(reason_to_reject) => format!("the refitted model is not used: {objection}"),
         };
         let mut status = lock(&live.refits);
-        *(if objection.is_none() { &mut status.accepted } else { &mut status.rejected }) += 1;
+        *(if reason_to_reject.is_none() { &mut status.accepted } else { &mut status.rejected }) += 1;
         (status.running, status.last) = (false, Some(message.clone()));
         log::info(message);
         Ok(())
@@ -149,23 +150,23 @@ impl Refitter {
     ) -> Result<Option<String>> {
         let (live, end, run) = (&*self.live, store.end()?, self.live.run.silent());
         let includes = if due.is_forced { end } else { trial::training_end(served, end) };
-        let (model, objection) = self.pool.install(move || -> Result<_> {
+        let (model, reason_to_reject) = self.pool.install(move || -> Result<_> {
             let metrics = Training::gather(Some(&served.base), store, includes, cutoff, &live.options)?;
             let model = served.model.refit(metrics, served.model.spec(), &run)?;
             if due.is_forced {
                 return Ok((model, None));
             }
             let listed = listed(&live.options, store)?;
-            let old = Served::new(served.base.clone(), &listed).leap(store, includes, &run)?;
+            let old = Served::new(served.base.clone(), &listed).apply_at_once(store, includes, &run)?;
             let placed = model.clone().at_position(store.log_position(includes)?);
             let new = Served::new(
                 Arc::new(Base { model: placed, digest: String::new(), origin: None, includes }),
                 &listed,
             );
-            Ok((model, trial::objection([old, new], store, end, &run)?))
+            Ok((model, trial::reason_to_reject([old, new], store, end, &run)?))
         })?;
-        if objection.is_some() {
-            return Ok(objection);
+        if reason_to_reject.is_some() {
+            return Ok(reason_to_reject);
         }
         Ok((!live.replace(Some(&served.base), model, includes)?)
             .then(|| "another model was swapped in".into()))

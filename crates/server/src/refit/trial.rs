@@ -3,7 +3,7 @@
 use qoscast::core::stats::mean_and_deviation;
 use qoscast::{Result, Run};
 
-use crate::accuracy::{Checked, sample};
+use crate::accuracy::{ScoredMeasurement, sample};
 use crate::served::Served;
 use crate::store::{Position, Store};
 
@@ -20,15 +20,22 @@ pub fn training_end(served: &Served, end: Position) -> Position {
 }
 
 /// Why the second of `models` is not to be used, if so. Both have the log up to one position.
-pub fn objection(mut models: [Served; 2], store: &Store, end: Position, run: &Run) -> Result<Option<String>> {
+pub fn reason_to_reject(
+    mut models: [Served; 2],
+    store: &Store,
+    end: Position,
+    run: &Run,
+) -> Result<Option<String>> {
     let (start, mut losses) = (models[0].applied.rows, [Vec::new(), Vec::new()]);
     for part in 1..=PARTS {
         let until = Position { rows: start + (end.rows - start) * part / PARTS, ..end };
         let mut rows = sample(store, models[0].applied.rows, until.rows, ROWS_SCORED_PER_PART)?;
         rows.retain(|row| models.iter().all(|served| served.model.find_metric(&row.metric).is_some()));
         for (served, losses) in models.iter_mut().zip(&mut losses) {
-            losses.extend(Checked::all(&served.model, &rows, run)?.iter().map(Checked::loss));
-            *served = served.leap(store, until, run)?;
+            losses.extend(
+                ScoredMeasurement::all(&served.model, &rows, run)?.iter().map(ScoredMeasurement::loss),
+            );
+            *served = served.apply_at_once(store, until, run)?;
         }
     }
     if models[0].model.has_incident_that_ends_in(&models[1].model) {

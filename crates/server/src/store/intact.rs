@@ -8,12 +8,12 @@ use qoscast::{Error, Result};
 use super::{Store, end};
 
 #[derive(Clone, Copy)]
-struct Seen {
+struct FileState {
     identity: (u64, u64),
     length: u64,
 }
 
-impl Seen {
+impl FileState {
     fn of(metadata: Metadata) -> Self {
         #[cfg(unix)]
         let identity = {
@@ -30,14 +30,14 @@ impl Seen {
 /// The database and its write-ahead log.
 pub(super) struct Files {
     path: PathBuf,
-    seen: [Option<Seen>; 2],
+    seen: [Option<FileState>; 2],
 }
 
 impl Files {
     pub fn of(path: PathBuf) -> Self {
         let mut log = path.clone().into_os_string();
         log.push("-wal");
-        Self { seen: [&path, &log.into()].map(|path| path.metadata().ok().map(Seen::of)), path }
+        Self { seen: [&path, &log.into()].map(|path| path.metadata().ok().map(FileState::of)), path }
     }
 }
 
@@ -46,7 +46,7 @@ impl Store {
     pub fn check_intact(&mut self) -> Result<()> {
         self.files = self.files.take().and_then(|then| {
             let now = Files::of(then.path);
-            let compared = |file: usize, holds: fn(Seen, Seen) -> bool| {
+            let compared = |file: usize, holds: fn(FileState, FileState) -> bool| {
                 then.seen[file].is_none_or(|then| now.seen[file].is_some_and(|now| holds(then, now)))
             };
             let is_same = |file| compared(file, |then, now| then.identity == now.identity);

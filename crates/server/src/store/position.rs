@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// Why a model that has none of the stored measurements should not be given them.
-    fn doubt_about(&self, model: &Model, rows: i64) -> Result<Option<String>> {
+    fn mismatch_with(&self, model: &Model, rows: i64) -> Result<Option<String>> {
         let (theirs, stored, mut strangers) = (&model.names().value, self.metrics(None)?, 0);
         if let Some(ours) =
             stored.first().filter(|_| stored.iter().all(|own| model.find_metric(&own.name).is_none()))
@@ -91,7 +91,7 @@ impl Store {
                 " for that export"
             ]));
         }
-        match self.doubt_about(model, end.rows)?.filter(|_| end != Position::default()) {
+        match self.mismatch_with(model, end.rows)?.filter(|_| end != Position::default()) {
             None => Ok(0),
             Some(doubt) => {
                 Err(Error::data(format!("the store {store} seems to belong to another model: {doubt}"))

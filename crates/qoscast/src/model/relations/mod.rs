@@ -103,9 +103,9 @@ impl Model {
 }
 
 /// What is usual for a model's metric, given its others. A pair with values of its own needs no help.
-pub(super) struct Informed<'a>(pub &'a Model);
+pub(super) struct CrossMetricForecaster<'a>(pub &'a Model);
 
-impl Forecaster for Informed<'_> {
+impl Forecaster for CrossMetricForecaster<'_> {
     fn forecast(&self, world: &World, queries: &[Query], answer: &mut dyn FnMut(&Distribution)) {
         let (model, relations) = (self.0, self.0.relations());
         let links = relations.links(model.metric_place());

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::api::input::column;
-use crate::problem::Outcome;
+use crate::problem::ApiResult;
 
 /// So many ids, or groups, get a bin each. More of them share fewer bins.
 const MOST_BINS: usize = 96;
@@ -94,7 +94,7 @@ fn parts(count: usize) -> impl Iterator<Item = Range<usize>> {
 
 impl AxisRequest {
     /// The axis, and the members of each of its bins.
-    pub fn resolve(&self, model: &Model, side: Side, at_fault: &[u32]) -> Outcome<(Axis, Vec<Vec<u32>>)> {
+    pub fn resolve(&self, model: &Model, side: Side, at_fault: &[u32]) -> ApiResult<(Axis, Vec<Vec<u32>>)> {
         let field = format!("{}s.group_by", side.noun());
         let column = self.group_by.as_ref().map(|name| column(model, side, name, &field)).transpose()?;
         let order = ordered(model, side, column);

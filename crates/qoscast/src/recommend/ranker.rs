@@ -11,7 +11,7 @@ use crate::{Answer, Basis, Model, Predictions};
 
 const UNRELIABLE: f32 = 0.2;
 
-struct Judged {
+struct Assessed {
     candidate: usize,
     /// Smaller is better; later entries break ties.
     order: [f32; 3],
@@ -24,14 +24,14 @@ struct Judged {
     effects: Vec<Effect>,
 }
 
-impl Judged {
+impl Assessed {
     /// A median hardly moves until half of the probes fail, so frequent failures count apart.
     fn is_unreliable(&self) -> bool {
         self.score.is_none() || self.failure_rate >= UNRELIABLE
     }
 }
 
-pub(super) struct Judge<'a> {
+pub(super) struct Ranker<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
     pub criterion: Criterion,
@@ -48,16 +48,16 @@ fn of_most(mut effects: Vec<Effect>, users: usize) -> Vec<Effect> {
     same.filter(|same| 2 * same.len() >= users).map(|same| same[0]).collect()
 }
 
-impl Judge<'_> {
+impl Ranker<'_> {
     /// `chance` is that of meeting the objective, if there is one.
-    fn judge(
+    fn assess(
         &self,
         candidate: usize,
         values: &Distribution,
         failure_rate: f32,
         basis: Basis,
         chance: Option<f32>,
-    ) -> Judged {
+    ) -> Assessed {
         let criterion = &self.criterion;
         let score = chance.or_else(|| criterion.score(values, failure_rate, self.better));
         let cost = score.map_or(f32::INFINITY, |score| match criterion {
@@ -67,7 +67,7 @@ impl Judge<'_> {
         let [low, high] = Predictions::DEFAULT_LEVELS;
         let summary = [0.5, low, high].map(|level| values.quantile(level));
         let order = [cost, failure_rate, self.better.cost(summary[0])];
-        Judged {
+        Assessed {
             candidate,
             order,
             summary,
@@ -88,31 +88,31 @@ impl Judge<'_> {
         })
     }
 
-    fn for_user(&self, user: u32, run: &Run) -> Result<Vec<Judged>> {
+    fn for_user(&self, user: u32, run: &Run) -> Result<Vec<Assessed>> {
         let cells =
             (0..self.candidates.len()).filter_map(|candidate| Some((candidate, self.cell(user, candidate)?)));
         let (candidates, cells): (Vec<usize>, Vec<Query>) = cells.unzip();
-        let judge = |answer: &Answer, chance| Judged {
+        let assess = |answer: &Answer, chance| Assessed {
             last_measured: answer.last_measured,
             effects: answer.effects.iter().copied().filter(is_notable).collect(),
-            ..self.judge(0, answer.distribution, answer.failure_rate, answer.basis, chance)
+            ..self.assess(0, answer.distribution, answer.failure_rate, answer.basis, chance)
         };
-        let judged = match &self.objective {
+        let assessed = match &self.objective {
             Some(objective) => {
-                objective.map_chances(&cells, run, |answer, chance| judge(answer, Some(chance)))?
+                objective.map_chances(&cells, run, |answer, chance| assess(answer, Some(chance)))?
             }
-            None => self.model.map_answers(&cells, run, |answer| judge(answer, None))?,
+            None => self.model.map_answers(&cells, run, |answer| assess(answer, None))?,
         };
-        Ok(judged
+        Ok(assessed
             .into_iter()
             .zip(candidates)
-            .map(|(judged, candidate)| Judged { candidate, ..judged })
+            .map(|(assessed, candidate)| Assessed { candidate, ..assessed })
             .collect())
     }
 
     /// A group's outcome is that of a probe by one of its users, drawn at random.
-    fn for_group(&self, users: &[u32], run: &Run) -> Result<Vec<Judged>> {
-        let judged = (0..self.candidates.len()).into_par_iter().filter_map(|candidate| {
+    fn for_group(&self, users: &[u32], run: &Run) -> Result<Vec<Assessed>> {
+        let assessed = (0..self.candidates.len()).into_par_iter().filter_map(|candidate| {
             let cells: Vec<Query> = users.iter().filter_map(|&user| self.cell(user, candidate)).collect();
             let (mut members, mut bases, mut times, mut effects) =
                 (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -128,13 +128,13 @@ impl Judge<'_> {
             let basis = *bases.get(bases.len().saturating_sub(1) / 2)?;
             let failing = 1.0 - members.iter().map(|member| member.1).sum::<f32>() / members.len() as f32;
             let chance = self.objective.as_ref().map(|_| chances / members.len() as f32);
-            Some(run.check().map(|()| Judged {
+            Some(run.check().map(|()| Assessed {
                 last_measured: times.into_iter().max_by_key(|time| time.at),
                 effects: of_most(effects, members.len()),
-                ..self.judge(candidate, &Distribution::pooled(&members), failing, basis, chance)
+                ..self.assess(candidate, &Distribution::pooled(&members), failing, basis, chance)
             }))
         });
-        judged.collect()
+        assessed.collect()
     }
 
     /// Each of several SLOs on its own, and the incidents of other metrics that reach most of the users.
@@ -164,16 +164,16 @@ impl Judge<'_> {
     }
 
     /// Smaller is better: the median in ordinary times.
-    fn usual_cost(&self, judged: &Judged) -> f32 {
-        self.better.cost(judged.summary[0] / Effect::likely_factor(&judged.effects))
+    fn usual_cost(&self, assessed: &Assessed) -> f32 {
+        self.better.cost(assessed.summary[0] / Effect::likely_factor(&assessed.effects))
     }
 
     pub fn ranking(&self, name: &str, users: &[u32], run: &Run) -> Result<(Vec<Recommendation>, Remarks)> {
-        let mut judged = match users {
+        let mut assessed = match users {
             &[user] => self.for_user(user, run)?,
             _ => self.for_group(users, run)?,
         };
-        let by_order = |a: &Judged, b: &Judged| {
+        let by_order = |a: &Assessed, b: &Assessed| {
             let keys = a.order.iter().zip(&b.order).map(|(a, b)| a.total_cmp(b));
             let [first, second] = [a, b].map(|one| self.objective.is_none() && one.is_unreliable());
             keys.fold(first.cmp(&second), std::cmp::Ordering::then).then(a.candidate.cmp(&b.candidate))
@@ -182,40 +182,43 @@ impl Judge<'_> {
         remarks.left_out_self = users
             .iter()
             .any(|&user| (0..self.candidates.len()).any(|candidate| self.cell(user, candidate).is_none()));
-        if judged.len() > self.request.top() {
-            judged.select_nth_unstable_by(self.request.top(), by_order);
-            let unlisted = judged.split_off(self.request.top());
-            let worst = judged.iter().map(|listed| self.usual_cost(listed)).fold(f32::MIN, f32::max);
+        if assessed.len() > self.request.top() {
+            assessed.select_nth_unstable_by(self.request.top(), by_order);
+            let unlisted = assessed.split_off(self.request.top());
+            let worst = assessed.iter().map(|listed| self.usual_cost(listed)).fold(f32::MIN, f32::max);
             let displaced = unlisted
                 .iter()
-                .filter(|judged| !judged.effects.is_empty() && self.usual_cost(judged) < worst);
-            displaced.for_each(|judged| remarks.moved_by(&judged.effects));
+                .filter(|assessed| !assessed.effects.is_empty() && self.usual_cost(assessed) < worst);
+            displaced.for_each(|assessed| remarks.moved_by(&assessed.effects));
         }
-        judged.sort_unstable_by(by_order);
+        assessed.sort_unstable_by(by_order);
         let grouped = self.request.group_by.is_some();
-        let recommend = |(rank, judged): (usize, Judged)| {
-            let (slos, mut notes) = self.each_slo(users, judged.candidate);
-            notes.splice(..0, remarks.note(self.model, self.candidates[judged.candidate].1, &judged.effects));
+        let recommend = |(rank, assessed): (usize, Assessed)| {
+            let (slos, mut notes) = self.each_slo(users, assessed.candidate);
+            notes.splice(
+                ..0,
+                remarks.note(self.model, self.candidates[assessed.candidate].1, &assessed.effects),
+            );
             Recommendation {
                 slos,
                 user: (!grouped).then(|| name.to_owned()),
                 group: grouped.then(|| name.to_owned()),
                 rank,
-                service: self.candidates[judged.candidate].0.to_owned(),
-                prediction: judged.summary[0],
-                low: judged.summary[1],
-                high: judged.summary[2],
-                score: judged.score,
-                failure_rate: self.model.has_failures().then_some(judged.failure_rate),
-                basis: judged.basis,
+                service: self.candidates[assessed.candidate].0.to_owned(),
+                prediction: assessed.summary[0],
+                low: assessed.summary[1],
+                high: assessed.summary[2],
+                score: assessed.score,
+                failure_rate: self.model.has_failures().then_some(assessed.failure_rate),
+                basis: assessed.basis,
                 note: (!notes.is_empty()).then(|| notes.join("; ")),
                 last_measured: self
                     .model
                     .time_kind()
-                    .map(|_| judged.last_measured.map(|time| time.to_string())),
+                    .map(|_| assessed.last_measured.map(|time| time.to_string())),
             }
         };
-        let listed = (1..).zip(judged).map(recommend).collect();
+        let listed = (1..).zip(assessed).map(recommend).collect();
         Ok((listed, remarks))
     }
 }

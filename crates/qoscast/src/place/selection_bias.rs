@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::problem::Problem;
-use super::search::Worths;
+use super::search::Utilities;
 
 /// The error of a site's log odds is this over the root of its measured pairs. It would be 1.7 for a
 /// plain mean of those; the model's own caution removes about half, as found on WS-DREAM 2.
@@ -21,7 +21,7 @@ const EFFORT: usize = 100_000_000;
 
 /// The factor by which luck has raised the odds of the chosen sites.
 #[derive(Clone, Copy)]
-pub(super) struct Luck(f32);
+pub(super) struct SelectionBias(f32);
 
 fn with_odds_times(factor: f32, chance: f32) -> f32 {
     (chance * factor / (1.0 - chance + chance * factor)).min(1.0)
@@ -37,16 +37,16 @@ fn sample(weights: &[f32]) -> Vec<usize> {
     users
 }
 
-impl Luck {
+impl SelectionBias {
     pub const NONE: Self = Self(1.0);
 
     /// `worths` are those that the search went by.
-    pub fn of_search(problem: &Problem, worths: &Worths, run: &Run) -> Result<Self> {
+    pub fn of_search(problem: &Problem, utilities: &Utilities, run: &Run) -> Result<Self> {
         let users = sample(&problem.weights);
         let of_sample = |site: &[f32]| {
             Vec::from_iter(users.iter().map(|&user| (site[user] / problem.weights[user]).min(1.0)))
         };
-        let chances = Vec::from_iter(worths.cells.chunks(worths.users).flat_map(of_sample));
+        let chances = Vec::from_iter(utilities.cells.chunks(utilities.users).flat_map(of_sample));
         let deviations = Vec::from_iter(problem.sites.iter().map(|&service| {
             let measured = problem.model.history().pair_count(Side::Service, service) as f32;
             let unmeasured = (1.0 - measured / problem.users() as f32).max(0.0);
@@ -57,7 +57,7 @@ impl Luck {
             let errors =
                 Vec::from_iter(deviations.iter().map(|size| size * rng.sample::<f32, _>(StandardNormal)));
             for sign in [1.0, -1.0] {
-                let mut seeming = Worths { users: users.len(), cells: chances.clone() };
+                let mut seeming = Utilities { users: users.len(), cells: chances.clone() };
                 for (site, error) in seeming.cells.chunks_mut(users.len()).zip(&errors) {
                     let factor = (sign * error).exp();
                     site.iter_mut().for_each(|chance| *chance = with_odds_times(factor, *chance));

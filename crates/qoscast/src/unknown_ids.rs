@@ -2,13 +2,13 @@ use qoscast_core::{Query, Run, Side};
 
 /// Counts the ids of a question that the model does not know, to warn when they are most of them.
 #[derive(Debug, Default)]
-pub(crate) struct Strangers {
+pub(crate) struct UnknownIds {
     asked: [u64; 2],
     unknown: [u64; 2],
     example: [Option<String>; 2],
 }
 
-impl Strangers {
+impl UnknownIds {
     /// `number` is what [`crate::Model::find`] gave for `id`.
     pub(crate) fn count(&mut self, side: Side, id: &str, number: u32) {
         self.asked[side as usize] += 1;
