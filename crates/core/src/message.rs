@@ -11,6 +11,16 @@ pub enum Term {
     Action(Action),
 }
 
+impl Parameter {
+    pub fn with(self, text: impl Into<String>) -> Term {
+        Term::Parameter(self, Some(Argument::Text(text.into())))
+    }
+
+    pub fn with_number(self, number: impl ToString) -> Term {
+        Term::Parameter(self, Some(Argument::Number(number.to_string())))
+    }
+}
+
 /// Something that advice asks for. It is worded as an imperative.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {

@@ -1,4 +1,4 @@
-use crate::{Side, Term};
+use crate::Side;
 
 macro_rules! parameters {
     ($($variant:ident $name:literal,)*) => {
@@ -89,14 +89,6 @@ impl Parameter {
 
     pub fn id_column_of(side: Side) -> Self {
         [Self::UserColumn, Self::ServiceColumn][side as usize]
-    }
-
-    pub fn with(self, text: impl Into<String>) -> Term {
-        Term::Parameter(self, Some(Argument::Text(text.into())))
-    }
-
-    pub fn with_number(self, number: impl ToString) -> Term {
-        Term::Parameter(self, Some(Argument::Number(number.to_string())))
     }
 }
 

@@ -174,8 +174,9 @@ impl<'a> Problem<'a> {
 
     pub fn most_within(&self, limit: f32, run: &Run) -> Result<Solution> {
         let cells = self.summarise_pairs(&self.sites, run, |answer, chance| {
-            let worth = self.utility(self.chance(answer, chance, limit), answer.distribution.median(), limit);
-            self.weights[answer.cell.user as usize] * worth
+            let utility =
+                self.utility(self.chance(answer, chance, limit), answer.distribution.median(), limit);
+            self.weights[answer.cell.user as usize] * utility
         })?;
         let utilities = Utilities { users: self.users(), cells };
         self.solution(&utilities, utilities.best_set(self.kept, self.count, &[], run)?, limit, run)

@@ -35,7 +35,7 @@ impl Utilities {
 
     /// Raises each user's `best` to what `site` offers.
     pub fn add(&self, site: usize, best: &mut [f32]) {
-        best.iter_mut().zip(self.of_site(site)).for_each(|(best, &worth)| *best = best.max(worth));
+        best.iter_mut().zip(self.of_site(site)).for_each(|(best, &utility)| *best = best.max(utility));
     }
 
     /// Each user's best among `sites`.
@@ -48,17 +48,17 @@ impl Utilities {
     /// What `site` adds for users who already have `best`.
     pub fn gain(&self, site: usize, best: &[f32]) -> f64 {
         const LANES: usize = 16;
-        let above = |worth: f32, best: f32| if worth > best { worth - best } else { 0.0 };
+        let above = |utility: f32, best: f32| if utility > best { utility - best } else { 0.0 };
         let blocks = self.of_site(site).chunks(64 * LANES).zip(best.chunks(64 * LANES));
         let sums = blocks.map(|(utilities, best)| {
             // Separate sums let the compiler use vectors.
-            let ((utilities, last_worths), (best, last_best)) =
+            let ((utilities, last_utilities), (best, last_best)) =
                 (utilities.as_chunks::<LANES>(), best.as_chunks::<LANES>());
             let mut sums = [0.0; LANES];
             for (utilities, best) in utilities.iter().zip(best) {
                 sums = std::array::from_fn(|lane| sums[lane] + above(utilities[lane], best[lane]));
             }
-            let rest = last_worths.iter().zip(last_best).map(|(&worth, &best)| above(worth, best));
+            let rest = last_utilities.iter().zip(last_best).map(|(&utility, &best)| above(utility, best));
             f64::from(sums.into_iter().chain(rest).sum::<f32>())
         });
         sums.sum()
@@ -134,11 +134,11 @@ struct BranchAndBound<'a> {
 
 impl BranchAndBound<'_> {
     /// Tries every way to complete `path` from `open`. False if the effort ran out first.
-    fn explore(&mut self, best: &[f32], worth: f64, open: &[usize]) -> bool {
+    fn explore(&mut self, best: &[f32], utility: f64, open: &[usize]) -> bool {
         let missing = self.sites.len() - self.path.len();
         if missing == 0 {
             self.sites.clone_from(&self.path);
-            self.record = worth;
+            self.record = utility;
             return true;
         }
         self.effort += (open.len() + 1) * (self.utilities.users + CELLS_PER_TRY);
@@ -150,13 +150,13 @@ impl BranchAndBound<'_> {
         let (open, gains): (Vec<usize>, Vec<f64>) = gains.into_iter().unzip();
         for (index, next) in gains.windows(missing).enumerate() {
             // Sites together never gain more than they do one by one.
-            if worth + next.iter().sum::<f64>() <= self.record + NEGLIGIBLE {
+            if utility + next.iter().sum::<f64>() <= self.record + NEGLIGIBLE {
                 break;
             }
             let mut raised = best.to_vec();
             self.utilities.add(open[index], &mut raised);
             self.path.push(open[index]);
-            let finished = self.explore(&raised, worth + next[0], &open[index + 1..]);
+            let finished = self.explore(&raised, utility + next[0], &open[index + 1..]);
             self.path.pop();
             if !finished {
                 return false;

@@ -1,5 +1,6 @@
 //! Services ranked for a user, or for a group of users.
 
+mod answer;
 mod ranker;
 mod remarks;
 mod request;
@@ -7,12 +8,13 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use qoscast_core::{Better, Distribution, Error, Parameter, Query, Result, Run, Side, message};
+use qoscast_core::{Better, Error, Parameter, Query, Result, Run, Side, message};
 use rayon::prelude::*;
-use serde::Serialize;
 
+use crate::Model;
+pub use crate::criterion::Criterion;
 use crate::slo::Slo;
-use crate::{Basis, Model};
+pub use answer::{Recommendation, SloChance};
 use ranker::Ranker;
 use remarks::Remarks;
 pub use request::{Audience, Request};
@@ -22,76 +24,6 @@ pub const GROUP_SAMPLE: usize = 128;
 const MOST_PAIRS: u64 = 2_000_000_000;
 /// About so many pairs are scored between two deliveries of rankings.
 const PAIRS_PER_ROUND: usize = 1 << 16;
-
-#[derive(Clone, Debug)]
-pub enum Criterion {
-    /// The value at this level of the distribution; 0.5 is the median.
-    Quantile(f32),
-    /// The chance of a value at least as good as this one.
-    Slo(f32),
-    /// The chance of meeting all of these, which may be for any of the model's metrics.
-    AllOf(Vec<Slo>),
-}
-
-/// One service in one ranking.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Recommendation {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<String>,
-    /// From 1.
-    pub rank: usize,
-    pub service: String,
-    pub prediction: f32,
-    #[serde(rename = "q0.1")]
-    pub low: f32,
-    #[serde(rename = "q0.9")]
-    pub high: f32,
-    /// What the ranking went by, with failures counted: the quantile, or the chance of meeting the
-    /// SLO. `None` where the quantile falls among the failures.
-    pub score: Option<f32>,
-    /// For [`Criterion::AllOf`], each SLO on its own.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub slos: Vec<SloChance>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure_rate: Option<f32>,
-    /// For a group, the basis that at least half of its users reach.
-    pub basis: Basis,
-    /// The incidents that moved the service, and whether it has gone silent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-    /// Present once the model has times, and then null for a pair that was never measured.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_measured: Option<Option<String>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct SloChance {
-    pub metric: String,
-    /// That metric's median.
-    pub prediction: f32,
-    pub chance: f32,
-}
-
-impl Criterion {
-    /// The criterion's value where a share `failing` of probes counts as worse than any value. One
-    /// distribution does not give that of [`Self::AllOf`].
-    pub fn score(&self, values: &Distribution, failing: f32, better: Better) -> Option<f32> {
-        let working = 1.0 - failing;
-        match (self, better) {
-            (Self::AllOf(_), _) => None,
-            (&Self::Slo(limit), Better::Lower) => Some(working * values.chance_at_most(limit)),
-            (&Self::Slo(limit), Better::Higher) => Some(working * (1.0 - values.chance_below(limit))),
-            (&Self::Quantile(level), Better::Lower) => {
-                (level < working).then(|| values.quantile(level / working))
-            }
-            (&Self::Quantile(level), Better::Higher) => {
-                (level > failing).then(|| values.quantile((level - failing) / working))
-            }
-        }
-    }
-}
 
 impl Model {
     /// `given`, or else what the value column's name says.

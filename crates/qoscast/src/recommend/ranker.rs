@@ -1,4 +1,4 @@
-//! One ranking: each candidate's distribution, judged by the criterion.
+//! One ranking: each candidate's distribution, assessed by the criterion.
 
 use qoscast_core::{Better, Distribution, Moment, Query, Result, Run};
 use qoscast_live::Effect;

@@ -6,7 +6,6 @@ use std::net::{IpAddr, Ipv6Addr};
 use qoscast_core::{Query, Result, Side};
 use serde::{Serialize, Serializer};
 
-use super::Request;
 use crate::Model;
 
 /// The attributes that may hold an address, the likeliest first.
@@ -90,14 +89,15 @@ impl Serialize for Address {
 /// plainly is one, since nginx does not start with a name that does not resolve.
 pub(super) fn directory<'a>(
     model: &'a Model,
-    request: &Request,
+    attribute: Option<&str>,
+    usual_port: u16,
 ) -> Result<impl Fn(&str) -> Option<Address> + use<'a>> {
     let services = model.entities(Side::Service);
-    let columns = match &request.address {
+    let columns = match attribute {
         Some(name) => vec![model.attribute(Side::Service, name)?],
         None => ATTRIBUTES.iter().filter_map(|name| model.attribute(Side::Service, name).ok()).collect(),
     };
-    let (ports, usual_port) = (services.column("port"), request.port.unwrap_or(Request::DEFAULT_PORT));
+    let ports = services.column("port");
     Ok(move |id: &str| {
         let service = Some(model.find(Side::Service, id)).filter(|&service| service != Query::UNKNOWN);
         let port = service.and_then(|service| ports?.get(service));

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use qoscast_core::printable;
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Address, Backend, Role, Route};
+use super::{Address, Backend, Format, Role, Route};
 
 /// Comes between a server's settings and its id.
 pub(super) const ID_MARK: &str = " # ";
@@ -17,20 +17,6 @@ pub(super) const METADATA_KEY: &str = "qoscast";
 /// nginx refuses a comment of 4,096 bytes, and a byte may take six once it is escaped.
 const LONGEST_ID: usize = 600;
 const LONGEST_NAME: usize = 64;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = RouteFormat))]
-pub enum Format {
-    /// A `backend` section.
-    Haproxy,
-    /// An `upstream` block.
-    Nginx,
-    /// A `ClusterLoadAssignment`, as JSON.
-    Envoy,
-    #[default]
-    Json,
-}
 
 impl Format {
     pub const NAMED: [(&str, Self); 4] =

@@ -1,64 +1,21 @@
 //! A user's or a group's ranking, as the weights and backups of a load balancer.
 
 mod address;
+mod answer;
 mod formats;
 mod previous;
 mod request;
 mod split;
 
 use qoscast_core::{Error, Parameter, Result, Run, Side, message};
-use serde::{Deserialize, Serialize};
 
+use crate::Model;
 use crate::recommend::{self, Recommendation};
-use crate::{Basis, Model};
 pub use address::Address;
-pub use formats::Format;
+pub use answer::{Backend, Format, Role, Route};
 use previous::Previous;
 pub use request::Request;
 use split::Split;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Active,
-    /// Stands in once no active service answers.
-    Backup,
-    /// Gets no traffic.
-    Failing,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Backend {
-    pub service: String,
-    /// Only JSON lists a service that has none.
-    pub address: Option<Address>,
-    pub role: Role,
-    /// From 0 to 100, among the services of its role.
-    pub weight: u32,
-    /// Of the traffic, while the active services answer.
-    pub share: f32,
-    /// 0 for the active services, then one for each backup, and the last for those that fail.
-    pub priority: usize,
-    pub prediction: f32,
-    /// As in [`Recommendation`], like the rest.
-    pub score: Option<f32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure_rate: Option<f32>,
-    pub basis: Basis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Route {
-    pub name: String,
-    /// By priority, and then by weight.
-    pub services: Vec<Backend>,
-    /// The share of the traffic that goes elsewhere than in the previous answer, if one was given.
-    pub moved: Option<f32>,
-    #[serde(skip)]
-    format: Format,
-}
 
 impl Model {
     /// In a mesh, a machine may be sent to itself.
@@ -66,7 +23,8 @@ impl Model {
         request.check()?;
         let model = self.metric_or_default(request.metric.as_deref())?;
         let previous = request.previous.as_deref().map(Previous::parse).transpose()?.unwrap_or_default();
-        let (better, address_of) = (model.better(request.better)?, address::directory(&model, request)?);
+        let (better, port) = (model.better(request.better)?, request.port.unwrap_or(Request::DEFAULT_PORT));
+        let address_of = address::directory(&model, request.address.as_deref(), port)?;
         let (audience, group) = request.audience()?;
         let of_all = recommend::Request {
             top: Some(usize::MAX),

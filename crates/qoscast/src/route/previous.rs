@@ -5,9 +5,8 @@ use qoscast_core::{Error, Parameter, Result, message};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Role;
+use super::answer::{FULL_WEIGHT, Role};
 use super::formats::{FAILING_MARK, ID_MARK, METADATA_KEY, comment_id};
-use super::split::FULL_WEIGHT;
 
 /// What every format says of a service.
 #[derive(Deserialize)]

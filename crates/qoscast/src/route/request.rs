@@ -3,7 +3,7 @@
 use qoscast_core::{Better, Error, Message, Parameter, Result, message};
 use serde::Deserialize;
 
-use super::formats::{self, Format};
+use super::{Format, formats};
 use crate::recommend::Audience;
 use crate::request;
 

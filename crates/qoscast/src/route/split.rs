@@ -5,11 +5,10 @@
 
 use qoscast_core::Better;
 
-use super::Role;
+use super::answer::{FULL_WEIGHT, Role};
 use super::previous::Previous;
 use crate::recommend::Recommendation;
 
-pub(super) const FULL_WEIGHT: u32 = 100;
 /// A gap of 1 in the log of the value.
 const NEARLY_EQUAL_LOG: f32 = 0.15;
 /// A gap of 1 in the arcsine of the root of the chance, whose noise is alike at every chance.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use qoscast::core::stats::mix;
 use qoscast::recommend::{Audience, Request};
-use qoscast::{Dataset, Run};
+use qoscast::{Dataset, Model, Run};
 
 use crate::support::*;
 
@@ -56,4 +56,15 @@ fn a_machine_that_may_serve_itself_is_as_near_as_the_nearest_pairs() {
     let best = fit("imean", &data).recommend(&request, &Run::new(0)).unwrap();
     assert_eq!(best.len(), 12);
     assert!(best.iter().all(|one| one.user.as_ref() == Some(&one.service) && one.prediction < 10.1));
+}
+
+#[test]
+fn the_nearest_pairs_are_found_again_after_an_update() {
+    let pairs = (0..6_u32).flat_map(|a| (0..6).filter(move |&b| b != a).map(move |b| (a, b)));
+    let data = table(pairs.map(|(a, b)| (format!("m{a}"), format!("m{b}"), 10.0 * a.abs_diff(b) as f32)));
+    let to_itself = |model: &Model| ask(model, &[model.cell("m0", "m0", None).unwrap()]).prediction[0];
+    let model = fit("variational", &data);
+    let before = to_itself(&model);
+    let (updated, _) = model.update(&table([("m4", "m5", 1.0), ("m5", "m4", 1.0)]), &Run::new(0)).unwrap();
+    assert!(before > 2.0 && to_itself(&updated) < 1.1, "{before} {}", to_itself(&updated));
 }

@@ -155,7 +155,7 @@ fn wrong_requests_name_their_cause() {
         .with_attributes(&weights, &Entities::default());
     let ids = |ids: &[&str]| Vec::from_iter(ids.iter().map(|&id| id.to_owned()));
     for (request, cause) in [
-        (within(0, "1"), "--count"),
+        (within(0, "1"), "`count`"),
         (Request { count: 1, ..Request::default() }, "`slo` or `quantile`"),
         (Request { keep: ids(&["x", "y"]), ..within(1, "1") }, "2 kept"),
         (Request { keep: ids(&["z"]), ..within(1, "1") }, "\"z\" is unknown"),

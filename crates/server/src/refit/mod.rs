@@ -126,15 +126,14 @@ impl Refitter {
         lock(&live.refits).running = true;
         log::info(format!("refitting: {}", due.reason));
         let began = Instant::now();
-        let reason_to_reject =
-            self.refit(&served, store, &due, retention.map(|retention| retention.cutoff))?;
+        let objection = self.refit(&served, store, &due, retention.map(|retention| retention.cutoff))?;
         self.rested = Instant::now() + began.elapsed();
-        let message = match &reason_to_reject {
+        let message = match &objection {
             None => format!("refitted in {:.1} s: {}", began.elapsed().as_secs_f64(), due.reason),
-            Some(reason_to_reject) => format!("the refitted model is not used: {objection}"),
+            Some(objection) => format!("the refitted model is not used: {objection}"),
         };
         let mut status = lock(&live.refits);
-        *(if reason_to_reject.is_none() { &mut status.accepted } else { &mut status.rejected }) += 1;
+        *(if objection.is_none() { &mut status.accepted } else { &mut status.rejected }) += 1;
         (status.running, status.last) = (false, Some(message.clone()));
         log::info(message);
         Ok(())
