@@ -191,6 +191,11 @@ fn a_service_is_silent_after_ten_of_its_gaps() {
         [2, 3].map(|service| followed.live.is_silent(&followed.fleet.world(), service))
     };
     assert_eq!([is_silent(19), is_silent(20)], [[false, false], [true, false]]);
+
+    let silent = Followed::fit(&[series(0, 2, &[100.0; 3]), series(0, 3, &[100.0; 20])].concat());
+    assert!(silent.live.is_silent(&silent.fleet.world(), 2));
+    let back = silent.with(&[Observation { user: 0, service: 2, time: 19, value: 100.0 }]);
+    assert!(!back.live.is_silent(&back.fleet.world(), 2));
 }
 
 #[test]

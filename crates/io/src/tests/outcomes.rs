@@ -155,3 +155,65 @@ fn zeros_far_below_the_other_latencies_are_asked_about() {
     assert_refused(matrix, "", &["1 values of exactly zero", "\"a\" to \"c\""]);
     assert_eq!(read(matrix, r#""zero": "failed""#).1.failed, 1);
 }
+
+#[test]
+fn each_kind_of_outcome_has_its_own_rule() {
+    let (success, failure) = ("success_column", "failure_column");
+    for (columns, rows, option, expected) in [
+        ("success", "5,4 6,3 7,0", None, &[5.0, 6.0, FAILED][..]),
+        ("success", "5,4 6,3", Some(success), &[5.0, 6.0]),
+        ("up", "5,120 6,130 7,0", None, &[5.0, 6.0, 7.0]),
+        ("successes", "5,4 6,0", Some(success), &[5.0, FAILED]),
+        ("successes", "5,4 6,0", Some(failure), &[FAILED, 6.0]),
+        ("received", "5,4 6,0 ,3 ,0", Some(success), &[5.0, 6.0, FAILED]),
+        ("status", "5,200 6,0", None, &[5.0, FAILED]),
+        // Among HTTP statuses, 0 with no value is a request that got no answer.
+        ("error_code", "5,200 6,0 ,0 ,false", None, &[5.0, 6.0, FAILED]),
+        ("error_code", "5,0 ,0 6,110", None, &[5.0, FAILED]),
+        ("success,loss,error", "5,true,0,retried 6,true,100,", None, &[5.0, FAILED]),
+        ("loss", "5,1% 6,100%", None, &[5.0, FAILED]),
+        ("loss", "5,1%", None, &[5.0]),
+        ("loss_pct", "5,1", None, &[5.0]),
+        ("loss_ratio", "5,0.5 6,1", None, &[5.0, FAILED]),
+        ("loss", "5,20 ,40", None, &[5.0, FAILED]),
+        ("loss", "5,0.2 ,0.4", None, &[5.0, FAILED]),
+        ("lost", "5,100 ,3", None, &[5.0, FAILED]),
+        ("sent,lost", "5,2,1 6,1,1", None, &[5.0, FAILED]),
+    ] {
+        let option = option.map(|option| format!(r#", "{option}": "{columns}""#)).unwrap_or_default();
+        let (fields, cells) = (format!(r#""value_column": "rtt"{option}"#), Vec::from_iter(rows.split(' ')));
+        assert_eq!(values(&format!("rtt,{columns}"), &cells, &fields), expected, "{columns} {rows}");
+    }
+}
+
+#[test]
+fn an_unclear_cell_of_an_outcome_is_refused_with_its_line() {
+    for (column, cells) in [
+        ("status", &["5,ok", "6,served", "7,cached"][..]),
+        ("message", &["5,timeout", "6,served", "7,cached"]),
+        ("state", &["5,ok", "6,booting", "7,ok"]),
+        ("loss", &[",0.4", "6,1"]),
+    ] {
+        assert_refused(table(&format!("rtt,{column}"), cells), "", &["line 3"]);
+    }
+}
+
+#[test]
+fn an_unused_column_is_asked_about_if_it_may_be_the_only_status() {
+    let is_asked = |name, cells: &str, varies| {
+        crate::outcome::check_unused(name, &cells.split(' ').collect(), varies).is_err()
+    };
+    let flags = ["true false", "true other", "false other"];
+    assert_eq!(flags.map(|cells| is_asked("dns_ok", cells, false)), [true, false, false]);
+    assert!(is_asked("dns_ok", "true", true));
+    assert_eq!(["refused a", "refused a b"].map(|cells| is_asked("note", cells, true)), [true, false]);
+    assert_refused(table("rtt,loss,note", &["5,0,", "1,0,refused"]), "", &["\"note\""]);
+    assert_eq!(values("rtt,status,note", &["5,200,", "1,200,refused"], ""), [5.0, 1.0]);
+}
+
+#[test]
+fn a_name_gives_the_kind_of_outcome() {
+    use crate::outcome::Kind::{self, *};
+    let kinds = ["code", "http_code", "exit_status", "job_exit_code", "connect_errno"].map(Kind::of);
+    assert_eq!(kinds, [Possible, Status, ExitCode, ExitCode, ExitCode].map(Some));
+}

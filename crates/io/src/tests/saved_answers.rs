@@ -172,6 +172,35 @@ fn total_loss_is_a_failure_and_partial_loss_keeps_its_time() {
 }
 
 #[test]
+fn a_loss_counts_only_at_the_times_and_in_the_jobs_of_the_durations() {
+    let mut later = series("ping_rtt_mean_ms", "a", &["1", "1", "1", "5"]);
+    later["values"].as_array_mut().unwrap().drain(..3);
+    let text = answer(&[
+        later,
+        series("ping_loss_ratio", "a", &["1", "0", "1", "0"]),
+        labelled(series("ping_loss_ratio", "dead", &["1"]), "job", "other"),
+    ]);
+    assert_reads(text, TIMELESS, "paris a inf, paris a 5");
+}
+
+#[test]
+fn a_series_name_says_from_which_value_a_probe_failed() {
+    let durations = || series("rtt", "a", &["5", "6"]);
+    for (name, outcomes, rows) in [
+        ("lost_pct", ["0", "1"], "paris a 5, paris a 6"),
+        ("icmp_loss", ["1", "100"], "paris a 5, paris a inf"),
+        ("errors", ["0", "0.5"], "paris a 5, paris a inf"),
+    ] {
+        let text = answer(&[durations(), series(name, "a", &outcomes)]);
+        assert_reads(text, &timeless("failure_column", name), rows);
+    }
+    let unrelated = answer(&[durations(), series("hops", "a", &["0", "3"])]);
+    assert_reads(unrelated, &timeless("value_column", "rtt"), "paris a 5, paris a 6");
+    let both = [durations(), series("errors", "a", &["0", "0"]), series("probe_success", "a", &["1", "0"])];
+    assert_reads(answer(&both), &timeless("failure_column", "errors"), "paris a 5, paris a inf");
+}
+
+#[test]
 fn pings_that_were_sent_and_never_observed_are_failures() {
     let text = answer(&[
         series("smokeping_response_duration_seconds_sum", "a", &["0", "2", "2", "2"]),

@@ -54,11 +54,11 @@ fn the_spread_of_the_noises_comes_from_the_quieter_pairs() {
 fn the_rates_count_the_first_two_probes_of_a_run() {
     let mut values = [100.0; 60];
     values[10..13].fill(300.0);
-    (values[20], values[30], values[40]) = (95.0, FAILED, 100.7);
+    (values[20], values[30], values[40], values[50]) = (95.0, FAILED, 100.7, FAILED);
     let baselines = fit(&[&values, &[100.0; 20]]);
     // Higher: 2 of 58, since the third of the run and the probe after it are left out.
     let shrunk = |off: f32, all: f32, prior: f32| (off + 20.0 * prior) / (all + 20.0);
-    let expected = [(2.0, 58.0), (1.0, 60.0), (1.0, 60.0)]
+    let expected = [(2.0, 58.0), (1.0, 60.0), (2.0, 60.0)]
         .map(|(off, all)| shrunk(off, all, shrunk(off, all, shrunk(off, all + 20.0, 0.0))));
     let baseline = baselines.fitted(0, 0).unwrap();
     assert_close(baseline.rates, expected);

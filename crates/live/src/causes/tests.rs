@@ -1,7 +1,7 @@
 use super::evidence::Evidence;
 use super::*;
 use crate::baseline::{Baseline, Baselines};
-use crate::log::Probe;
+use crate::log::{Probe, SearchResult};
 use crate::nearby::Held;
 use crate::testing::*;
 
@@ -102,6 +102,13 @@ fn a_pair_s_own_probes_set_its_part_in_a_cause() {
     assert_close([effect(cause(), &[16.0], 10).factor], [4.0]);
     // A probe shows a large shift from a logarithm of 0.2 on.
     assert_close([1.2, 1.25].map(|value| effect(cause(), &[value], 10).chance), [0.7 / 1.7, 1.0]);
+    // A small one takes three tenths of its size, and 1.5 times the noise.
+    let chance = |shift, log: f32| {
+        effect(Cause { steps: vec![Step { since: 10, shift }], ..cause() }, &[log.exp()], 10).chance
+    };
+    assert_close([chance(0.5, 0.14), chance(0.5, 0.16)], [0.7 / 1.7, 1.0]);
+    assert_close([chance(0.05, 0.025), chance(0.05, 0.035)], [0.7 / 1.7, 1.0]);
+    assert_close([effect(cause(), &[FAILED; 3], 12).factor], [4.0]);
     let half = Cause { share: 0.5, ..failing(10, 20) };
     assert_close([effect(half, &[FAILED, 1.0], 10).chance], [(2.85 + 1.0) / 6.7]);
 }
@@ -118,6 +125,8 @@ fn a_shift_that_the_samples_show_can_be_left_in_them() {
     assert_eq!(left(own, &[4.0], Shifts::Unseen), (true, vec![true]));
     assert_eq!(left(slow(10, 12, Some(13)), &[4.0; 3], Shifts::Unseen), (false, vec![]));
     assert_eq!(left(running(), &[4.0; 3], Shifts::None), (true, vec![]));
+    let flaps = episodes(&[[1, 3], [5, 7], [10, 13]]);
+    assert!(separate(flaps, &[4.0; 3], 13, Shifts::Unseen).1[0].in_samples);
     let (samples, effects) = separate(vec![failing(11, 20)], &[1.0, FAILED], 15, Shifts::None);
     assert_eq!((samples[0].in_outage, samples[1].in_outage, effects.len()), (false, true, 1));
 }
@@ -217,4 +226,122 @@ fn a_cause_that_no_search_gives_is_not_valid() {
     ];
     assert!(sound().is_valid(&fleet.world()));
     assert_eq!(unsound.iter().position(|cause| cause.is_valid(&fleet.world())), None);
+}
+
+/// Searches `rows`, which come after a fit that saw every pair at 100.
+fn search_in(rows: &[Observation], earlier: &[Cause]) -> SearchResult {
+    let fleet = Fleet::new(&probes(0..10, |_, _, _| Some(100.0)));
+    let (world, probes) =
+        (&fleet.world(), Vec::from_iter(rows.iter().map(|&row| Probe { row, inferred: [0.0; 2] })));
+    search([&[], &probes], earlier, world, &Baselines::fit(world), &Clock::fit(world, rows))
+}
+
+fn outlines(causes: &[Cause]) -> Vec<(Scope, i64, Option<i64>)> {
+    causes.iter().map(|cause| (cause.scope, cause.since, cause.until)).collect()
+}
+
+#[test]
+fn ordinary_probes_lower_the_confidence_in_a_cause_and_then_end_it() {
+    let after = |values: &[f32]| {
+        let rows = series(1, 2, values).into_iter().map(|row| Observation { time: 10 + 4 * row.time, ..row });
+        search_in(&Vec::from_iter(rows), &[]).open.remove(0)
+    };
+    // The odds of 40 fall to a twentieth, which is the share of its probes that a cause spares.
+    let cause = after(&[300.0, 300.0, 300.0, 100.0]);
+    assert_eq!((cause.last_seen, cause.gap, cause.until), (18, 4, None));
+    assert_close([cause.confidence], [(2.0 / 3.0) / (40.0 / 41.0)]);
+    // Probes that are only just off count as ordinary.
+    assert_eq!(after(&[300.0, 300.0, 300.0, 120.0, 120.0]).until, Some(22));
+    assert_eq!(after(&[300.0, 300.0, 300.0, 140.0, 140.0]).until, None);
+}
+
+#[test]
+fn a_cause_that_hits_few_probes_outlasts_its_longest_pause() {
+    let burst = [&[FAILED; 2][..], &[100.0; 3], &[FAILED; 2], &[100.0; 1]].concat();
+    let paused = [burst.repeat(3), vec![100.0; 8], burst.repeat(3), vec![FAILED]].concat();
+    // That pause is nine probes.
+    let lasts = |ordinary: usize| {
+        let rows = series(1, 2, &[paused.clone(), vec![100.0; ordinary]].concat());
+        Vec::from_iter(search_in(&rows, &[]).open.iter().map(|cause| cause.until.is_none()))
+    };
+    assert_eq!([lasts(13), lasts(14)], [[true], [false]]);
+}
+
+#[test]
+fn an_earlier_cause_is_closed_resumed_or_found_again() {
+    let slow_from = |start| {
+        probes(10..15, move |_, service, time| {
+            (service == 0).then_some(if time < start { 100.0 } else { 400.0 })
+        })
+    };
+    let search = |start, earlier| {
+        let SearchResult { closed, open } = search_in(&slow_from(start), &[earlier]);
+        [outlines(&closed), outlines(&open)]
+    };
+    let span = |since, until| (service(0), since, until);
+    assert_eq!(search(10, slow(2, 9, None)), [vec![], vec![span(2, None)]]);
+    assert_eq!(search(10, slow(2, 10, Some(11))), [vec![], vec![span(2, None)]]);
+    assert_eq!(search(10, slow(2, 9, Some(10))), [vec![span(2, Some(10))], vec![span(10, None)]]);
+    assert_eq!(
+        search(10, Cause { gap: 1, ..slow(0, 0, None) }),
+        [vec![span(0, Some(1))], vec![span(10, None)]]
+    );
+    assert_eq!(search(13, slow(10, 12, None)), [vec![], vec![span(13, None)]]);
+    assert_eq!(search(13, slow(2, 9, None)), [vec![], vec![span(2, Some(10)), span(13, None)]]);
+    assert_eq!(search(99, slow(2, 12, None)), [vec![], vec![span(2, Some(11))]]);
+
+    let mut stepped = slow(2, 12, None);
+    stepped.steps.push(Step { since: 10, shift: 3.0 });
+    let resumed = search_in(&slow_from(10), &[stepped]).open.remove(0);
+    assert_eq!((resumed.steps.len(), resumed.steps[0].since, resumed.witnesses), (1, 2, 8));
+}
+
+#[test]
+fn a_pair_that_was_off_already_is_no_witness() {
+    let scopes = |rows: &[Observation], earlier: &[Cause]| {
+        Vec::from_iter(search_in(rows, earlier).open.iter().map(|cause| cause.scope))
+    };
+    let burst =
+        |users: u32| probes(15..16, move |user, service, _| (service == 2 && user < users).then_some(400.0));
+    let before =
+        probes(10..15, |user, service, _| (service == 2).then_some(if user == 1 { 400.0 } else { 100.0 }));
+    assert_eq!(scopes(&[before.clone(), burst(4)].concat(), &[]), [pair(1, 2)]);
+    assert_eq!(scopes(&[before, burst(5)].concat(), &[]), [service(2), pair(1, 2)]);
+    let running = [Cause { scope: pair(1, 2), ..slow(10, 14, None) }];
+    assert_eq!(scopes(&burst(4), &running), [pair(1, 2)]);
+    assert_eq!(scopes(&burst(5), &running), [service(2), pair(1, 2)]);
+}
+
+#[test]
+fn a_group_is_a_cause_only_if_most_of_it_is_off() {
+    let scopes = |users: Range<u32>, services: Range<u32>| {
+        let rows = probes(10..14, |user, service, _| {
+            (users.contains(&user) && services.contains(&service)).then_some(400.0)
+        });
+        Vec::from_iter(search_in(&rows, &[]).open.iter().map(|cause| cause.scope))
+    };
+    assert_eq!(scopes(0..2, 0..2), [Scope([WEST, WEST])]);
+    assert_eq!(scopes(3..6, 3..6), [Scope([EAST, EAST])]);
+    assert_eq!(scopes(0..3, 3..5), [service(3), service(4)]);
+}
+
+#[test]
+fn a_step_has_the_median_of_its_probes() {
+    let residuals = [1.0, 1.02, 1.0, 1.02, 1.02, 2.0, 2.0, 2.0];
+    let (probes, mut steps) = (off_probes(&residuals.map(|residual| (0.0, residual))), Vec::new());
+    steps::extend(&mut steps, Shape::default(), &Vec::from_iter(&probes));
+    let cause = Cause { steps, ..slow(0, 7, None) };
+    assert_eq!([0, 4, 5].map(|time| cause.shift_at(time)), [1.02, 1.02, 2.0]);
+}
+
+#[test]
+fn only_a_cause_of_failures_is_an_outage() {
+    let causes = Causes::new(vec![slow(0, 1, Some(2)), Cause { until: Some(4), ..failing(2, 3) }]);
+    let fleet = Fleet::new(&series(0, 0, &[1.0; 5]));
+    let world = &fleet.world();
+    assert_eq!(causes.outages(world, 0, world.history.of_pair(0, 0)), [false, false, true, true, false]);
+    assert_eq!(
+        outlines(&causes.rescoped(|_| Some(service(5)))),
+        [(service(5), 0, Some(2)), (service(5), 2, Some(4))]
+    );
 }

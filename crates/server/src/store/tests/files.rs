@@ -27,6 +27,7 @@ fn one_server_at_a_time_claims_a_store() {
     let (store, _folder) = new_store();
     let first = claim(store.path()).unwrap();
     assert_says(claim(store.path()), "another server");
+    assert!(Store::open(store.path()).is_ok() && Store::create(store.path()).is_ok());
     drop(first);
     assert!(claim(store.path()).is_ok());
 }

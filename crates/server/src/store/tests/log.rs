@@ -55,7 +55,7 @@ fn batches_join_a_step_until_it_is_closed() {
     store.add(None, &one, &[]);
     assert_eq!(store.edit(&[set_region("a", None), set_region("b", None)]).unwrap(), 2);
     store.add(None, &one, &[]);
-    assert_eq!(store.steps(at(2, 0)).unwrap(), [at(2, 0), at(3, 0), at(3, 2), at(4, 2)]);
+    assert_eq!(store.steps(at(0, 0)).unwrap(), [at(2, 0), at(3, 0), at(3, 2), at(4, 2)]);
 }
 
 #[test]

@@ -6,13 +6,17 @@ use qoscast::{Model, ModelSpec, Preset, Run};
 
 use super::*;
 
-/// The time of every model's only measurement, which is of the pair (a, x) and has the value 7.
+/// The time of the only measurement of [`fit`], which is of the pair (a, x) and has the value 7.
 const FITTED_AT: i64 = 1_740_830_400_000;
 
 fn fit(model: &str, header: &str, time: &str) -> Model {
+    fit_table(model, &format!("client,server,client_region,{header}\na,x,eu,{time},7\n"))
+}
+
+fn fit_table(model: &str, table: &str) -> Model {
     let (folder, run) = (tempfile::tempdir().unwrap(), Run::default());
     let path = folder.path().join("log.csv");
-    std::fs::write(&path, format!("client,server,client_region,{header}\na,x,eu,{time},7\n")).unwrap();
+    std::fs::write(&path, table).unwrap();
     let (data, _) = read_dataset(&[path.to_str().unwrap().into()], &ReadOptions::default(), &run).unwrap();
     let changes = if model == "variational" { vec![("steps".into(), 10.into())] } else { Vec::new() };
     Model::fit(&data, &ModelSpec::new(model, Preset::Fast, &changes).unwrap(), &run).unwrap()
@@ -107,9 +111,29 @@ fn a_replay_applies_each_row_once() {
         [("b", "us"), ("c", "eu")].iter().all(|&(id, region)| set_region(id, Some(region)).holds_in(&whole))
     );
     assert_eq!(whole.entities(Side::User).len(), 3);
+    assert_eq!(whole.metric("mbps").unwrap().conventions().unit.as_deref(), Some("Mbps"));
     // A file that records its position holds none of the later rows, however alike they are.
     let marked = file.at_position(store.log_position(at(0, 0)).unwrap());
     assert_eq!(values(&replay(&marked, at(1, 0))), [(FITTED_AT, 7.0); 2]);
+}
+
+#[test]
+fn a_replay_takes_an_attribute_only_from_before_the_first_value() {
+    let rows = (0..8).map(|user| format!("u{user},x,{}\n", ["eu,10", "us,90"][user % 2]));
+    // The store's only metric has another name.
+    let file =
+        fit_table("variational", &format!("user,service,user_region,ping_ms\n{}", String::from_iter(rows)));
+    let predicted = |before: &[(&str, &str)], after: &[(&str, &str)]| {
+        let ((mut store, _folder), run) = (new_store(), Run::default());
+        store.add(None, &[row("new", "y", FITTED_AT, 50.0)], before);
+        store.add(None, &[], after);
+        let model = store.replay(&file, &file, at(0, 0), store.end().unwrap(), &run).unwrap();
+        assert_eq!(model.metric_names(), ["ping_ms"]);
+        model.predict(&[model.cell("new", "x", None).unwrap()], &[], &run).unwrap().mean[0]
+    };
+    let (region, without) = ([("new", "us")], predicted(&[], &[]));
+    assert_ne!(predicted(&region, &[]), without);
+    assert_eq!(predicted(&[], &region), without);
 }
 
 #[test]
@@ -136,17 +160,17 @@ fn the_server_s_own_model_is_used_if_it_is_listed_and_of_the_same_origin() {
     let includes = |store: &Store, origin| store.own_model(origin).unwrap().map(|base| base.includes.rows);
     assert_eq!(includes(&store, None), None);
     let mut files = Vec::new();
-    for rows in 1..=9 {
+    for rows in 1..=10 {
         store.save_own_model(model.clone(), Some("file".into()), at(rows, 0)).unwrap();
         files.push(std::fs::read(&path).unwrap());
     }
     assert_eq!(
         [None, Some("file"), Some("other")].map(|origin| includes(&store, origin)),
-        [Some(9), Some(9), None]
+        [Some(10), Some(10), None]
     );
     assert_says(store.check_not_written(&path), "itself");
     assert!(store.check_not_written(store.path()).is_ok());
-    for (file, expected) in files.iter().zip([None, Some(2)]) {
+    for (file, expected) in files[1..].iter().zip([None, Some(3)]) {
         std::fs::write(&path, file).unwrap();
         assert_eq!(includes(&store, None), expected);
     }

@@ -4,6 +4,9 @@
 //! causes which that search left open. New rows redo the searches from their block on, so the work
 //! is bounded and the result is that of having had all the rows at once.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
