@@ -22,6 +22,8 @@ Ids = NDArray[np.intp]
 NEIGHBOURS, RANK, EPOCHS, LAMBDA, HELD_OUT = 10, 10, 20, 20, 4000
 #: Similarities are worked out for so many entities at a time, which stay in the cache.
 BLOCK = 128
+#: The quickest of so many runs counts.
+REPEATS = 3
 
 
 def by_neighbours(matrix: Array, own: Ids, other: Ids) -> Array:
@@ -96,17 +98,17 @@ def main() -> None:
     same_size = [f"--set=rank={RANK}", f"--set=epochs={EPOCHS}", f"--set=lambda={LAMBDA}"]
     for name, peer in PEERS.items():
         settings = same_size if name == "biasmf" else [f"--set=neighbours={NEIGHBOURS}"]
-        ours = common.evaluate(
-            *common.wsdream_split("rt-5"), "--model", name, *settings, "--threads", options.threads
-        )
+        command = [*common.wsdream_split("rt-5"), "--model", name, *settings, "--threads", options.threads]
+        ours = [common.evaluate(*command) for _ in range(REPEATS)]
         with threadpool_limits(options.threads):
-            first, _ = common.timed(partial(peer, rest, *held_out))
-            second, answers = common.timed(partial(peer, matrix, *asked))
-        error = np.abs(answers.clip(0) - test["value"]).mean()
-        what = f"{name} (MAE {ours['mae']:.4f} against {error:.4f})"
-        seconds = ours["fit_seconds"] + ours["predict_seconds"]
-        common.compare(what, seconds, "NumPy", first + second)
-        common.compare(name, seconds, "NumPy with one fit and no intervals", second)
+            firsts = [common.timed(partial(peer, rest, *held_out)) for _ in range(REPEATS)]
+            finals = [common.timed(partial(peer, matrix, *asked)) for _ in range(REPEATS)]
+        error = np.abs(finals[0][1].clip(0) - test["value"]).mean()
+        what = f"{name} (MAE {ours[0]['mae']:.4f} against {error:.4f})"
+        first, final = (min(taken for taken, _ in fits) for fits in (firsts, finals))
+        own = min(one["fit_seconds"] + one["predict_seconds"] for one in ours)
+        common.compare(what, own, "NumPy", first + final)
+        common.compare(name, own, "NumPy with one fit and no intervals", final)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from neural import WIDTH
 
 HIDDEN, LATENT, DELTA, LAMBDA = 1024, 64, 0.5, 0.1
 RATE, EMBEDDING_RATE = 0.001, 0.003
+HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def product(inputs: Tensor, weights: Tensor, biases: Tensor | None = None) -> Tensor:
@@ -39,11 +40,7 @@ class Product(torch.autograd.Function):
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         # oneDNN prepares each new shape, which the noisy rows would have in every step.
-        if (
-            len(inputs) != neural.BATCH
-            or min(self.weight.shape) == 1
-            or not torch.backends.mkldnn.is_available()
-        ):
+        if len(inputs) != neural.BATCH or min(self.weight.shape) == 1 or not HAS_ONEDNN:
             return super().forward(inputs)
         result: Tensor = cast(Any, Product).apply(inputs, self.weight, self.bias)
         return result

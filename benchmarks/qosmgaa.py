@@ -4,6 +4,8 @@ As in qoscast, each hop is computed only for the nodes that the batch needs, and
 The hops and the dense networks go through `torch.compile`.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -47,7 +49,7 @@ class Graph(nn.Module):
         self.sources = torch.cat([values, entities, torch.arange(nodes)])[order]
         self.table = neural.Table(nodes, EMBEDDING_RATE)
         self.hops = nn.ModuleList(Attention() for _ in range(ORDER))
-        self.attend = torch.compile(Attention.forward, dynamic=True)
+        self.attend: Callable[..., Tensor] = torch.compile(Attention.forward, dynamic=True)
 
     def forward(self, entities: Tensor) -> Tensor:
         # From the batch outwards: the nodes that each hop must compute, their places and their edges.

@@ -7,6 +7,7 @@ spared the held-out rows and the calibration, and its clock runs only during the
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -135,7 +136,7 @@ class Network(nn.Module):
         reaches = functional.pad(above[:, :-1], (1, 0), value=1.0)
         hazards = functional.softplus(logits)
         entropy = reaches * hazards - (reaches - above) * logits
-        return (entropy + self.weights * ((-hazards.cumsum(1)).exp() - above).square()).sum()
+        return torch.sum(entropy + self.weights * ((-hazards.cumsum(1)).exp() - above).square())
 
     def medians(self, ends: Tensor, vectors: Tensor) -> Tensor:
         above = functional.pad((-functional.softplus(self(ends, vectors)).cumsum(1)).exp(), (1, 0), value=1.0)
@@ -178,7 +179,10 @@ def fit_and_score(split: str, settings: Settings) -> tuple[float, float]:
     table = torch.zeros(len(entities.groups), 4, width)
     table[2:, 0], table[:, 1] = 0.05 * torch.randn(len(table) - 2, width), -3
     log_scales = torch.full((entities.group_tables.shape[1], width), -1.0)
-    groups = [{"params": network.parameters()}, {"params": [log_scales], "weight_decay": 0}]
+    groups: list[dict[str, Any]] = [
+        {"params": network.parameters()},
+        {"params": [log_scales], "weight_decay": 0},
+    ]
     optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, eps=1e-6, fused=True)
     loss = torch.compile(network.loss, dynamic=False)
     move, gaussians_of = torch.compile(moved, dynamic=True), torch.compile(gaussians, dynamic=True)
