@@ -22,6 +22,29 @@ pub struct TimeRuns {
     runs: BTreeMap<i64, (i64, u64)>,
 }
 
+/// The first time, the last and the count of groups of rows that lie within `reach`, in order.
+fn short_runs(rows: &[Observation], reach: i64) -> Vec<(i64, i64, u64)> {
+    const EMPTY: (i64, i64, u64) = (i64::MAX, i64::MIN, 0);
+    let add = |run: (i64, i64, u64), time: i64| (run.0.min(time), run.1.max(time), run.2 + 1);
+    let times = rows.iter().map(|row| row.time);
+    let all @ (first, last, _) = times.clone().fold(EMPTY, add);
+    let bucket = |time: i64| (time.abs_diff(first) >> reach.ilog2()) as usize;
+    match bucket(last) {
+        0 => vec![all],
+        highest if highest < rows.len() => {
+            let mut runs = vec![EMPTY; highest + 1];
+            times.for_each(|time| runs[bucket(time)] = add(runs[bucket(time)], time));
+            runs.retain(|run| run.2 > 0);
+            runs
+        }
+        _ => {
+            let mut runs = Vec::from_iter(times.map(|time| (time, time, 1)));
+            runs.sort_unstable();
+            runs
+        }
+    }
+}
+
 impl TimeRuns {
     pub fn new(kind: TimeKind, rows: &[Observation]) -> Self {
         let mut all = Self { kind, runs: BTreeMap::new() };
@@ -46,14 +69,7 @@ impl TimeRuns {
     pub fn extend(&mut self, rows: &[Observation]) {
         let reach = self.gaps().0;
         let runs_of = |rows: &[Observation]| {
-            let mut runs: Vec<(i64, i64, u64)> = Vec::new();
-            for time in rows.iter().map(|row| row.time) {
-                match runs.last_mut().filter(|run| (run.0 - reach..=run.1 + reach).contains(&time)) {
-                    Some(run) => *run = (run.0.min(time), run.1.max(time), run.2 + 1),
-                    None => runs.push((time, time, 1)),
-                }
-            }
-            runs.sort_unstable();
+            let mut runs = short_runs(rows, reach);
             runs.dedup_by(|next, run| {
                 let joins = next.0 <= run.1 + reach;
                 *run = if joins { (run.0, run.1.max(next.1), run.2 + next.2) } else { *run };

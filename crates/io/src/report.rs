@@ -11,6 +11,7 @@ use crate::Conventions;
 use crate::cell::describe_length;
 
 const ROWS_PER_PIECE: usize = 1 << 16;
+const ROWS_PER_RANGE: usize = 1 << 12;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct SourceReport {
@@ -103,19 +104,22 @@ fn count_distinct(rows: &[Observation], bound: u64, key: impl Fn(&Observation) -
     seen.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
 }
 
-fn range(rows: &[Observation]) -> Option<(f32, f32)> {
+/// The least and the greatest value of each piece of the rows, unless all of it failed.
+fn ranges(rows: &[Observation]) -> Vec<Option<(f32, f32)>> {
     // Values are never negative, so their bits sort as they do, and integers compare in vectors.
     let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));
     let bits = |row: &Observation| {
         (row.value.to_bits() as i32, if row.failed() { -1 } else { row.value.to_bits() as i32 })
     };
-    let of_piece = |rows: &[Observation]| rows.iter().map(bits).fold((i32::MAX, -1), widen);
-    let (min, max) = rows.par_chunks(ROWS_PER_PIECE).map(of_piece).reduce(|| (i32::MAX, -1), widen);
-    (max >= 0).then(|| (f32::from_bits(min as u32), f32::from_bits(max as u32)))
+    let of_piece = |rows: &[Observation]| {
+        let (min, max) = rows.iter().map(bits).fold((i32::MAX, -1), widen);
+        (max >= 0).then(|| (f32::from_bits(min as u32), f32::from_bits(max as u32)))
+    };
+    rows.par_chunks(ROWS_PER_RANGE).map(of_piece).collect()
 }
 
 /// There is one where the top hundredth of the range holds more than the quarter below it.
-fn pile_up(rows: &[Observation], max: f32) -> Option<ValuesAtMaximum> {
+fn pile_up(rows: &[Observation], ranges: &[Option<(f32, f32)>], max: f32) -> Option<ValuesAtMaximum> {
     let floors = [max, 0.99 * max, 0.75 * max];
     let count = |rows: &[Observation]| {
         floors.map(|floor| {
@@ -123,7 +127,9 @@ fn pile_up(rows: &[Observation], max: f32) -> Option<ValuesAtMaximum> {
         })
     };
     let sum = |a: [usize; 3], b: [usize; 3]| [0, 1, 2].map(|band| a[band] + b[band]);
-    let [at_max, top, upper] = rows.par_chunks(ROWS_PER_PIECE / 8).map(count).reduce(|| [0; 3], sum);
+    let pieces = rows.par_chunks(ROWS_PER_RANGE).zip(ranges);
+    let high = pieces.filter(|(_, range)| range.is_some_and(|range| range.1 >= floors[2]));
+    let [at_max, top, upper] = high.map(|(rows, _)| count(rows)).reduce(|| [0; 3], sum);
     if max == 0.0 || top < (rows.len() / 1000).max(3) || top <= upper - top || 2 * top > rows.len() {
         return None;
     }
@@ -141,7 +147,8 @@ impl ReadReport {
         let cells = users as u64 * services as u64;
         let pairs =
             count_distinct(rows, cells, |row| u64::from(row.user) * services as u64 + u64::from(row.service));
-        let (range, better) = (range(rows), Better::from_name(&data.names.value));
+        let (ranges, better) = (ranges(rows), Better::from_name(&data.names.value));
+        let range = ranges.iter().flatten().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let [user_attributes, service_attributes] =
             Conventions::attribute_names([&data.users, &data.services]);
         let slices = |count: u32| count_distinct(rows, count.into(), |row| data.cell(row).time.into());
@@ -158,7 +165,7 @@ impl ReadReport {
             better,
             pile_up: range
                 .filter(|_| better != Some(Better::Higher) && data.max_value.is_none())
-                .and_then(|range| pile_up(rows, range.1)),
+                .and_then(|range| pile_up(rows, &ranges, range.1)),
             time: data.timeline.map(|timeline| TimeReport {
                 first: timeline.start_of(0).to_string(),
                 last: timeline.start_of(timeline.slices - 1).to_string(),

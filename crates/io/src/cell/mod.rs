@@ -11,7 +11,9 @@ use qoscast_core::{Error, Result};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_number};
-pub(crate) use time::{Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound};
+pub(crate) use time::{
+    Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound, plain_time, time_of_number,
+};
 pub use time::{parse_length, parse_moment};
 pub(crate) use unit::Unit;
 pub use unit::unit_in_name;

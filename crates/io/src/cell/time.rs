@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::{Date, DateTime};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
@@ -35,7 +35,8 @@ fn iso(text: &str) -> Option<Moment> {
     instant_of(time, offset)
 }
 
-fn numeric(number: f64) -> Option<Moment> {
+#[inline]
+pub(crate) fn time_of_number(number: f64) -> Option<Moment> {
     let compact = |padded: f64| {
         let digits = format!("{padded:014.0}");
         iso(&format!("{}T{}", &digits[..8], &digits[8..]))
@@ -54,6 +55,51 @@ fn numeric(number: f64) -> Option<Moment> {
         1e17..1e19 => Some(instant((number / 1e6) as i64)),
         _ => None,
     }
+}
+
+#[inline(always)]
+fn digits(bytes: &[u8]) -> Option<i64> {
+    let (number, are_digits) = bytes.iter().fold((0_i64, true), |(number, are_digits), byte| {
+        (number.wrapping_mul(10).wrapping_add((byte & 15).into()), are_digits & byte.is_ascii_digit())
+    });
+    are_digits.then_some(number)
+}
+
+/// A time after 1970, in the form of RFC 3339 or in that form without the offset.
+#[inline(always)]
+fn rfc_3339(text: &[u8]) -> Option<Moment> {
+    const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+    let (start @ [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _], rest) =
+        text.split_first_chunk()?
+    else {
+        return None;
+    };
+    let two = |at: usize| digits(&start[at..at + 2]).map(|number| number as i8);
+    let year = digits(&start[..4]).filter(|year| (1971..9999).contains(year))?;
+    let date = Date::new(year as i16, two(5)?, two(8)?).ok()?;
+    let seconds =
+        date.to_datetime(Time::new(two(11)?, two(14)?, two(17)?, 0).ok()?).duration_since(EPOCH).as_secs();
+    let (fraction, ahead) = match *rest {
+        [ref fraction @ .., b'Z'] => (fraction, 0),
+        [ref fraction @ .., sign @ (b'+' | b'-'), h @ b'0'..=b'1', hh, b':', m @ b'0'..=b'5', mm] => {
+            let minutes = 60 * digits(&[h, hh])? + digits(&[m, mm])?;
+            (fraction, if sign == b'+' { 60 * minutes } else { -60 * minutes })
+        }
+        _ => (rest, 0),
+    };
+    let milliseconds = match fraction {
+        [] => 0,
+        [b'.', few @ ..] if matches!(few.len(), 1 | 2) => digits(few)? * [100, 10][few.len() - 1],
+        [b'.', a, b, c, finer @ ..] if finer.len() <= 6 => digits(finer).and(digits(&[*a, *b, *c]))?,
+        _ => return None,
+    };
+    Some(instant(1000 * (seconds - ahead) + milliseconds))
+}
+
+/// A time in one of the forms that programs write, which are read quickly.
+#[inline(always)]
+pub(crate) fn plain_time(text: &str) -> Option<Moment> {
+    rfc_3339(text.as_bytes()).or_else(|| time_of_number(fast_float2::parse(text).ok()?))
 }
 
 /// A date as people write it.
@@ -131,13 +177,7 @@ impl<'a> Written<'a> {
 
 #[inline]
 fn parse(text: &str, order: Option<DateOrder>) -> Result<Moment> {
-    match text.len() {
-        ..8 if is_whole_number(text) => Ok(Moment {
-            kind: TimeKind::Slice,
-            at: text.bytes().fold(0, |at, digit| 10 * at + i64::from(digit - b'0')),
-        }),
-        _ => parse_slowly(text, order),
-    }
+    plain_time(text).map_or_else(|| parse_slowly(text, order), Ok)
 }
 
 fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
@@ -150,7 +190,7 @@ fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
     if let Ok(number) =
         fast_float2::parse::<f64, _>(text).or_else(|_| fast_float2::parse(text.replace(',', ".")))
     {
-        return numeric(number).ok_or_else(|| {
+        return time_of_number(number).ok_or_else(|| {
             fault("is no slice number or Unix time")
                 .advise("write dates as 2024-01-31T12:00:00Z, not as a spreadsheet's day numbers")
                 .advise(message!["pass ", Parameter::TimeColumn.with("none")])

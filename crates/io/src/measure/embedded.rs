@@ -1,13 +1,15 @@
 //! Attributes that sit in the measurement rows: the columns that never vary within a user, or
 //! never within a service.
 
-use qoscast_core::{Entities, Ids, Result, Run, Side};
+use std::borrow::Cow;
+
+use qoscast_core::{Entities, Ids, Observation, Result, Run, Side};
 
 use super::metrics;
 use crate::attributes::check_coordinates;
 use crate::cell::{attribute, is_missing, is_number};
 use crate::quantity::Quantity;
-use crate::table::{Cells, quoted};
+use crate::table::quoted;
 use crate::{Conventions, LeftOut, Texts, names, outcome};
 
 pub(super) const VARIES: &str = "varies within a user and a service";
@@ -110,24 +112,31 @@ impl Embedded {
         })
     }
 
+    /// Whether the column has not yet varied on both sides.
+    #[inline]
+    pub fn may_be_attribute(&self, candidate: usize) -> bool {
+        self.0[candidate].sides.iter().any(Option::is_some)
+    }
+
+    /// `fingerprints` and `text` are of the column's cell in each of `rows`.
     #[inline(always)]
-    pub fn see(
+    pub fn see<'a>(
         &self,
         candidate: usize,
-        entities: [u32; 2],
-        cells: &impl Cells,
-        column: usize,
+        rows: &[Observation],
+        fingerprints: &[u64],
+        text: impl Fn(usize) -> Cow<'a, str>,
         sightings: &mut Sightings,
     ) {
-        for (side, assignment) in self.0[candidate].sides.iter().enumerate() {
+        for (side, assignment) in Side::BOTH.into_iter().zip(&self.0[candidate].sides) {
             let Some(assignment) = assignment else { continue };
-            let (sighting, (seen, texts)) =
-                ((entities[side], cells.fingerprint(column)), &mut sightings.0[side]);
-            if assignment.fingerprints.get(sighting.0 as usize) != Some(&sighting.1)
-                && seen.last() != Some(&sighting)
-            {
-                seen.push(sighting);
-                texts.push(&cells.text(column));
+            let (known, (seen, texts)) = (&assignment.fingerprints[..], &mut sightings.0[side as usize]);
+            for (index, (row, &fingerprint)) in rows.iter().zip(fingerprints).enumerate() {
+                let sighting = (row.entity(side), fingerprint);
+                if known.get(sighting.0 as usize) != Some(&fingerprint) && seen.last() != Some(&sighting) {
+                    seen.push(sighting);
+                    texts.push(&text(index));
+                }
             }
         }
     }
@@ -143,8 +152,8 @@ impl Embedded {
                     }
                     let (entity, known) = (place(side, entity), &mut assignment.fingerprints);
                     known.resize(known.len().max(entity as usize + 1), NO_FINGERPRINT);
-                    known[entity as usize] = fingerprint;
-                    attribute(name, text).is_none_or(|text| assignment.set(entity, &text))
+                    std::mem::replace(&mut known[entity as usize], fingerprint) == fingerprint
+                        || attribute(name, text).is_none_or(|text| assignment.set(entity, &text))
                 })
             });
         }

@@ -3,186 +3,24 @@
 //! Chunks are parsed side by side against the ids known so far, and taken in one after another, so
 //! the result is the same on any number of threads.
 
-use std::ops::RangeInclusive;
-
-use qoscast_core::{ColumnNames, Error, Ids, LogPosition, Moment, Observation, Result, Side, TimeKind};
+use qoscast_core::{ColumnNames, LogPosition, Observation, Result, Side};
 use rayon::prelude::*;
 
 use super::builder::{Builder, MANY_ROWS, Reading, reserve};
-use super::embedded::{Doubts, Embedded, Sightings};
+use super::embedded::Doubts;
 use super::exports::Exported;
-use super::numberer::{Keys, Last, Numberer};
-use super::tally::{Meaning, Skip, Tally};
-use crate::cell::{TimeReader, Unit, Value, ValueReader};
+use super::numberer::Keys;
+use super::parser::{ParsedChunk, Plan};
+use crate::ReadOptions;
+use crate::cell::{TimeReader, Unit, ValueReader};
 use crate::options::says_none;
 use crate::outcome::Outcome;
 use crate::roles::Roles;
-use crate::table::{Cells, Chunk, Format, Origin, Record, RowTaker, Table, quoted};
-use crate::{ReadOptions, Zero};
+use crate::table::{Chunk, Format, Table};
 
 const CHUNKS_PER_THREAD: usize = 4;
 /// The room made once a pipe proves long. It takes no memory until it is used.
 const ROWS_OF_A_LONG_PIPE: usize = 100_000_000;
-
-struct Plan {
-    origin: Origin,
-    header: Vec<String>,
-    roles: Roles,
-    /// A shorter row lacks an id, its time or its value.
-    needed_width: usize,
-    values: ValueReader,
-    times: Option<TimeReader>,
-    range: RangeInclusive<i64>,
-    meaning: Meaning,
-    /// A plain number above 0 and below this is the value as it stands.
-    plain_below: f32,
-    /// Each other column, and its number among the candidates for attributes.
-    candidates: Vec<(usize, usize)>,
-    /// In an export, the column of positions, and what was read before it.
-    log: Option<(usize, Exported)>,
-}
-
-struct Parser<'a> {
-    plan: &'a Plan,
-    embedded: &'a Embedded,
-    numberers: [Numberer<'a>; 2],
-    last_time: Last<i64>,
-    exported: Exported,
-    rows: Vec<Observation>,
-    sightings: Vec<Sightings>,
-    tally: Tally,
-}
-
-struct Piece {
-    rows: Vec<Observation>,
-    fresh: [(Ids, Keys); 2],
-    exported: Exported,
-    sightings: Vec<Sightings>,
-    tally: Tally,
-}
-
-impl Parser<'_> {
-    #[inline(always)]
-    fn time(&mut self, cells: &impl Cells) -> Result<Option<i64>> {
-        let Some(times) = &self.plan.times else {
-            return Ok(Some(0));
-        };
-        let plain = cells.moment(times.columns.main).filter(|_| times.columns.clock.is_none());
-        match plain.filter(|moment| Some(moment.kind) == times.kind).and_then(row_time) {
-            Some(time) => Ok(Some(time)),
-            None => self.time_of_text(times, &times.text(cells)),
-        }
-    }
-
-    fn time_of_text(&mut self, times: &TimeReader, text: &str) -> Result<Option<i64>> {
-        if let Some(time) = self.last_time.get(text).filter(|_| !text.is_empty()) {
-            return Ok(Some(time));
-        }
-        let Some(moment) = times.read(text)? else {
-            return Ok(None);
-        };
-        let outside =
-            || Error::data(format!("the time {} is not between 1970 and 2106; correct it", quoted(text)));
-        Ok(Some(
-            self.last_time.set(text, row_time(moment).filter(|_| times.kind.is_some()).ok_or_else(outside)?),
-        ))
-    }
-
-    /// The value of a row that is not a plain success.
-    #[inline(never)]
-    fn unusual_value(&mut self, cells: &impl Cells, failed: bool) -> Result<std::result::Result<f32, Skip>> {
-        let Plan { roles, values, meaning, .. } = self.plan;
-        let unit = roles.unit.map_or("".into(), |unit| cells.text(unit));
-        let value = if failed { Value::Failed } else { values.read(&cells.text(roles.value), &unit)? };
-        let [user, service] = roles.pair.ids;
-        if value == Value::Number(0.0)
-            && meaning.zero == Some(Zero::Failed)
-            && cells.text(user) == cells.text(service)
-        {
-            return Ok(Err(Skip::Zero));
-        }
-        Ok(meaning.of(value, &mut self.tally))
-    }
-
-    #[inline(always)]
-    fn failed(&self, cells: &impl Cells) -> Result<bool> {
-        let mut outcomes = self.plan.roles.outcomes.iter();
-        outcomes.try_fold(false, |failed, outcome| Ok(failed || outcome.failed(cells)?))
-    }
-
-    /// Adds the row, or says why not.
-    #[inline(always)]
-    fn try_take(&mut self, cells: &impl Cells) -> Result<Option<Skip>> {
-        let [users, services] = self.plan.roles.pair.ids;
-        let keys = [cells.key(users), cells.key(services)];
-        let known = [self.numberers[0].recall(keys[0]), self.numberers[1].recall(keys[1])];
-        if known[0].is_none() && cells.text(users).is_empty()
-            || known[1].is_none() && cells.text(services).is_empty()
-        {
-            return Ok(Some(Skip::MissingId));
-        }
-        let Some(time) = self.time(cells)? else {
-            return Ok(Some(Skip::MissingTime));
-        };
-        if !self.plan.range.contains(&time) {
-            return Ok(Some(Skip::OutsideRange));
-        }
-        if let Some((column, earlier)) = &self.plan.log
-            && self.exported.see(&cells.text(*column), earlier)?
-        {
-            return Ok(Some(Skip::Duplicate));
-        }
-        let (plan, failed) = (self.plan, self.failed(cells)?);
-        let value = match cells.number(plan.roles.value) {
-            Some(number) if !failed && number > 0.0 && number < plan.plain_below => number,
-            _ => match self.unusual_value(cells, failed)? {
-                Ok(value) => value,
-                Err(reason) => return Ok(Some(reason)),
-            },
-        };
-        let user = known[0].map_or_else(|| self.numberers[0].learn(keys[0], &cells.text(users)), Ok)?;
-        let service = known[1].map_or_else(|| self.numberers[1].learn(keys[1], &cells.text(services)), Ok)?;
-        self.rows.push(Observation { user, service, time, value });
-        for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
-            self.embedded.see(candidate, [user, service], cells, column, sightings);
-        }
-        Ok(None)
-    }
-
-    fn try_record(&mut self, record: &Record) -> Result<Option<Skip>> {
-        record.check_width(self.plan.header.len())?;
-        match record.fields.len() < self.plan.needed_width && !self.failed(record)? {
-            true => Ok(Some(Skip::Incomplete)),
-            false => self.try_take(record),
-        }
-    }
-}
-
-/// The slice's number, or the Unix millisecond, if it is in range.
-#[inline]
-fn row_time(moment: Moment) -> Option<i64> {
-    let per_second = if moment.kind == TimeKind::Slice { 1 } else { 1000 };
-    (0..per_second << 32).contains(&moment.at).then_some(moment.at)
-}
-
-impl RowTaker for Parser<'_> {
-    #[inline(always)]
-    fn take_quickly(&mut self, cells: &impl Cells) -> bool {
-        matches!(self.try_take(cells), Ok(None))
-    }
-
-    fn take(&mut self, record: &Record) -> Result<()> {
-        let reason = match self.try_record(record) {
-            Ok(None) => return Ok(()),
-            _ if record.is_filler() => return Ok(()),
-            _ if record.repeats(&self.plan.header) => Skip::RepeatedHeader,
-            Ok(Some(reason)) => reason,
-            Err(error) => return Err(error),
-        };
-        self.tally.skip(reason, &self.plan.origin, record.line);
-        Ok(())
-    }
-}
 
 impl Plan {
     fn new(builder: &mut Builder, table: &Table, options: &ReadOptions) -> Result<Self> {
@@ -241,7 +79,6 @@ impl Plan {
                 false => builder.window.times(table, time_kind)?,
             },
             meaning,
-            plain_below: if values.is_direct() && roles.unit.is_none() { meaning.max_value } else { 0.0 },
             log: log.map(|column| (column, builder.exported.clone())),
             candidates: others
                 .map(|&column| (column, builder.embedded.candidate(&table.header[column], doubts)))
@@ -250,39 +87,10 @@ impl Plan {
         })
     }
 
-    fn parse(
-        &self,
-        chunk: &(dyn Chunk + 'static),
-        known: &[Ids; 2],
-        keys: &[Keys; 2],
-        embedded: &Embedded,
-        rows: Vec<Observation>,
-    ) -> Result<Piece> {
-        let mut parser = Parser {
-            plan: self,
-            embedded,
-            numberers: [0, 1].map(|side| Numberer::new(&known[side], &keys[side])),
-            last_time: Last::default(),
-            exported: Exported::default(),
-            rows,
-            sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
-            tally: Tally::default(),
-        };
-        chunk.feed(self.header.len(), &self.origin, &mut parser)?;
-        let Parser { rows, numberers, sightings, tally, exported, .. } = parser;
-        Ok(Piece {
-            exported,
-            rows,
-            fresh: numberers.map(|numberer| (numberer.fresh, numberer.fresh_keys)),
-            sightings,
-            tally,
-        })
-    }
-
     /// Gives the piece's new ids their final numbers. `known` counts the ids that it was parsed with.
     fn take_in(
         &self,
-        mut piece: Piece,
+        mut piece: ParsedChunk,
         known: [u32; 2],
         keys: &mut [Keys; 2],
         builder: &mut Builder,
@@ -315,8 +123,8 @@ impl Plan {
     }
 }
 
-fn next_chunks(table: &mut Table) -> Result<Vec<Box<dyn Chunk>>> {
-    let count = (CHUNKS_PER_THREAD * rayon::current_num_threads()).min(64);
+fn next_chunks(table: &mut Table, per_thread: usize) -> Result<Vec<Box<dyn Chunk>>> {
+    let count = (per_thread * rayon::current_num_threads()).min(64);
     std::iter::from_fn(|| table.next_chunk().transpose()).take(count).collect()
 }
 
@@ -325,7 +133,8 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, options: &ReadOption
     let plan = Plan::new(builder, &table, options)?;
     let (progress, run) = (table.progress.clone(), builder.run);
     let (mut task, mut keys) = (None, <[Keys; 2]>::default());
-    let mut chunks = next_chunks(&mut table)?;
+    // The first round is short, since every id and attribute in it is new.
+    let mut chunks = next_chunks(&mut table, 1)?;
     let (earlier_rows, mut done) = (builder.rows.len(), 0);
     // The rows of one round are appended while the next is parsed, and their buffers used again.
     let (mut parsed, mut spare) = (Vec::<Vec<Observation>>::new(), Vec::new());
@@ -340,7 +149,8 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, options: &ReadOption
         let parse = || {
             work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, &keys, embedded, buffer)).collect::<Vec<_>>()
         };
-        let (_, (next, pieces)) = rayon::join(append, || rayon::join(|| next_chunks(&mut table), parse));
+        let (_, (next, pieces)) =
+            rayon::join(append, || rayon::join(|| next_chunks(&mut table, CHUNKS_PER_THREAD), parse));
         spare = std::mem::take(&mut parsed);
         for piece in pieces {
             let piece = piece?;

@@ -10,6 +10,7 @@ mod long;
 mod matrix;
 mod metrics;
 mod numberer;
+mod parser;
 mod scale;
 mod selection;
 mod series;

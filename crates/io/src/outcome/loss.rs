@@ -66,9 +66,6 @@ impl Whole {
     /// `None` for a loss of 1 that may be everything or a hundredth.
     #[inline]
     pub fn failed(self, cells: &impl Cells, column: usize, value: usize) -> Option<bool> {
-        if cells.number(column) == Some(0.0) {
-            return Some(false);
-        }
         let text = cells.text(column);
         let Some((lost, in_percent)) = amount(&text) else {
             return Some(matches!(Word::of(&text), Some(Word::Yes | Word::Bad)));

@@ -227,6 +227,11 @@ impl Outcome {
         !matches!(self.rule, Rule::Loss(_) | Rule::Received)
     }
 
+    /// Whether the fate of a probe that has a value depends on another column too.
+    pub fn needs_total(&self) -> bool {
+        matches!(self.rule, Rule::Loss(Whole::Count(Some(_))))
+    }
+
     pub fn failed(&self, cells: &impl Cells) -> Result<bool> {
         let unanswered = || !has_value(&cells.text(self.value));
         match &self.rule {

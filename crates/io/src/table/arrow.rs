@@ -1,23 +1,18 @@
-//! Parquet files and Arrow tables.
+//! Arrow tables.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Schema, SchemaRef};
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
-use parquet::file::reader::ChunkReader;
+use arrow_schema::SchemaRef;
 use qoscast_core::{Error, Result};
 
-use super::batch::Batch;
-use super::input::{Input, read_document, read_error};
+use super::arrow_batch::ArrowChunk;
 use super::pandas::Frame;
 use super::{Chunk, Format, Origin, Progress, Table, trim};
 use crate::limits;
 
-const CELLS_PER_CHUNK: usize = 1 << 17;
+const CELLS_PER_CHUNK: usize = 1 << 18;
+const MOST_ROWS_PER_CHUNK: usize = 1 << 15;
 
 /// A table in memory.
 #[derive(Clone, Debug)]
@@ -40,11 +35,11 @@ pub(super) fn guarded<T, E: ToString>(
     })
 }
 
-fn rows_per_chunk(schema: &SchemaRef) -> usize {
-    (CELLS_PER_CHUNK / schema.fields().len().max(1)).max(16)
+pub(super) fn rows_per_chunk(schema: &SchemaRef) -> usize {
+    (CELLS_PER_CHUNK / schema.fields().len().max(1)).clamp(16, MOST_ROWS_PER_CHUNK)
 }
 
-fn table(
+pub(super) fn table(
     name: String,
     format: Format,
     schema: &SchemaRef,
@@ -69,7 +64,7 @@ fn table(
         let (batch, first_row) = (batch?, counter.done() + 1);
         let batch = guarded(&source, || frame.restore(batch, counter.done()))?;
         counter.advance(batch.num_rows());
-        Ok(Box::new(Batch { batch, first_row }) as Box<dyn Chunk>)
+        Ok(Box::new(ArrowChunk { batch, first_row }) as Box<dyn Chunk>)
     });
     let mut table = Table::new(Origin { name, noun: "row" }, format, header, Box::new(chunks))?;
     (table.progress, table.index) = (progress, index);
@@ -86,39 +81,4 @@ impl ArrowTable {
         });
         table(self.name, Format::Arrow, &self.schema, rows, pieces)
     }
-}
-
-/// Views point into the file's dictionaries, so that no text is copied for each row.
-fn with_text_as_views(found: ArrowReaderMetadata) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let fields = found.schema().fields().iter().map(|field| match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => {
-            Arc::new((**field).clone().with_data_type(DataType::Utf8View))
-        }
-        _ => field.clone(),
-    });
-    let schema =
-        Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), found.schema().metadata().clone()));
-    ArrowReaderMetadata::try_new(found.metadata().clone(), ArrowReaderOptions::new().with_schema(schema))
-}
-
-fn parquet_table(name: String, file: impl ChunkReader + 'static) -> Result<Table> {
-    let metadata =
-        guarded(&name, || with_text_as_views(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?))?;
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
-    let schema = builder.schema().clone();
-    let rows = builder.metadata().file_metadata().num_rows().max(0) as u64;
-    let mut reader = guarded(&name, || builder.with_batch_size(rows_per_chunk(&schema)).build())?;
-    let source = name.clone();
-    let batches = std::iter::from_fn(move || guarded(&source, || reader.next().transpose()).transpose());
-    table(name, Format::Parquet, &schema, rows, batches)
-}
-
-pub(super) fn open_parquet(input: Input) -> Result<Table> {
-    if input.repeatable && !input.packed {
-        let file = std::fs::File::open(&input.name).map_err(read_error(&input.name))?;
-        return parquet_table(input.name, file);
-    }
-    let mut whole = Vec::new();
-    read_document(&input.name, input.bytes, &mut whole)?;
-    parquet_table(input.name, bytes::Bytes::from(whole))
 }

@@ -4,11 +4,11 @@ use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
 use memchr::{memchr_iter, memrchr};
 use qoscast_core::{Error, Result};
 
+use super::batch::AsRecords;
 use super::blocks::{Block, Blocks};
-use super::cells::AsRecords;
 use super::marks::Quoting;
-use super::plain::Plain;
-use super::record::Quick;
+use super::plain::PlainText;
+use super::record::Batched;
 use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
 use crate::Texts;
 
@@ -121,16 +121,16 @@ struct Text(Block, Dialect);
 
 impl Chunk for Text {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        match self.quick() {
-            Some(Quick::Text(plain)) => plain.visit(0, origin, &mut AsRecords(each)),
+        match self.batched() {
+            Some(Batched::Text(plain)) => plain.feed(0, origin, &mut AsRecords(each)),
             _ => self.1.split(&self.0.text, self.0.first_line, origin, each),
         }
     }
 
-    fn quick(&self) -> Option<Quick<'_>> {
+    fn batched(&self) -> Option<Batched<'_>> {
         let Self(Block { text, first_line }, dialect) = self;
         let quoting = dialect.quoting(text.as_bytes());
-        (quoting != Quoting::Full).then_some(Quick::Text(Plain {
+        (quoting != Quoting::Full).then_some(Batched::Text(PlainText {
             text,
             first_line: *first_line,
             dialect: *dialect,

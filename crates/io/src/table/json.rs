@@ -9,8 +9,8 @@ use serde::de::{Deserializer, MapAccess};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks};
-use super::{Chunk, Chunks, Format, Opened, Origin, Table, Visitor, listed, nested, quoted, trim};
-use crate::outcome::Kind;
+use super::json_lines::JsonLines;
+use super::{Chunk, Chunks, Format, Opened, Origin, Table, listed, nested, trim};
 use crate::{limits, names};
 
 /// How deep objects inside a record become columns, named like `client.id`.
@@ -48,27 +48,39 @@ impl<'de> Deserialize<'de> for Object<'de> {
 
 type Entry<'a> = (Cow<'a, str>, Cow<'a, str>);
 
-fn flatten<'a>(
+/// Appends each key with its value as written.
+pub(super) fn flatten<'a>(
     text: &'a str,
     prefix: Option<&str>,
     depth: usize,
-    out: &mut Vec<Entry<'a>>,
+    out: &mut Vec<(Cow<'a, str>, &'a str)>,
 ) -> serde_json::Result<()> {
     for (Text(key), value) in serde_json::from_str::<Object>(text)?.0 {
         let key = prefix.map(|prefix| format!("{prefix}.{key}").into()).unwrap_or(key);
         match value.get() {
-            "null" => out.push((key, "".into())),
-            value if value.starts_with('"') && !value.contains('\\') => {
-                out.push((key, value[1..value.len() - 1].into()))
-            }
-            value if value.starts_with('"') => out.push((key, serde_json::from_str::<Text>(value)?.0)),
             value if value.starts_with('{') && depth < DEPTH && key.len() < 200 => {
                 flatten(value, Some(&key), depth + 1, out)?;
             }
-            value => out.push((key, value.into())),
+            value => out.push((key, value)),
         }
     }
     Ok(())
+}
+
+/// A value as the text of a cell.
+pub(super) fn unquoted(value: &str) -> serde_json::Result<Cow<'_, str>> {
+    Ok(match value {
+        "null" => "".into(),
+        _ if !value.starts_with('"') => value.into(),
+        _ if !value.contains('\\') => value[1..value.len() - 1].into(),
+        _ => serde_json::from_str::<Text>(value)?.0,
+    })
+}
+
+fn strict_entries(record: &str) -> serde_json::Result<Vec<Entry<'_>>> {
+    let mut values = Vec::with_capacity(USUAL_KEYS);
+    flatten(record, None, 1, &mut values)?;
+    values.into_iter().map(|(key, value)| Ok((key, unquoted(value)?))).collect()
 }
 
 /// Python writes `NaN` and `Infinity`, which JSON does not have; they read well as text.
@@ -94,14 +106,13 @@ fn quote_constants(line: &str) -> String {
     out
 }
 
-fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
-    let mut entries = Vec::with_capacity(USUAL_KEYS);
-    let Err(cause) = flatten(line, None, 1, &mut entries) else {
-        return Ok(entries);
+pub(super) fn entries(line: &str) -> Result<Vec<Entry<'_>>> {
+    let cause = match strict_entries(line) {
+        Ok(entries) => return Ok(entries),
+        Err(cause) => cause,
     };
     let mended = quote_constants(line);
-    let mut entries = Vec::new();
-    flatten(&mended, None, 1, &mut entries).map_err(|_| {
+    let entries = strict_entries(&mended).map_err(|_| {
         let cause = cause.to_string();
         let cause = cause.split(" at line ").next().filter(|cause| cause.len() < 100).unwrap_or("wrong type");
         Error::data(format!("this is not one JSON object ({cause}); mend or remove it"))
@@ -115,41 +126,11 @@ fn is_filler(line: &[u8]) -> bool {
 }
 
 pub(super) fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
-    let lines = (block.first_line..).zip(block.text.split('\n').map(trim));
+    let (text, mut start) = (&block.text, 0);
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    let lines = ends.map(move |end| trim(&text[std::mem::replace(&mut start, end + 1)..end]));
+    let lines = (block.first_line..).zip(lines);
     lines.filter(|(_, line)| !is_filler(line.as_bytes()))
-}
-
-fn bears_on_result(key: &str) -> bool {
-    Kind::of(key).is_some_and(Kind::is_plain) || names::letters(key) == "unit"
-}
-
-struct Lines(Block, Arc<Ids>);
-
-impl Chunk for Lines {
-    fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
-        let Self(block, keys) = self;
-        for (line, text) in records(block) {
-            let entries = entries(text).map_err(|error| origin.locate(line, error))?;
-            let mut fields = vec![""; keys.len()];
-            for (place, (key, value)) in (0..).zip(&entries) {
-                // Most records have their keys in one order.
-                let in_place = (place as usize) < keys.len() && keys.name(place) == key;
-                match in_place.then_some(place).or_else(|| keys.find(key)) {
-                    Some(column) => fields[column as usize] = value,
-                    None if !value.is_empty() && bears_on_result(key) => {
-                        let message = format!(
-                            "the key {} first appears here, too late to be used; add it to the first record",
-                            quoted(key)
-                        );
-                        return Err(origin.locate(line, Error::data(message)));
-                    }
-                    None => {}
-                }
-            }
-            origin.offer(&fields, line, each)?;
-        }
-        Ok(())
-    }
 }
 
 /// The columns are the keys met in the first block.
@@ -173,7 +154,7 @@ fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send 
     }
     let header = keys.names().map(|key| trim(key).to_owned()).collect();
     let keys = Arc::new(keys);
-    let chunk = move |block| Box::new(Lines(block, keys.clone())) as Box<dyn Chunk>;
+    let chunk = move |block| Box::new(JsonLines { block, keys: keys.clone() }) as Box<dyn Chunk>;
     let chunks: Chunks =
         Box::new(first.map(Ok).into_iter().chain(blocks).map(move |block| block.map(&chunk)));
     Table::new(origin, Format::Json, header, chunks)

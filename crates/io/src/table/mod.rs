@@ -1,21 +1,24 @@
 //! Any input as a header and records of text, in chunks that can be read side by side.
 
 mod arrow;
+mod arrow_batch;
 mod batch;
 mod blocks;
-mod cells;
 mod delimited;
 mod input;
 mod json;
+mod json_lines;
 mod known;
 mod lines;
 mod marks;
 mod nested;
 mod pandas;
+mod parquet;
 mod plain;
 mod record;
 mod rewrite;
 mod sniff;
+mod text_batch;
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -23,7 +26,7 @@ use std::collections::VecDeque;
 use qoscast_core::{Error, Result};
 
 pub use arrow::ArrowTable;
-pub(crate) use cells::{Cells, RowTaker};
+pub(crate) use batch::{Batch, Cells, NO_TIME, RowSink};
 pub(crate) use input::{Pipes, Progress};
 pub(crate) use known::{Describe, Known};
 pub(crate) use pandas::UNNAMED_INDEX;
@@ -166,13 +169,13 @@ impl Source {
     pub fn into_records(self) -> Result<Table> {
         match self.content {
             Content::Text(blocks) => lines::open(blocks),
-            Content::Parquet(input) => arrow::open_parquet(input),
+            Content::Parquet(input) => parquet::open(input),
         }
     }
 
     pub fn into_table(self, expected: &Expected) -> Result<Opened> {
         let mut opened = match self.content {
-            Content::Parquet(input) => Opened::Table(Box::new(arrow::open_parquet(input)?)),
+            Content::Parquet(input) => Opened::Table(Box::new(parquet::open(input)?)),
             Content::Text(mut blocks) => match json::first_line(blocks.head()) {
                 Some(line) => {
                     blocks.skip_to(line);

@@ -1,117 +1,120 @@
-//! A short cut through text whose every separator ends a field, for rows that need no cleaning.
+//! Splits delimited text whose every line is a record, 64 bytes at a time.
 //!
-//! It is the one splitter of our own, and is kept for its speed: see docs/architecture.md.
+//! It stands beside csv-core for its speed: see docs/architecture.md.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
-use qoscast_core::{Moment, Result};
+use qoscast_core::Result;
 
-use super::cells::slice;
+use super::batch::AsRecords;
 use super::delimited::Dialect;
-use super::marks::Quoting;
-use super::{Cells, Origin, RowTaker};
-use crate::cell::{decimal_in_word, digits_in_word};
+use super::marks::{Quoting, within_quotes};
+use super::text_batch::{Grid, TextBatch};
+use super::{Origin, RowSink};
 
 /// Few enough that they and their fields' places stay in the first cache.
 const STRETCH_BYTES: usize = 1 << 13;
 
-pub(crate) struct Plain<'a> {
+pub(crate) struct PlainText<'a> {
     pub(super) text: &'a str,
     pub(super) first_line: u64,
     pub(super) dialect: Dialect,
     pub(super) quoting: Quoting,
 }
 
-/// The cells of one line, as they stand.
-struct Line<'a, const QUOTED: bool> {
-    text: &'a str,
+/// Consecutive lines with the same number of fields.
+struct Lines<'a, const QUOTED: bool> {
+    bytes: &'a [u8],
     /// Where each cell begins, and where the next line does.
     starts: &'a [u32],
+    rows: usize,
+    width: usize,
+    first_line: u64,
+    separator: u8,
 }
 
-impl<const QUOTED: bool> Line<'_, QUOTED> {
+impl<const QUOTED: bool> Lines<'_, QUOTED> {
     #[inline(always)]
-    fn range(&self, column: usize) -> Range<usize> {
-        let (start, end) = (self.starts[column] as usize, self.starts[column + 1] as usize - 1);
-        if !QUOTED {
-            return start..end;
+    fn as_written(&self, row: usize, column: usize) -> Range<usize> {
+        let cell = row * self.width + column;
+        self.starts[cell] as usize..self.starts[cell + 1] as usize - 1
+    }
+}
+
+impl<const QUOTED: bool> Grid for Lines<'_, QUOTED> {
+    #[inline(always)]
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline(always)]
+    fn range(&self, row: usize, column: usize) -> Range<usize> {
+        let Range { start, mut end } = self.as_written(row, column);
+        if (QUOTED || column + 1 == self.width) && end > start && self.bytes[end - 1] == b'\r' {
+            end -= 1;
         }
-        match self.text.as_bytes()[start..end] {
-            [b'"', .., b'"'] => start + 1..end - 1,
-            [b'"', .., b'"', b'\r'] => start + 1..end - 2,
-            _ => start..end,
-        }
+        if QUOTED && self.bytes[start] == b'"' { start + 1..end - 1 } else { start..end }
     }
 
-    /// A cell of one to eight bytes as a word, whose last byte is the highest and which has zeros
-    /// below; and its length.
-    #[inline(always)]
-    fn word(&self, column: usize) -> Option<(u64, usize)> {
-        let (range, bytes) = (self.range(column), self.text.as_bytes());
-        let length @ 1..=8 = range.end - range.start else {
-            return None;
-        };
-        Some((u64::from_le_bytes(*bytes.get(range.start..)?.first_chunk()?) << (64 - 8 * length), length))
+    fn line(&self, row: usize) -> u64 {
+        self.first_line + row as u64
+    }
+
+    fn is_field(&self, row: usize, column: usize) -> bool {
+        self.separator != b' ' || !self.as_written(row, column).is_empty()
     }
 }
 
-impl<const QUOTED: bool> Cells for Line<'_, QUOTED> {
-    #[inline(always)]
-    fn text(&self, column: usize) -> Cow<'_, str> {
-        super::trim(&self.text[self.range(column)]).into()
-    }
-
-    #[inline(always)]
-    fn key(&self, column: usize) -> Option<u64> {
-        self.word(column).map(|(word, _)| word)
-    }
-
-    #[inline(always)]
-    fn number(&self, column: usize) -> Option<f32> {
-        self.word(column).and_then(|(word, length)| decimal_in_word(word, length))
-    }
-
-    #[inline(always)]
-    fn moment(&self, column: usize) -> Option<Moment> {
-        self.word(column).and_then(|(word, length)| slice(digits_in_word(word, length)?.into()))
-    }
-}
-
-impl Plain<'_> {
-    pub fn visit(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
+impl PlainText<'_> {
+    /// For a table of `width` columns.
+    pub fn feed(&self, width: usize, origin: &Origin, sink: &mut impl RowSink) -> Result<()> {
         match self.quoting {
-            Quoting::None => self.walk::<false>(width, origin, taker),
-            _ => self.walk::<true>(width, origin, taker),
+            Quoting::None => self.split::<false>(width, origin, sink),
+            _ => self.split::<true>(width, origin, sink),
         }
     }
 
-    fn walk<const QUOTED: bool>(
+    /// Where each field of `lines` begins, and some fields after them.
+    fn find_fields<const QUOTED: bool>(&self, lines: Range<usize>, starts: &mut Vec<u32>) {
+        let pieces = self.text.as_bytes()[lines.start..lines.end + 63].as_chunks().0;
+        let mut quoted = 0;
+        starts.clear();
+        starts.push(lines.start as u32);
+        for (piece, at) in pieces.iter().zip((lines.start as u32 + 1..).step_by(64)) {
+            if QUOTED {
+                quoted = within_quotes(piece, quoted).1;
+            }
+            let mut ends = self.dialect.field_ends(piece) & !quoted;
+            starts.extend((0..ends.count_ones()).map(|_| {
+                let start = at + ends.trailing_zeros();
+                ends &= ends.wrapping_sub(1);
+                start
+            }));
+        }
+    }
+
+    fn split<const QUOTED: bool>(
         &self,
         width: usize,
         origin: &Origin,
-        taker: &mut impl RowTaker,
+        sink: &mut impl RowSink,
     ) -> Result<()> {
         let Self { text, dialect, .. } = *self;
         let (bytes, mut line) = (text.as_bytes(), self.first_line);
-        let (mut starts, mut texts, mut from) = (Vec::new(), Vec::new(), 0);
-        // The last lines are left to the slow way, so that every stretch can be read in whole pieces.
-        while let Some(ahead) = bytes.get(from + STRETCH_BYTES..bytes.len().saturating_sub(64))
-            && let Some(end) = memchr(dialect.newline, ahead)
+        let (mut starts, mut from) = (Vec::new(), 0);
+        // The last lines are left to csv-core, so that every stretch can be read in whole pieces.
+        while let Some(ahead) = bytes.get(from..bytes.len().saturating_sub(64))
+            && let (near, far) = ahead.split_at(ahead.len().min(STRETCH_BYTES))
+            && let Some(end) = memchr::memrchr(dialect.newline, near)
+                .or_else(|| Some(near.len() + memchr(dialect.newline, far)?))
         {
-            let to = from + STRETCH_BYTES + end + 1;
-            starts.clear();
-            starts.push(from as u32);
-            for (piece, at) in bytes[from..to + 63].as_chunks().0.iter().zip((from as u32 + 1..).step_by(64))
-            {
-                let mut ends = dialect.field_ends(piece);
-                starts.extend((0..ends.count_ones()).map(|_| {
-                    let start = at + ends.trailing_zeros();
-                    ends &= ends.wrapping_sub(1);
-                    start
-                }));
-            }
+            let to = from + end + 1;
+            self.find_fields::<QUOTED>(from..to, &mut starts);
             let ends_line = |start: &u32| bytes[*start as usize - 1] == dialect.newline;
             // Where every line has its columns, as is usual, their ends need no search.
             let (lines, fields) = (memchr_iter(dialect.newline, &bytes[from..to]).count(), &starts[1..]);
@@ -120,20 +123,36 @@ impl Plain<'_> {
                 && fields.chunks_exact(width).take(lines).all(|line| ends_line(&line[width - 1]));
             let mut rest = &starts[..];
             while from < to {
-                let fields =
-                    if is_regular { width } else { 1 + rest[1..].iter().position(ends_line).unwrap_or(0) };
-                let (cells, next) =
-                    (Line::<QUOTED> { text, starts: &rest[..=fields] }, rest[fields] as usize);
-                if fields != width || !taker.take_quickly(&cells) {
-                    let is_field =
-                        |&column: &usize| dialect.separator != b' ' || rest[column] + 1 < rest[column + 1];
-                    texts.clear();
-                    texts.extend((0..fields).filter(is_field).map(|column| &text[cells.range(column)]));
-                    origin.offer(&texts, line, &mut |record| taker.take(record))?;
+                let (rows, fields) = if is_regular {
+                    (lines, width)
+                } else {
+                    let within =
+                        rest[1..].split_inclusive(ends_line).take_while(|line| line[0] as usize <= to);
+                    let mut widths = within.map(<[u32]>::len);
+                    let first = widths.next().unwrap_or(1);
+                    (1 + widths.take_while(|&next| next == first).count(), first)
+                };
+                let grid = Lines::<QUOTED> {
+                    bytes,
+                    starts: rest,
+                    rows,
+                    width: fields,
+                    first_line: line,
+                    separator: dialect.separator,
+                };
+                let has_run_of_spaces = dialect.separator == b' '
+                    && rest[..=rows * fields]
+                        .windows(2)
+                        .fold(false, |any, cell| any | (cell[0] + 1 == cell[1]));
+                let batch = TextBatch::new(text, grid, origin);
+                match fields == width && !has_run_of_spaces {
+                    true => sink.take_batch(&batch)?,
+                    false => AsRecords(&mut |record| sink.take(record)).take_batch(&batch)?,
                 }
-                (rest, from, line) = (&rest[fields..], next, line + 1);
+                rest = &rest[rows * fields..];
+                (from, line) = (rest[0] as usize, line + rows as u64);
             }
         }
-        dialect.split(&text[from..], line, origin, &mut |record| taker.take(record))
+        dialect.split(&text[from..], line, origin, &mut |record| sink.take(record))
     }
 }

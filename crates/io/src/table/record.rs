@@ -1,8 +1,9 @@
 use qoscast_core::{Error, ErrorKind, Result};
 
-use super::RowTaker;
-use super::batch::Batch;
-use super::plain::Plain;
+use super::RowSink;
+use super::arrow_batch::ArrowChunk;
+use super::json_lines::JsonLines;
+use super::plain::PlainText;
 use crate::Texts;
 
 /// Takes off spaces of any kind, and the invisible marks that exports and pasting leave.
@@ -95,31 +96,33 @@ pub(crate) type Visitor<'a> = dyn FnMut(&Record) -> Result<()> + 'a;
 pub(crate) trait Chunk: Send + Sync {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()>;
 
-    /// The chunk in a form whose rows can be taken without making records of them.
-    fn quick(&self) -> Option<Quick<'_>> {
+    /// The chunk in a form whose rows can be taken in batches.
+    fn batched(&self) -> Option<Batched<'_>> {
         None
     }
 }
 
-pub(crate) enum Quick<'a> {
-    Text(Plain<'a>),
-    Arrow(&'a Batch),
+pub(crate) enum Batched<'a> {
+    Text(PlainText<'a>),
+    Json(&'a JsonLines),
+    Arrow(&'a ArrowChunk),
 }
 
 impl dyn Chunk {
-    pub(super) fn batch(&self) -> Option<&Batch> {
-        match self.quick()? {
-            Quick::Arrow(batch) => Some(batch),
-            Quick::Text(_) => None,
+    pub(super) fn as_arrow(&self) -> Option<&ArrowChunk> {
+        match self.batched()? {
+            Batched::Arrow(chunk) => Some(chunk),
+            _ => None,
         }
     }
 
-    /// Gives `taker` every row, in order, of a table with `width` columns.
-    pub fn feed(&self, width: usize, origin: &Origin, taker: &mut impl RowTaker) -> Result<()> {
-        match self.quick() {
-            Some(Quick::Text(plain)) => plain.visit(width, origin, taker),
-            Some(Quick::Arrow(batch)) if batch.width() == width => batch.feed(origin, taker),
-            _ => self.visit(origin, &mut |record| taker.take(record)),
+    /// Gives `sink` every row, in order, of a table with `width` columns.
+    pub fn feed(&self, width: usize, origin: &Origin, sink: &mut impl RowSink) -> Result<()> {
+        match self.batched() {
+            Some(Batched::Text(text)) => text.feed(width, origin, sink),
+            Some(Batched::Json(lines)) if lines.width() == width => lines.feed(origin, sink),
+            Some(Batched::Arrow(chunk)) if chunk.width() == width => chunk.feed(origin, sink),
+            _ => self.visit(origin, &mut |record| sink.take(record)),
         }
     }
 }

@@ -119,11 +119,15 @@ impl Table {
             return Ok(self);
         }
         // Typed columns are read much faster than their text.
-        if self.ahead.front().is_some_and(|chunk| chunk.batch().is_some_and(|batch| batch.width() == width)) {
+        if self
+            .ahead
+            .front()
+            .is_some_and(|chunk| chunk.as_arrow().is_some_and(|batch| batch.width() == width))
+        {
             let name = self.name().to_owned();
             let widen = move |chunk: Result<Box<dyn Chunk>>| {
                 let chunk = chunk?;
-                let batch = chunk.batch().expect("a table's chunks are of one kind");
+                let batch = chunk.as_arrow().expect("a table's chunks are of one kind");
                 Ok(Box::new(batch.with_constants(&name, &texts)?) as Box<dyn Chunk>)
             };
             let chunks = Box::new(self.take_chunks().map(widen));
