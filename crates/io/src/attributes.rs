@@ -4,8 +4,8 @@ use std::path::Path;
 
 use qoscast_core::{Entities, Error, Ids, Result, Run, Side};
 
-use crate::cell::{attribute, checked_id, is_number, is_total};
-use crate::table::{Expected, Table, listed, quoted};
+use crate::cell::{attribute, checked_id, is_number, is_total, listed, quoted};
+use crate::table::{OpenOptions, TableReader};
 use crate::{ArrowTable, Conventions, limits, names};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,13 +15,17 @@ pub(crate) enum Numbering {
     ByPosition,
 }
 
-pub(crate) fn open(path: &Path, id_column: Option<&str>) -> Result<Table> {
+pub(crate) fn open(path: &Path, id_column: Option<&str>) -> Result<TableReader> {
     let names = id_column.into_iter().map(str::to_owned).collect();
-    Table::open(&path.to_string_lossy(), &Expected { names, ..Expected::default() })
+    TableReader::open(&path.to_string_lossy(), &OpenOptions { names, ..OpenOptions::default() })
 }
 
 /// The column whose name says that it holds the ids. `earlier` is their name in the measurements.
-pub(crate) fn named_id_column(table: &Table, side: Side, earlier: Option<&str>) -> Result<Option<usize>> {
+pub(crate) fn named_id_column(
+    table: &TableReader,
+    side: Side,
+    earlier: Option<&str>,
+) -> Result<Option<usize>> {
     table.check_table_width()?;
     let rank = |name: &str| {
         let same = earlier.is_some_and(|earlier| names::same(earlier, name));
@@ -50,12 +54,12 @@ pub(crate) fn named_id_column(table: &Table, side: Side, earlier: Option<&str>) 
     }
 }
 
-fn is_unique(table: &Table, column: usize) -> bool {
+fn is_unique(table: &TableReader, column: usize) -> bool {
     table.cells(column).collect::<Ids>().len() == table.sample.len()
 }
 
 pub(crate) fn read(
-    mut table: Table,
+    mut table: TableReader,
     side: Side,
     earlier: Option<&str>,
     numbering: Numbering,
@@ -173,9 +177,9 @@ pub fn read_attributes_from_arrow(table: ArrowTable, side: Side, run: &Run) -> R
     read(table.open()?, side, None, Numbering::ById, run)
 }
 
-fn open_list(path: &Path, id_column: &str) -> Result<Table> {
-    let expected = Expected { names: vec![id_column.to_owned()], list: true, ..Expected::default() };
-    Table::open(&path.to_string_lossy(), &expected)
+fn open_list(path: &Path, id_column: &str) -> Result<TableReader> {
+    let expected = OpenOptions { names: vec![id_column.to_owned()], list: true, ..OpenOptions::default() };
+    TableReader::open(&path.to_string_lossy(), &expected)
 }
 
 /// Like [`read_ids`], with the further columns of a table as attributes.
@@ -194,7 +198,7 @@ pub fn read_ids(path: &Path, side: Side, like: &Conventions) -> Result<Vec<Strin
     Ok(ids_in(open_list(path, earlier)?, side, earlier)?.names().map(str::to_owned).collect())
 }
 
-fn ids_in(mut table: Table, side: Side, earlier: &str) -> Result<Ids> {
+fn ids_in(mut table: TableReader, side: Side, earlier: &str) -> Result<Ids> {
     let column = named_id_column(&table, side, Some(earlier))?;
     let titled = table.header.len() == 1 && names::letters(&table.header[0]).starts_with("candidate");
     match (column, table.header.len().max(table.filled_width())) {

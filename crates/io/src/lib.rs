@@ -7,6 +7,7 @@
 
 mod attributes;
 mod cell;
+mod column;
 mod fetch;
 mod http;
 pub mod limits;
@@ -16,9 +17,12 @@ mod options;
 mod outcome;
 mod pairs;
 mod prometheus;
+mod public_data;
 mod quantity;
 mod report;
 mod roles;
+mod selection;
+mod skip;
 mod table;
 mod targets;
 #[cfg(test)]
@@ -31,13 +35,14 @@ mod wsdream;
 pub use attributes::{
     read_attributes, read_attributes_from_arrow, read_attributes_like, read_ids, read_listed,
 };
-pub use cell::{clean_id, parse_length, parse_moment, parse_value, unit_in_name};
-pub use fetch::PublicData;
+pub use cell::{clean_id, parse_length, parse_moment, unit_in_name};
+pub use column::parse_value;
 pub use http::agent_without_redirects;
 pub use measure::{find_metric, read_dataset, read_metrics, read_metrics_from_arrow, slice_length};
 pub use names::side_prefix;
 pub use options::{Conventions, DateOrder, DecimalMark, Layout, ReadOptions, Zero};
 pub use pairs::{PairBatch, PairReader};
+pub use public_data::PublicData;
 pub use report::{LeftOut, ReadReport, SourceReport, TimeReport, ValuesAtMaximum};
 pub use table::ArrowTable;
 pub use targets::read_targets;

@@ -15,7 +15,7 @@ pub struct ReadOptions {
     pub service_column: Option<String>,
     /// `none` reads the data without its times.
     pub time_column: Option<String>,
-    /// The column or the metric of the values. `a,b` names several, for [`crate::read_metrics`].
+    /// The column or the metric of the values. `a,b` names several, for `read_metrics`.
     pub value_column: Option<String>,
     /// The column or series that says whether a probe succeeded; `none` for no such thing.
     /// `status=a,b` lists a column's successes.

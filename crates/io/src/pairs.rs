@@ -2,10 +2,12 @@
 
 use qoscast_core::{Entities, Error, Moment, Result, Run, Side};
 
-use crate::cell::{TimeReader, attribute, checked_id};
-use crate::measure::{Selection, side_by_name};
+use crate::cell::{attribute, checked_id, quoted};
+use crate::column::TimeReader;
+use crate::measure::side_by_name;
 use crate::roles::{PairColumns, starts_with_data};
-use crate::table::{Expected, Record, Table, quoted};
+use crate::selection::Selection;
+use crate::table::{OpenOptions, Record, TableReader};
 use crate::{ArrowTable, ReadOptions, Texts, names};
 
 const BATCH_ROWS: usize = 1 << 15;
@@ -24,7 +26,7 @@ pub struct PairBatch {
 
 /// Gives one pair for each row of a table, in order and in bounded memory. A value column is ignored.
 pub struct PairReader {
-    table: Table,
+    table: TableReader,
     ids: [usize; 2],
     times: Option<TimeReader>,
     /// Each attribute's column, side and name.
@@ -37,7 +39,10 @@ impl PairReader {
     /// `source` is a path, or `-` for standard input.
     pub fn open(source: &str, options: &ReadOptions, run: &Run) -> Result<Self> {
         Self::new(
-            Table::open(source, &Expected { names: options.expected_names(), ..Expected::default() })?,
+            TableReader::open(
+                source,
+                &OpenOptions { names: options.expected_names(), ..OpenOptions::default() },
+            )?,
             options,
             run,
         )
@@ -47,7 +52,7 @@ impl PairReader {
         Self::new(table.open()?, options, run)
     }
 
-    fn new(mut table: Table, options: &ReadOptions, run: &Run) -> Result<Self> {
+    fn new(mut table: TableReader, options: &ReadOptions, run: &Run) -> Result<Self> {
         if starts_with_data(&table) {
             table.drop_header();
         }

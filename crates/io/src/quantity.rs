@@ -4,7 +4,7 @@ use qoscast_core::Better;
 
 use crate::cell::Unit;
 use crate::names;
-use crate::outcome::Kind;
+use crate::names::OutcomeKind;
 
 /// The spellings of each statistic, beginning with the plainest. The first is what a bare name means.
 const STATISTICS: [&[&str]; 7] = [
@@ -62,7 +62,7 @@ impl Quantity {
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
         let unit = Unit::in_name(name);
         let family = match Better::from_name(name) {
-            _ if Kind::of(name) == Some(Kind::Loss) => Some(Family::Loss),
+            _ if OutcomeKind::of(name) == Some(OutcomeKind::Loss) => Some(Family::Loss),
             _ if has(&["jitter"]) => Some(Family::Jitter),
             _ if has(&["hop", "hops"]) && unit.is_none() => Some(Family::Hops),
             _ if has(&["availability"]) => Some(Family::Availability),

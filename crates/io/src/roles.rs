@@ -3,12 +3,14 @@
 use qoscast_core::{ColumnNames, Error, Named, Parameter, Result, Side, TimeKind, message};
 
 use crate::ReadOptions;
-use crate::cell::{TimeColumns, Unit, is_missing, is_number, is_value, kind_of_time};
+use crate::cell::{Unit, is_missing, is_number, is_value, kind_of_time, listed, quoted};
+use crate::column::TimeColumns;
 use crate::names;
+use crate::names::OutcomeKind;
 use crate::options::says_none;
-use crate::outcome::{Kind, Outcome, is_outcome};
+use crate::outcome::{Outcome, is_outcome};
 use crate::quantity::{Family, Quantity};
-use crate::table::{Format, Table, UNNAMED_INDEX, listed, quoted};
+use crate::table::{Format, TableReader, UNNAMED_INDEX};
 
 /// The columns that make a pair.
 pub(crate) struct PairColumns {
@@ -26,7 +28,7 @@ pub(crate) struct Roles {
 }
 
 /// Whether the first line is a row of data and not a header.
-pub(crate) fn starts_with_data(table: &Table) -> bool {
+pub(crate) fn starts_with_data(table: &TableReader) -> bool {
     let is_data = |cell: &String| {
         !cell.is_empty() && (is_number(cell) || is_missing(cell) || kind_of_time(cell).is_some())
     };
@@ -83,14 +85,14 @@ impl std::fmt::Display for Role {
     }
 }
 
-struct Chooser<'a> {
-    table: &'a Table,
+struct ColumnChooser<'a> {
+    table: &'a TableReader,
     options: &'a ReadOptions,
     taken: Vec<bool>,
 }
 
-impl<'a> Chooser<'a> {
-    fn new(table: &'a Table, options: &'a ReadOptions) -> Result<Self> {
+impl<'a> ColumnChooser<'a> {
+    fn new(table: &'a TableReader, options: &'a ReadOptions) -> Result<Self> {
         table.check_table_width()?;
         let taken = table.header.iter().map(|name| name.is_empty() || options.ignores(name)).collect();
         Ok(Self { table, options, taken })
@@ -106,10 +108,10 @@ impl<'a> Chooser<'a> {
 
     /// The columns that may hold attributes.
     fn others(&self) -> Vec<usize> {
-        let is_statistic = |column| self.table.known.sums_up && self.mostly(column, is_number);
+        let is_statistic = |column| self.table.hints.sums_up && self.mostly(column, is_number);
         // A status that another column overrules would still give the answer away.
         let is_overruled = |column| {
-            Kind::of(self.name(column)).is_some_and(|kind| kind.is_plain() && !kind.is_count())
+            OutcomeKind::of(self.name(column)).is_some_and(|kind| kind.is_plain() && !kind.is_count())
                 && is_outcome(self.table, column)
         };
         self.free()
@@ -232,7 +234,7 @@ impl<'a> Chooser<'a> {
                 fault.advise(name_it.then(" and its number")).advise("add a header")
             }
             Role::Value => fault.advise(name_it),
-            Role::User if self.table.known.tool.is_some() => fault.advise(name_it).advise(one_client),
+            Role::User if self.table.hints.tool.is_some() => fault.advise(name_it).advise(one_client),
             Role::User => fault.advise(name_it).advise(one_client).advise(matrix),
             _ => fault.advise(name_it).advise(matrix),
         }
@@ -240,7 +242,7 @@ impl<'a> Chooser<'a> {
 
     /// The ids and the time, as far as options and earlier data name them.
     fn stated(&mut self) -> Result<[Option<usize>; 3]> {
-        let (options, known) = (self.options, self.table.known);
+        let (options, known) = (self.options, self.table.hints);
         let timeless = says_none(&options.time_column);
         let mut found = [
             self.given(Role::User, &options.user_column)?,
@@ -306,7 +308,9 @@ impl<'a> Chooser<'a> {
         for side in Side::BOTH {
             let rank = |this: &Self, column: usize| match this.name(column) {
                 _ if this.table.headerless => (column == side as usize).then_some(0),
-                name if names::value_rank(name).is_some() || Kind::of(name).is_some_and(Kind::is_plain) => {
+                name if names::value_rank(name).is_some()
+                    || OutcomeKind::of(name).is_some_and(OutcomeKind::is_plain) =>
+                {
                     None
                 }
                 name => names::id_rank(name, side),
@@ -319,7 +323,7 @@ impl<'a> Chooser<'a> {
     }
 
     /// The columns that options or the format give as outcomes.
-    fn stated_outcomes(&mut self) -> Result<Vec<Stated<'a>>> {
+    fn stated_outcomes(&mut self) -> Result<Vec<OutcomeOption<'a>>> {
         let (mut stated, options) = (Vec::new(), self.options);
         let success = options.success_column.as_ref().filter(|_| !says_none(&options.success_column));
         for (role, option) in [(Role::Success, success), (Role::Failure, options.failure_column.as_ref())] {
@@ -328,21 +332,21 @@ impl<'a> Chooser<'a> {
             let name = listing.map_or(option.as_str(), |(name, _)| name);
             let column = self.given(role, &Some(name.to_owned()))?;
             let (marks_failures, cells) = (role == Role::Failure, listing.map(|(_, cells)| cells));
-            stated.extend(column.map(|column| Stated { column, marks_failures, cells }));
+            stated.extend(column.map(|column| OutcomeOption { column, marks_failures, cells }));
         }
         if options.success_column.is_none() {
-            let column = self.familiar(Role::Success, |_| None, self.table.known.success)?;
-            stated.extend(column.map(|column| Stated { column, marks_failures: false, cells: None }));
+            let column = self.familiar(Role::Success, |_| None, self.table.hints.success)?;
+            stated.extend(column.map(|column| OutcomeOption { column, marks_failures: false, cells: None }));
         }
         Ok(stated)
     }
 
     /// Takes the outcomes whose names are of a `wanted` kind.
-    fn take_outcomes(&mut self, wanted: impl Fn(Option<Kind>) -> bool) -> Vec<usize> {
+    fn take_outcomes(&mut self, wanted: impl Fn(Option<OutcomeKind>) -> bool) -> Vec<usize> {
         let is_wanted = |&column: &usize| {
-            let (name, kind) = (self.name(column), Kind::of(self.name(column)));
+            let (name, kind) = (self.name(column), OutcomeKind::of(self.name(column)));
             // `dst_loss` is what is known of a side.
-            let is_attribute = kind == Some(Kind::Loss)
+            let is_attribute = kind == Some(OutcomeKind::Loss)
                 && names::side_prefix(name).is_some_and(|_| !name.starts_with("probe"));
             wanted(kind) && !is_attribute && is_outcome(self.table, column)
         };
@@ -373,7 +377,7 @@ impl<'a> Chooser<'a> {
 
     fn value(&mut self) -> Result<usize> {
         if let Some(column) =
-            self.familiar(Role::Value, |names| Some(&names.value), self.table.known.value)?
+            self.familiar(Role::Value, |names| Some(&names.value), self.table.hints.value)?
         {
             return Ok(column);
         }
@@ -397,15 +401,15 @@ impl<'a> Chooser<'a> {
 }
 
 /// An outcome column as an option gives it.
-struct Stated<'a> {
+struct OutcomeOption<'a> {
     column: usize,
     marks_failures: bool,
     cells: Option<&'a str>,
 }
 
 impl PairColumns {
-    pub fn find(table: &Table, options: &ReadOptions) -> Result<Self> {
-        let mut chooser = Chooser::new(table, options)?;
+    pub fn find(table: &TableReader, options: &ReadOptions) -> Result<Self> {
+        let mut chooser = ColumnChooser::new(table, options)?;
         let [user, service, time] = chooser.stated()?;
         if let Some(value) =
             options.value_column.as_ref().or(options.like.as_ref().map(|like| &like.names.value))
@@ -418,7 +422,7 @@ impl PairColumns {
     }
 
     /// The names of the user's, the service's and the time's column.
-    pub fn names(&self, table: &Table) -> (String, String, Option<String>) {
+    pub fn names(&self, table: &TableReader) -> (String, String, Option<String>) {
         let name = |column: usize, role: &str| {
             if table.headerless { role.to_owned() } else { table.header[column].clone() }
         };
@@ -431,8 +435,8 @@ impl PairColumns {
 }
 
 impl Roles {
-    pub fn find(table: &Table, options: &ReadOptions) -> Result<Self> {
-        let mut chooser = Chooser::new(table, options)?;
+    pub fn find(table: &TableReader, options: &ReadOptions) -> Result<Self> {
+        let mut chooser = ColumnChooser::new(table, options)?;
         // With no header, a value column's name is only what to call the values.
         let label = table.headerless
             && options.value_column.as_ref().is_some_and(|name| !name.contains(|c: char| c.is_ascii_digit()));
@@ -442,15 +446,15 @@ impl Roles {
         let looks = !says_none(&options.success_column);
         // A plain success column has the last word over statuses and errors.
         let mut found =
-            chooser.take_outcomes(|kind| looks && stated.is_empty() && kind == Some(Kind::Success));
+            chooser.take_outcomes(|kind| looks && stated.is_empty() && kind == Some(OutcomeKind::Success));
         let looks_further = looks && stated.is_empty() && found.is_empty();
-        let is_status = |kind: Kind| kind.is_plain() && !kind.is_count();
+        let is_status = |kind: OutcomeKind| kind.is_plain() && !kind.is_count();
         found.extend(chooser.take_outcomes(|kind| looks_further && kind.is_some_and(is_status)));
         let time = chooser.time(time)?;
         let ids = chooser.ids([user, service])?;
         let value = value.map_or_else(|| chooser.value(), Ok)?;
         found.extend(chooser.take_outcomes(|kind| match kind {
-            Some(kind) if kind.is_count() => looks && table.known.success.is_none(),
+            Some(kind) if kind.is_count() => looks && table.hints.success.is_none(),
             _ => looks_further,
         }));
         let stated = stated

@@ -5,9 +5,8 @@ use std::path::Path;
 use qoscast_core::{Entities, Error, Result, Side};
 
 use crate::attributes::{named_id_column, open};
-use crate::cell::{attribute, checked_id};
+use crate::cell::{attribute, checked_id, listed, quoted};
 use crate::names;
-use crate::table::{listed, quoted};
 
 /// Reads the services' attributes, and shows `each` the service, its number and the URL of every
 /// row. A service may have several rows. An error of `each` gets the file and the line.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use qoscast_core::{Better, Entities, Error, Named, Parameter, Result, Run, Side, message};
 
 use crate::attributes::{self, Numbering};
+use crate::cell::quoted;
 use crate::roles::starts_with_data;
-use crate::table::{Describe, Known, Table, quoted};
+use crate::table::{Describe, FormatHints, TableReader};
 use crate::{Layout, ReadOptions, Zero};
 
 /// The files of response times and of throughputs in data set 1, and in data set 2.
@@ -17,16 +18,16 @@ const QUANTITIES: [Describe; 2] =
     [|_| Some(("response_time".into(), "s")), |_| Some(("throughput".into(), "kbps"))];
 
 /// What a file's name says of it, unless it has been given a header.
-pub(crate) fn known(path: &Path, table: &Table) -> Option<Known> {
+pub(crate) fn known(path: &Path, table: &TableReader) -> Option<FormatHints> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = name.strip_suffix(".gz").unwrap_or(&name);
     let find = |(files, layout): ([&str; 2], Layout)| {
         let quantity = QUANTITIES[files.iter().position(|file| file.eq_ignore_ascii_case(name))?];
-        Some(Known {
+        Some(FormatHints {
             describe: Some(quantity),
             zero: Some(Zero::Missing),
             layout: Some(layout),
-            ..Known::NOTHING
+            ..FormatHints::NOTHING
         })
     };
     let found = [(MATRICES, Layout::Matrix), (SERIES, Layout::Long)].into_iter().find_map(find);

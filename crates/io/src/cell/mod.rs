@@ -1,28 +1,31 @@
 //! What the text of one cell means.
 
 mod number;
+mod text;
 mod time;
 mod unit;
 mod value;
 
 use std::borrow::Cow;
 
-use qoscast_core::{Error, Result};
+use qoscast_core::{Error, Result, names};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-pub(crate) use number::{decimal_in_word, digits_in_word, is_number, is_whole_number};
+pub(crate) use number::{
+    Evidence, NumberLiteral, decimal_in_word, digits_in_word, is_number, is_whole_number,
+};
+pub(crate) use text::{listed, quoted, trim};
 pub(crate) use time::{
-    Bound, TimeColumns, TimeReader, describe_length, kind_of_time, parse_bound, plain_time, time_of_number,
+    Bound, WrittenDate, check_kind, describe_length, kind_of_time, parse_bound, parse_time, plain_time,
+    time_of_number,
 };
 pub use time::{parse_length, parse_moment};
 pub(crate) use unit::Unit;
 pub use unit::unit_in_name;
-pub use value::parse_value;
-pub(crate) use value::{Value, ValueReader, is_value};
+pub(crate) use value::{Value, is_value, value_of_word};
 
-use crate::table::{quoted, trim};
+use crate::limits;
 use crate::write::begins_like_formula;
-use crate::{limits, names};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 const MISSING: [&str; 19] = [

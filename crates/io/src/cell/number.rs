@@ -9,7 +9,7 @@ use crate::DecimalMark;
 
 /// What a number's spelling tells of the decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Evidence {
+pub(crate) enum Evidence {
     /// It has no point or comma.
     None,
     Mark(DecimalMark),
@@ -34,14 +34,14 @@ impl DecimalMark {
 }
 
 /// A cell that is spelled like a number.
-pub(super) struct Spelled<'a> {
+pub(crate) struct NumberLiteral<'a> {
     text: Cow<'a, str>,
     /// Where the digits and their marks begin and end, and where the exponent ends.
     cuts: [usize; 3],
     pub unit: Option<Unit>,
 }
 
-impl<'a> Spelled<'a> {
+impl<'a> NumberLiteral<'a> {
     pub fn new(text: &'a str) -> Option<Self> {
         let text: Cow<str> = match text.is_ascii() {
             true => text.into(),
@@ -120,7 +120,7 @@ impl<'a> Spelled<'a> {
 /// Whether the text is a number in any spelling.
 pub(crate) fn is_number(text: &str) -> bool {
     let marks = [DecimalMark::Point, DecimalMark::Comma];
-    Spelled::new(text).is_some_and(|spelled| marks.iter().any(|&mark| spelled.number(mark).is_some()))
+    NumberLiteral::new(text).is_some_and(|spelled| marks.iter().any(|&mark| spelled.number(mark).is_some()))
 }
 
 /// Whether the text is digits alone, as a numbered id is.
@@ -133,7 +133,7 @@ pub(crate) fn is_whole_number(text: &str) -> bool {
 pub(super) fn respell(text: &str, coordinate: impl Fn() -> bool) -> Option<String> {
     let bare = text.trim_end_matches(['N', 'S', 'E', 'W']).trim_end_matches(['°', ' ']);
     let unusual = bare.len() < text.len() || text.contains(',') || !text.is_ascii();
-    let spelled = Spelled::new(unusual.then_some(bare)?).filter(|spelled| spelled.unit.is_none())?;
+    let spelled = NumberLiteral::new(unusual.then_some(bare)?).filter(|spelled| spelled.unit.is_none())?;
     let number = match spelled.evidence() {
         _ if bare.len() < text.len() && !coordinate() => None,
         Evidence::None => spelled.number(DecimalMark::Point),

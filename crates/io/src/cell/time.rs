@@ -1,16 +1,13 @@
 //! Slice numbers, Unix times and dates. A time with no offset is in UTC.
 
-use std::borrow::Cow;
-
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use qoscast_core::{Error, Message, Moment, Parameter, Result, TimeKind, message};
 
-use super::{is_missing, is_one_of, is_whole_number};
+use super::{is_one_of, is_whole_number, quoted, trim};
 use crate::DateOrder;
-use crate::table::{Cells, Table, quoted, trim};
 
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 /// What may follow a date, once its spaces are gone.
@@ -103,16 +100,16 @@ pub(crate) fn plain_time(text: &str) -> Option<Moment> {
 }
 
 /// A date as people write it.
-struct Written<'a> {
+pub(crate) struct WrittenDate<'a> {
     /// With the day first, and with the month first.
     dates: [Option<Date>; 2],
     /// It is of numbers alone, with the year last.
-    is_unordered: bool,
+    pub is_unordered: bool,
     clock: &'a str,
 }
 
-impl<'a> Written<'a> {
-    fn new(text: &'a str) -> Option<Self> {
+impl<'a> WrittenDate<'a> {
+    pub fn new(text: &'a str) -> Option<Self> {
         // Web servers' logs put a colon between the year and the hour.
         let (date, clock) = match text.split_once(':') {
             Some((date, clock)) if date.rsplit('/').next().is_some_and(|year| year.len() == 4) => {
@@ -145,7 +142,7 @@ impl<'a> Written<'a> {
     }
 
     /// The order that a date of numbers alone can only be in.
-    fn evidence(&self) -> Option<DateOrder> {
+    pub fn evidence(&self) -> Option<DateOrder> {
         match self.dates {
             [Some(_), None] => Some(DateOrder::DayFirst),
             [None, Some(_)] => Some(DateOrder::MonthFirst),
@@ -176,7 +173,7 @@ impl<'a> Written<'a> {
 }
 
 #[inline]
-fn parse(text: &str, order: Option<DateOrder>) -> Result<Moment> {
+pub(crate) fn parse_time(text: &str, order: Option<DateOrder>) -> Result<Moment> {
     plain_time(text).map_or_else(|| parse_slowly(text, order), Ok)
 }
 
@@ -196,8 +193,8 @@ fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
                 .advise(message!["pass ", Parameter::TimeColumn.with("none")])
         });
     }
-    let written = Written::new(text);
-    if order.is_none() && written.as_ref().is_some_and(Written::is_ambiguous) {
+    let written = WrittenDate::new(text);
+    if order.is_none() && written.as_ref().is_some_and(WrittenDate::is_ambiguous) {
         let [day, month] = ["day-first", "month-first"].map(|order| Parameter::DateOrder.with(order));
         return Err(fault("may have the day or the month first")
             .advise(message!["pass ", day, " or ", month])
@@ -211,7 +208,7 @@ fn parse_slowly(text: &str, order: Option<DateOrder>) -> Result<Moment> {
 }
 
 #[inline]
-fn check_kind(moment: Moment, text: &str, like: Option<TimeKind>) -> Result<Moment> {
+pub(crate) fn check_kind(moment: Moment, text: &str, like: Option<TimeKind>) -> Result<Moment> {
     let wanted = match like {
         Some(TimeKind::Slice) if moment.kind != TimeKind::Slice => "slice numbers",
         Some(TimeKind::Instant) if moment.kind != TimeKind::Instant => "dates or Unix times",
@@ -225,12 +222,15 @@ fn check_kind(moment: Moment, text: &str, like: Option<TimeKind>) -> Result<Mome
 
 /// Reads a slice number, a Unix time in seconds or finer, or a date. It has to be of the kind `like`.
 pub fn parse_moment(text: &str, like: Option<TimeKind>) -> Result<Moment> {
-    check_kind(parse(trim(text), None)?, text, like)
+    check_kind(parse_time(trim(text), None)?, text, like)
 }
 
 /// The kind of time that the text is, if it is one, whichever way its day and month are meant.
 pub(crate) fn kind_of_time(text: &str) -> Option<TimeKind> {
-    parse(text, None).or_else(|_| parse(text, Some(DateOrder::DayFirst))).ok().map(|moment| moment.kind)
+    parse_time(text, None)
+        .or_else(|_| parse_time(text, Some(DateOrder::DayFirst)))
+        .ok()
+        .map(|moment| moment.kind)
 }
 
 /// The seconds in a length of time such as `15m`, given for `option`.
@@ -265,50 +265,33 @@ pub(crate) fn describe_length(seconds: i64) -> String {
     format!("{}{unit}", seconds / size)
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TimeColumns {
-    pub main: usize,
-    /// The time of day, where it has a column apart from the date's.
-    pub clock: Option<usize>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TimeReader {
-    pub columns: TimeColumns,
-    pub kind: Option<TimeKind>,
-    order: Option<DateOrder>,
-}
-
-impl TimeReader {
-    pub fn new(
-        table: &Table,
-        columns: TimeColumns,
-        order: Option<DateOrder>,
-        like: Option<TimeKind>,
-    ) -> Self {
-        let mut cells = table.cells(columns.main);
-        let unordered =
-            cells.clone().take(10).any(|cell| Written::new(cell).is_some_and(|date| date.is_unordered));
-        let search = || table.search(|record| Written::new(record.get(columns.main))?.evidence());
-        let order = order.or_else(|| unordered.then(search).flatten());
-        Self { columns, kind: like.or_else(|| cells.find_map(kind_of_time)), order }
-    }
-
-    #[inline]
-    pub fn text<'a>(&self, cells: &'a impl Cells) -> Cow<'a, str> {
-        let main = cells.text(self.columns.main);
-        match self.columns.clock.map(|clock| cells.text(clock)) {
-            Some(clock) if !is_missing(&main) && !is_missing(&clock) => format!("{main} {clock}").into(),
-            _ => main,
-        }
-    }
-
-    #[inline]
-    pub fn read(&self, text: &str) -> Result<Option<Moment>> {
-        match parse(text, self.order) {
-            Ok(moment) => check_kind(moment, text, self.kind).map(Some),
-            Err(_) if is_missing(text) || text == "-1" => Ok(None),
-            Err(error) => Err(error),
+    #[test]
+    fn the_quick_form_means_what_the_library_says() {
+        let texts = [
+            "2024-02-29T23:59:59Z",
+            "1971-01-01 00:00:00.5",
+            "2025-10-31T09:30:07.25+05:30",
+            "2038-12-09T19:00:00.123456789-11:00",
+        ];
+        for text in texts {
+            assert!(rfc_3339(text.as_bytes()).is_some(), "{text}");
+            for (place, other) in
+                (0..text.len()).flat_map(|place| "01369:-+.TZ x".chars().map(move |c| (place, c)))
+            {
+                let (before, after) = (&text[..place], &text[place + 1..]);
+                for text in
+                    [format!("{before}{other}{after}"), format!("{before}{other}"), format!("{text}{other}")]
+                {
+                    assert!(
+                        rfc_3339(text.as_bytes()).is_none_or(|quick| Some(quick) == iso(&text)),
+                        "{text}"
+                    );
+                }
+            }
         }
     }
 }

@@ -1,9 +1,7 @@
-use qoscast_core::Better;
-
-use crate::names;
+use qoscast_core::{Better, names};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Quantity {
+enum Dimension {
     Time,
     Rate,
     Share,
@@ -12,7 +10,7 @@ enum Quantity {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Unit {
     pub name: &'static str,
-    quantity: Quantity,
+    dimension: Dimension,
     /// In nanoseconds or bits a second, so that every size is a whole number.
     size: f64,
 }
@@ -49,15 +47,15 @@ pub fn unit_in_name(name: &str) -> Option<&'static str> {
 
 impl Unit {
     pub fn named(text: &str) -> Option<Self> {
-        let find = |units: &[(f64, &[&'static str])], quantity, same: fn(&str, &str) -> bool| {
+        let find = |units: &[(f64, &[&'static str])], dimension, same: fn(&str, &str) -> bool| {
             let (size, names) = units.iter().find(|(_, names)| names.iter().any(|name| same(name, text)))?;
-            Some(Self { name: names[0], quantity, size: *size })
+            Some(Self { name: names[0], dimension, size: *size })
         };
         // Only a capital B tells bytes from bits.
-        find(&TIMES, Quantity::Time, str::eq_ignore_ascii_case)
-            .or_else(|| find(&BYTE_RATES, Quantity::Rate, |name, text| name == text))
-            .or_else(|| find(&BIT_RATES, Quantity::Rate, str::eq_ignore_ascii_case))
-            .or_else(|| find(&[(1.0, &["%"])], Quantity::Share, str::eq_ignore_ascii_case))
+        find(&TIMES, Dimension::Time, str::eq_ignore_ascii_case)
+            .or_else(|| find(&BYTE_RATES, Dimension::Rate, |name, text| name == text))
+            .or_else(|| find(&BIT_RATES, Dimension::Rate, str::eq_ignore_ascii_case))
+            .or_else(|| find(&[(1.0, &["%"])], Dimension::Share, str::eq_ignore_ascii_case))
     }
 
     /// The unit that ends a column's name: `rtt_ms`, `Latency (s)`, `rateMbps`, `speed [MB/s]`.
@@ -70,20 +68,20 @@ impl Unit {
         let is_rate =
             words.iter().any(|word| word == "per") || Better::from_name(name) == Some(Better::Higher);
         // `rtt_min` is a minimum, `bytes_per_second` is no time, and `s` alone may be anything.
-        let misleads = unit.quantity == Quantity::Time && (unit.size > 1e9 || is_rate || name.len() == 1);
+        let misleads = unit.dimension == Dimension::Time && (unit.size > 1e9 || is_rate || name.len() == 1);
         (!misleads).then_some(unit)
     }
 
     pub fn better(self) -> Option<Better> {
-        match self.quantity {
-            Quantity::Time => Some(Better::Lower),
-            Quantity::Rate => Some(Better::Higher),
-            Quantity::Share => None,
+        match self.dimension {
+            Dimension::Time => Some(Better::Lower),
+            Dimension::Rate => Some(Better::Higher),
+            Dimension::Share => None,
         }
     }
 
     /// `None` if the units measure different things.
     pub fn convert(self, value: f64, to: Self) -> Option<f64> {
-        (self.quantity == to.quantity).then(|| if self == to { value } else { value * self.size / to.size })
+        (self.dimension == to.dimension).then(|| if self == to { value } else { value * self.size / to.size })
     }
 }

@@ -7,13 +7,14 @@ use qoscast_core::names::{AGENT_COLUMNS, AGENT_METRICS};
 
 use super::folder::{self, File};
 use crate::ReadOptions;
-use crate::table::{Expected, Record, Table};
+use crate::table::{OpenOptions, Record, TableReader};
 
 /// `None` unless it is a file of the agent. A fault is left for the reading proper to report.
 fn metrics_in(path: &Path) -> Option<Vec<&'static str>> {
     // The agent writes no JSON document, which would be parsed whole just to be looked at.
     let may_be = path.is_file() && !path.to_string_lossy().trim_end_matches(".gz").ends_with(".json");
-    let mut table = may_be.then(|| Table::open(&path.to_string_lossy(), &Expected::default()))?.ok()?;
+    let mut table =
+        may_be.then(|| TableReader::open(&path.to_string_lossy(), &OpenOptions::default()))?.ok()?;
     let is_agents = table.header.iter().take(AGENT_COLUMNS.len()).eq(AGENT_COLUMNS);
     let (column, header) = (table.column("metric").filter(|_| is_agents)?, table.header.clone());
     let (mut metrics, mut has_others) = (Vec::new(), false);

@@ -8,22 +8,23 @@ use qoscast_core::{
 };
 use unicode_normalization::UnicodeNormalization;
 
-use super::embedded::Embedded;
-use super::exports::Exported;
-use super::several::{Found, Notes, Pass};
-use super::tally::{Meaning, Skip, Tally};
+use super::exports::LogSpans;
+use super::row_attributes::RowAttributes;
+use super::several::{Notes, Pass, PassResult};
+use super::tally::{Tally, ValueRules};
 use super::window::Window;
 use super::{metrics, scale, slices, zeros};
-use crate::cell::Unit;
+use crate::cell::{Unit, listed, quoted};
 use crate::quantity::{Family, Quantity};
-use crate::table::{Format, Table, listed, quoted};
+use crate::skip::Skip;
+use crate::table::{Format, TableReader};
 use crate::{Conventions, ReadOptions, ReadReport, SourceReport, Zero, limits, names, tools};
 
 /// So many rows are not copied, which would hold them twice.
 pub(super) const MANY_ROWS: usize = 1 << 20;
 
 /// How a table is about to be read.
-pub(super) struct Reading {
+pub(super) struct TableSettings {
     pub layout: &'static str,
     pub names: ColumnNames,
     /// The unit that its values come out in.
@@ -41,8 +42,8 @@ pub(super) struct Builder<'a> {
     pub window: Window,
     pub ids: [Ids; 2],
     pub rows: Vec<Observation>,
-    pub exported: Exported,
-    pub embedded: Embedded,
+    pub exported: LogSpans,
+    pub row_attributes: RowAttributes,
     pub tally: Tally,
     /// A matrix's labels, some of which may have no measurement.
     pub labels: [Entities; 2],
@@ -72,8 +73,8 @@ impl<'a> Builder<'a> {
             window: Window::default(),
             ids: Default::default(),
             rows: Vec::new(),
-            exported: Exported::up_to(options.like.as_ref().map_or(&[], |like| &like.positions)),
-            embedded: Embedded::default(),
+            exported: LogSpans::up_to(options.like.as_ref().map_or(&[], |like| &like.positions)),
+            row_attributes: RowAttributes::default(),
             tally: Tally::default(),
             labels: Default::default(),
             bytes_to_come: 0,
@@ -105,22 +106,22 @@ impl<'a> Builder<'a> {
     }
 
     /// What to call the values that `table` calls `name`, and their unit if it is stated.
-    pub fn describe(&self, table: &Table, name: &str) -> (String, Option<Unit>) {
+    pub fn describe(&self, table: &TableReader, name: &str) -> (String, Option<Unit>) {
         let given = self.options.unit.as_deref().and_then(Unit::named);
-        match table.known.describe.and_then(|describe| describe(name)) {
+        match table.hints.describe.and_then(|describe| describe(name)) {
             Some((name, unit)) => (name, given.or(Unit::named(unit))),
             None => (name.to_owned(), Unit::in_name(name).or(given)),
         }
     }
 
-    fn zero(&self, table: &Table, value_name: &str) -> Option<Zero> {
-        self.options.zero.or(table.known.zero).or(tools::zero_of(value_name))
+    fn zero(&self, table: &TableReader, value_name: &str) -> Option<Zero> {
+        self.options.zero.or(table.hints.zero).or(tools::zero_of(value_name))
     }
 
-    pub fn meaning(&self, table: &Table, value_name: &str) -> Meaning {
+    pub fn rules(&self, table: &TableReader, value_name: &str) -> ValueRules {
         let infinite_fails =
             qoscast_core::Better::from_name(value_name) != Some(qoscast_core::Better::Higher);
-        Meaning {
+        ValueRules {
             max_value: self.max_value().unwrap_or(f32::INFINITY),
             zero: self.zero(table, value_name),
             infinite_fails,
@@ -128,8 +129,8 @@ impl<'a> Builder<'a> {
     }
 
     /// Notes a table that is about to be read, and checks that it goes with the earlier ones.
-    pub fn begin(&mut self, table: &Table, reading: Reading) -> Result<()> {
-        let Reading { layout, mut names, unit, states_unit, time_kind, has_status } = reading;
+    pub fn begin(&mut self, table: &TableReader, reading: TableSettings) -> Result<()> {
+        let TableSettings { layout, mut names, unit, states_unit, time_kind, has_status } = reading;
         for earlier in self.options.like.iter().chain(&self.first) {
             metrics::check_same(table, &names.value, &earlier.names.value, self.options)?;
         }
@@ -176,7 +177,7 @@ impl<'a> Builder<'a> {
         self.sources.push(SourceReport {
             name: table.name().into(),
             format: table.format.describe(),
-            tool: table.known.tool,
+            tool: table.hints.tool,
             layout,
             title_lines,
             unconverted: Vec::new(),
@@ -246,13 +247,13 @@ message!["{names} has no row that is asked for ({counts})"].advise(message!["che
         }
     }
 
-    pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<Found> {
+    pub fn finish(mut self, listed_entities: [Option<Entities>; 2]) -> Result<PassResult> {
         let notes = std::mem::take(&mut self.notes);
         let read = match self.first.clone().filter(|_| !self.rows.is_empty() || *self.duplicates() > 0) {
             Some(first) => Ok(self.into_dataset(first, listed_entities)?),
             None => Err(self.no_rows()),
         };
-        Ok(Found { read, notes })
+        Ok(PassResult { read, notes })
     }
 
     fn into_dataset(
@@ -262,7 +263,7 @@ message!["{names} has no row that is asked for ({counts})"].advise(message!["che
     ) -> Result<(Dataset, ReadReport)> {
         let max_value = self.max_value();
         let time_kind = self.time_kind.filter(|_| first.names.time.is_some());
-        self.embedded.check(&first.names.value)?;
+        self.row_attributes.check(&first.names.value)?;
         if let Some(name) = self.doubtful_zeros.as_ref().filter(|_| self.tally.zeros > 0) {
             zeros::check(if self.sources.len() == 1 { name } else { "the data" }, &self.rows, &self.ids)?;
         }
@@ -295,7 +296,8 @@ message!["{names} has no row that is asked for ({counts})"].advise(message!["che
                 );
             }
         }
-        let left_out = self.embedded.finish(&mut entities, measured, self.options.like.as_ref(), self.run)?;
+        let left_out =
+            self.row_attributes.finish(&mut entities, measured, self.options.like.as_ref(), self.run)?;
         // A matrix's labels count as being in its rows, whether or not they have a value.
         let mut counts = measured;
         for side in Side::BOTH {

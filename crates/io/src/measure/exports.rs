@@ -2,7 +2,7 @@
 
 use qoscast_core::{Error, LogPosition, Result};
 
-use crate::table::quoted;
+use crate::cell::quoted;
 
 /// The rows from `first` to `last` of one store.
 #[derive(Clone)]
@@ -14,9 +14,9 @@ struct Span {
 
 /// The parts of servers' logs that have been read.
 #[derive(Clone, Default)]
-pub(super) struct Exported(Vec<Span>);
+pub(super) struct LogSpans(Vec<Span>);
 
-impl Exported {
+impl LogSpans {
     pub fn up_to(positions: &[LogPosition]) -> Self {
         Self(
             positions.iter().map(|end| Span { store: end.store.clone(), first: 1, last: end.rows }).collect(),

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use qoscast_core::{Error, Parameter, Result, Side, message};
 
 use crate::cell::{is_missing, is_number, is_value, is_whole_number};
-use crate::outcome::Kind;
+use crate::names::OutcomeKind;
 use crate::quantity::Quantity;
-use crate::table::{Format, Table, UNNAMED_INDEX};
+use crate::table::{Format, TableReader, UNNAMED_INDEX};
 use crate::{Layout, ReadOptions, limits, names};
 
 /// A table this narrow is more likely long than a matrix.
@@ -41,7 +41,7 @@ fn mostly_text<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
 }
 
 /// Whether the sample has no value on the diagonal that begins in this column.
-pub(super) fn is_hollow(table: &Table, first: usize) -> bool {
+pub(super) fn is_hollow(table: &TableReader, first: usize) -> bool {
     let mut cells = (first..).zip(&table.sample).map(|(column, row)| row.get_or_empty(column));
     cells
         .all(|cell| is_missing(cell) || cell.replace(',', ".").parse().is_ok_and(|number: f64| number <= 0.0))
@@ -65,12 +65,12 @@ fn is_field(name: &str) -> bool {
         && (quantity.family.is_some()
             || quantity.is_average()
             || quantity.is_spread()
-            || Kind::of(name).is_some_and(Kind::is_plain))
+            || OutcomeKind::of(name).is_some_and(OutcomeKind::is_plain))
 }
 
 /// A table with at least one column, looked at as a matrix.
 struct Grid<'a> {
-    table: &'a Table,
+    table: &'a TableReader,
     width: usize,
     text_columns: Vec<usize>,
 }
@@ -207,8 +207,8 @@ impl Grid<'_> {
 }
 
 /// Which labels the table has, if it is a matrix.
-pub(super) fn matrix_labels(table: &Table, options: &ReadOptions) -> Result<Option<Labels>> {
-    let known = table.known;
+pub(super) fn matrix_labels(table: &TableReader, options: &ReadOptions) -> Result<Option<Labels>> {
+    let known = table.hints;
     let layout = known.layout.or(options.layout);
     let width = table.filled_width().max(table.header.len());
     // Looking down each column of such a table would take far longer than its size warrants.

@@ -6,24 +6,25 @@
 use qoscast_core::{ColumnNames, LogPosition, Observation, Result, Side};
 use rayon::prelude::*;
 
-use super::builder::{Builder, MANY_ROWS, Reading, reserve};
-use super::embedded::Doubts;
-use super::exports::Exported;
-use super::numberer::Keys;
+use super::builder::{Builder, MANY_ROWS, TableSettings, reserve};
+use super::exports::LogSpans;
+use super::id_encoder::Keys;
 use super::parser::{ParsedChunk, Plan};
+use super::row_attributes::PossibleRoles;
 use crate::ReadOptions;
-use crate::cell::{TimeReader, Unit, ValueReader};
+use crate::cell::Unit;
+use crate::column::{TimeReader, ValueReader};
 use crate::options::says_none;
 use crate::outcome::Outcome;
 use crate::roles::Roles;
-use crate::table::{Chunk, Format, Table};
+use crate::table::{Chunk, Format, TableReader};
 
 const CHUNKS_PER_THREAD: usize = 4;
 /// The room made once a pipe proves long. It takes no memory until it is used.
 const ROWS_OF_A_LONG_PIPE: usize = 100_000_000;
 
 impl Plan {
-    fn new(builder: &mut Builder, table: &Table, options: &ReadOptions) -> Result<Self> {
+    fn new(builder: &mut Builder, table: &TableReader, options: &ReadOptions) -> Result<Self> {
         let roles = Roles::find(table, options)?;
         let given =
             options.value_column.as_deref().filter(|name| !name.contains(|c: char| c.is_ascii_digit()));
@@ -35,8 +36,8 @@ impl Plan {
         let times =
             roles.pair.time.map(|time| TimeReader::new(table, time, options.date_order, builder.time_kind()));
         let (user, service, time) = roles.pair.names(table);
-        let (meaning, time_kind) = (builder.meaning(table, &value), times.and_then(|times| times.kind));
-        let reading = Reading {
+        let (rules, time_kind) = (builder.rules(table, &value), times.and_then(|times| times.kind));
+        let reading = TableSettings {
             layout: "long",
             names: ColumnNames { user, service, time, value },
             unit: values.unit,
@@ -63,7 +64,7 @@ impl Plan {
             roles.pair.ids.into_iter().chain([roles.value]).chain(roles.pair.time.map(|time| time.main));
         let log = table.header.iter().position(|name| qoscast_core::names::same(name, LogPosition::COLUMN));
         let others = roles.pair.others.iter().filter(|&&column| Some(column) != log);
-        let doubts = Doubts {
+        let possible = PossibleRoles {
             outcome: !says_none(&options.success_column) && !roles.outcomes.iter().any(Outcome::is_status),
             // Series are told apart by their labels, before they become a table.
             metric: table.format != Format::Prometheus,
@@ -78,10 +79,10 @@ impl Plan {
                 true => i64::MIN..=i64::MAX,
                 false => builder.window.times(table, time_kind)?,
             },
-            meaning,
+            rules,
             log: log.map(|column| (column, builder.exported.clone())),
             candidates: others
-                .map(|&column| (column, builder.embedded.candidate(&table.header[column], doubts)))
+                .map(|&column| (column, builder.row_attributes.candidate(&table.header[column], possible)))
                 .collect(),
             roles,
         })
@@ -90,13 +91,13 @@ impl Plan {
     /// Gives the piece's new ids their final numbers. `known` counts the ids that it was parsed with.
     fn take_in(
         &self,
-        mut piece: ParsedChunk,
+        mut chunk: ParsedChunk,
         known: [u32; 2],
         keys: &mut [Keys; 2],
         builder: &mut Builder,
     ) -> Vec<Observation> {
         let places = [0, 1].map(|side| {
-            piece.fresh[side].0.names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>()
+            chunk.fresh[side].0.names().map(|id| builder.ids[side].intern(id)).collect::<Vec<_>>()
         });
         let place = |side: Side, entity: u32| {
             entity
@@ -108,28 +109,28 @@ impl Plan {
             .zip(known)
             .any(|(places, known)| !places.iter().copied().eq(known..known + places.len() as u32))
         {
-            for row in &mut piece.rows {
+            for row in &mut chunk.rows {
                 (row.user, row.service) = (place(Side::User, row.user), place(Side::Service, row.service));
             }
         }
-        for (side, (_, fresh)) in Side::BOTH.into_iter().zip(piece.fresh) {
+        for (side, (_, fresh)) in Side::BOTH.into_iter().zip(chunk.fresh) {
             keys[side as usize].extend(fresh.into_iter().map(|(key, entity)| (key, place(side, entity))));
         }
-        for (&(_, candidate), sightings) in self.candidates.iter().zip(&piece.sightings) {
-            builder.embedded.take_in(candidate, sightings, place);
+        for (&(_, candidate), new_cells) in self.candidates.iter().zip(&chunk.new_cells) {
+            builder.row_attributes.take_in(candidate, new_cells, place);
         }
-        builder.tally.add(piece.tally);
-        piece.rows
+        builder.tally.add(chunk.tally);
+        chunk.rows
     }
 }
 
-fn next_chunks(table: &mut Table, per_thread: usize) -> Result<Vec<Box<dyn Chunk>>> {
+fn next_chunks(table: &mut TableReader, per_thread: usize) -> Result<Vec<Box<dyn Chunk>>> {
     let count = (per_thread * rayon::current_num_threads()).min(64);
     std::iter::from_fn(|| table.next_chunk().transpose()).take(count).collect()
 }
 
 /// `options` are those for this table, with the conventions of the earlier ones.
-pub(super) fn read(builder: &mut Builder, mut table: Table, options: &ReadOptions) -> Result<()> {
+pub(super) fn read(builder: &mut Builder, mut table: TableReader, options: &ReadOptions) -> Result<()> {
     let plan = Plan::new(builder, &table, options)?;
     let (progress, run) = (table.progress.clone(), builder.run);
     let (mut task, mut keys) = (None, <[Keys; 2]>::default());
@@ -138,24 +139,25 @@ pub(super) fn read(builder: &mut Builder, mut table: Table, options: &ReadOption
     let (earlier_rows, mut done) = (builder.rows.len(), 0);
     // The rows of one round are appended while the next is parsed, and their buffers used again.
     let (mut parsed, mut spare) = (Vec::<Vec<Observation>>::new(), Vec::new());
-    let mut exported = Exported::default();
+    let mut exported = LogSpans::default();
     while !chunks.is_empty() || !parsed.is_empty() {
         let now = progress.done();
-        let Builder { ids, embedded, rows, .. } = builder;
+        let Builder { ids, row_attributes, rows, .. } = builder;
         let known = ids.each_ref().map(|ids| ids.len() as u32);
         spare.resize_with(chunks.len(), Vec::new);
         let work = chunks.into_par_iter().zip(spare).with_max_len(1);
-        let append = || parsed.iter_mut().for_each(|piece| rows.append(piece));
+        let append = || parsed.iter_mut().for_each(|chunk| rows.append(chunk));
         let parse = || {
-            work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, &keys, embedded, buffer)).collect::<Vec<_>>()
+            work.map(|(chunk, buffer)| plan.parse(&*chunk, ids, &keys, row_attributes, buffer))
+                .collect::<Vec<_>>()
         };
         let (_, (next, pieces)) =
             rayon::join(append, || rayon::join(|| next_chunks(&mut table, CHUNKS_PER_THREAD), parse));
         spare = std::mem::take(&mut parsed);
-        for piece in pieces {
-            let piece = piece?;
-            exported.join(&piece.exported);
-            parsed.push(plan.take_in(piece, known, &mut keys, builder));
+        for chunk in pieces {
+            let chunk = chunk?;
+            exported.join(&chunk.exported);
+            parsed.push(plan.take_in(chunk, known, &mut keys, builder));
         }
         builder.check_ids()?;
         chunks = next?;

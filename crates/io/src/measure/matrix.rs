@@ -2,11 +2,13 @@
 
 use qoscast_core::{ColumnNames, Error, Moment, Observation, Parameter, Result, Side, message};
 
-use super::builder::{Builder, Reading, reserve};
+use super::builder::{Builder, TableSettings, reserve};
 use super::layout::{Labels, is_hollow, side_of_rows};
-use super::tally::{Meaning, Skip};
-use crate::cell::{Value, ValueReader, attribute, checked_id, is_total};
-use crate::table::{Origin, Record, Table};
+use super::tally::ValueRules;
+use crate::cell::{Value, attribute, checked_id, is_total};
+use crate::column::ValueReader;
+use crate::skip::Skip;
+use crate::table::{Origin, Record, TableReader};
 use crate::{limits, names};
 
 struct Column {
@@ -26,7 +28,7 @@ struct Reader<'a, 'b> {
     side: Side,
     columns: Vec<Column>,
     values: ValueReader,
-    meaning: Meaning,
+    rules: ValueRules,
     /// The same hosts are on both sides.
     has_diagonal: bool,
     position: usize,
@@ -79,7 +81,7 @@ impl Reader<'_, '_> {
             let on_diagonal = || if labelled { column.label == label } else { place == index };
             let value = match self.values.read(record.get(column.field), "")? {
                 Value::Number(0.0) if self.has_diagonal && on_diagonal() => Err(Skip::Zero),
-                value => self.meaning.of(value, &mut builder.tally),
+                value => self.rules.of(value, &mut builder.tally),
             };
             match value {
                 Ok(value) => {
@@ -103,7 +105,7 @@ impl Reader<'_, '_> {
 }
 
 /// The columns that hold values.
-fn columns(table: &Table, labels: &Labels) -> Result<Vec<Column>> {
+fn columns(table: &TableReader, labels: &Labels) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for (field, name) in table.header.iter().enumerate() {
         if labels.rows == Some(field)
@@ -124,7 +126,7 @@ fn columns(table: &Table, labels: &Labels) -> Result<Vec<Column>> {
 /// `time` is the matrix's, if it is one of a series.
 pub(super) fn read(
     builder: &mut Builder,
-    mut table: Table,
+    mut table: TableReader,
     mut labels: Labels,
     time: Option<Moment>,
 ) -> Result<()> {
@@ -154,10 +156,10 @@ pub(super) fn read(
     let (value, stated) = builder.describe(&table, name);
     let fields: Vec<usize> = columns.iter().map(|column| column.field).collect();
     let values = ValueReader::new(&table, &fields, builder.options.decimal, stated, builder.unit());
-    let meaning = builder.meaning(&table, &value);
+    let rules = builder.rules(&table, &value);
     let names = ColumnNames { value, time: time.map(|_| "time".into()), ..ColumnNames::default() };
     let (kind, time) = (time.map(|time| time.kind), time.map_or(0, |time| time.at));
-    let reading = Reading {
+    let reading = TableSettings {
         layout: "matrix",
         names,
         unit: values.unit,
@@ -188,7 +190,7 @@ pub(super) fn read(
         side,
         columns,
         values,
-        meaning,
+        rules,
         has_diagonal,
         position: 0,
         time,

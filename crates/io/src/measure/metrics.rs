@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use qoscast_core::{Error, Ids, Named, Parameter, Result, message};
 
 use super::several::Pass;
-use crate::cell::{is_number, is_same_cell};
+use crate::cell::{is_number, is_same_cell, listed, quoted};
+use crate::names::OutcomeKind;
 use crate::options::says_none;
-use crate::outcome::Kind;
 use crate::quantity::{Quantity, is_metric_name};
 use crate::roles::Roles;
-use crate::table::{Chunk, Record, Rows, Table, listed, quoted};
+use crate::table::{Chunk, Record, Rows, TableReader};
 use crate::{ReadOptions, Texts, names};
 
 /// These name a row's metric.
@@ -36,10 +36,10 @@ const KIND_COLUMNS: [&str; 11] = [
 
 const HOP_COLUMNS: [&str; 4] = ["hop", "hopnumber", "hopno", "hopindex"];
 
-fn names_metrics(table: &Table, column: usize) -> bool {
+fn names_metrics(table: &TableReader, column: usize) -> bool {
     let (name, letters) = (table.header[column].as_str(), names::letters(&table.header[column]));
     let is_named = METRIC_COLUMNS.contains(&letters.as_str()) || ["_field", "__name__"].contains(&name);
-    table.known.metric == Some(name)
+    table.hints.metric == Some(name)
         || is_named && !table.cells(column).all(is_number)
         || QUANTILE_COLUMNS.contains(&letters.as_str()) && table.cells(column).collect::<Ids>().len() <= 30
 }
@@ -91,7 +91,7 @@ pub(super) fn check_unused(name: &str, examples: &Ids, varies: bool, value: &str
     Ok(())
 }
 
-fn another_metric(table: &Table, name: &str, earlier: &str) -> Error {
+fn another_metric(table: &TableReader, name: &str, earlier: &str) -> Error {
     Error::data(format!(
         "{} measures {}, but the earlier data measures {}",
         table.name(),
@@ -104,7 +104,12 @@ fn another_metric(table: &Table, name: &str, earlier: &str) -> Error {
 }
 
 /// Refuses a table whose values, called `name`, are not what the `earlier` ones are.
-pub(super) fn check_same(table: &Table, name: &str, earlier: &str, options: &ReadOptions) -> Result<()> {
+pub(super) fn check_same(
+    table: &TableReader,
+    name: &str,
+    earlier: &str,
+    options: &ReadOptions,
+) -> Result<()> {
     if names::same(name, earlier) || names::is_bare_value(name) || names::is_bare_value(earlier) {
         return Ok(());
     }
@@ -118,7 +123,7 @@ pub(super) fn check_same(table: &Table, name: &str, earlier: &str, options: &Rea
 }
 
 /// The column that names each row's metric. `wanted` is a metric that the user named.
-fn metric_column(table: &Table, wanted: Option<&str>, options: &ReadOptions) -> Option<usize> {
+fn metric_column(table: &TableReader, wanted: Option<&str>, options: &ReadOptions) -> Option<usize> {
     let columns = || (0..table.header.len()).filter(|&column| !options.ignores(&table.header[column]));
     let is_id = |column: usize| {
         let given = [&options.user_column, &options.service_column].into_iter().flatten();
@@ -140,14 +145,14 @@ fn metric_column(table: &Table, wanted: Option<&str>, options: &ReadOptions) -> 
             .or_else(|| others.next())
     };
     match named[..] {
-        [only] if table.known.metric.is_some() => Some(only),
+        [only] if table.hints.metric.is_some() => Some(only),
         _ => table.search(holds).or(named.first().copied()),
     }
 }
 
 /// The rows of a table, sorted by what their metrics are for.
 #[derive(Default)]
-struct Gathered {
+struct RowsByMetric {
     metrics: Ids,
     /// The rows of each metric that may turn out to be the chosen one.
     candidates: HashMap<String, Rows>,
@@ -161,7 +166,11 @@ struct Gathered {
 /// The table of one metric, with those that are outcomes as columns beside it; or else `table`
 /// itself, if it does not have a row for each metric. `options` are changed to name the values.
 /// `None` if it lacks a metric that is one of several.
-pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -> Result<Option<Table>> {
+pub(super) fn choose(
+    mut table: TableReader,
+    options: &mut ReadOptions,
+    pass: &Pass,
+) -> Result<Option<TableReader>> {
     let may_lack = pass.among_several().is_some();
     let is_metric = |option: &Option<String>| {
         let name = option.as_deref().filter(|_| !says_none(option))?;
@@ -173,7 +182,7 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -
     let Some(column) =
         (!table.headerless).then(|| metric_column(&table, wanted.as_deref(), options)).flatten()
     else {
-        let unnamed = table.known.value.filter(|_| table.known.values_unnamed && pass.is_alone);
+        let unnamed = table.hints.value.filter(|_| table.hints.values_unnamed && pass.is_alone);
         if may_lack && wanted.is_some() && unnamed.is_none() && !table.headerless {
             return Ok(None);
         }
@@ -210,16 +219,16 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -
         wanted.as_deref().is_some_and(is_called)
     };
     let (usual, joins) =
-        (table.known.usual_metric, table.known.success.is_none() && !says_none(&options.success_column));
+        (table.hints.usual_metric, table.hints.success.is_none() && !says_none(&options.success_column));
     let is_outcome = |metric: &str| {
         let is_given = [&success, &failure].into_iter().flatten().any(|name| name == metric);
         is_given
             || joins
                 && !is_wanted(metric)
                 && !is_earlier(metric)
-                && Kind::of(metric).is_some_and(Kind::is_plain)
+                && OutcomeKind::of(metric).is_some_and(OutcomeKind::is_plain)
     };
-    let mut found = Gathered::default();
+    let mut found = RowsByMetric::default();
     table.visit_rows(&mut |record| {
         let metric = record.get(column);
         if may_lack && metric.is_empty() && record.get(roles.value).is_empty() {
@@ -288,12 +297,12 @@ pub(super) fn choose(mut table: Table, options: &mut ReadOptions, pass: &Pass) -
     table.with_rows(header, rows).map(Some)
 }
 
-impl Gathered {
+impl RowsByMetric {
     /// The chosen metric's rows with their outcomes, and then the outcomes that have no value.
     fn join(
         mut self,
         chosen: &str,
-        table: &Table,
+        table: &TableReader,
         value: usize,
         key: impl Fn(&Record) -> String,
     ) -> Result<Rows> {

@@ -2,17 +2,16 @@
 
 mod agent;
 mod builder;
-mod embedded;
 mod exports;
 mod folder;
+mod id_encoder;
 mod layout;
 mod long;
 mod matrix;
 mod metrics;
-mod numberer;
 mod parser;
+mod row_attributes;
 mod scale;
-mod selection;
 mod series;
 mod several;
 mod shared_failures;
@@ -26,19 +25,19 @@ use std::path::{Path, PathBuf};
 use qoscast_core::{Dataset, Entities, Error, Moment, Observation, Parameter, Result, Run, Side, message};
 
 use crate::attributes::{self, Numbering};
-use crate::table::{Expected, Format, Pipes, Table};
+use crate::selection::Selection;
+use crate::skip::Skip;
+use crate::table::{Format, OpenOptions, Pipes, TableReader};
 use crate::{
     ArrowTable, Conventions, PublicData, ReadOptions, ReadReport, cell, http, prometheus, roles, tools,
     wsdream,
 };
 use builder::Builder;
-pub(crate) use embedded::side_by_name;
 use folder::File;
-pub(crate) use selection::{Condition, Selection};
+pub(crate) use row_attributes::side_by_name;
 pub use several::find_metric;
-use several::{Found, Pass};
+use several::{Pass, PassResult};
 pub use slices::slice_length;
-pub(crate) use tally::Skip;
 use window::Window;
 
 fn check(options: &ReadOptions) -> Result<()> {
@@ -60,12 +59,12 @@ fn check(options: &ReadOptions) -> Result<()> {
 /// `file` is where the table is from, and `time` what the file's name says.
 fn read_table(
     builder: &mut Builder,
-    mut table: Table,
+    mut table: TableReader,
     file: Option<&File>,
     time: Option<Moment>,
 ) -> Result<()> {
     let labels = layout::matrix_labels(&table, builder.options)?;
-    if labels.is_none() && table.known.tool.is_none() && roles::starts_with_data(&table) {
+    if labels.is_none() && table.hints.tool.is_none() && roles::starts_with_data(&table) {
         table.drop_header();
     }
     if (labels.is_some() || table.headerless) && !builder.pass.takes_unnamed(&table) {
@@ -79,7 +78,7 @@ fn read_table(
     read_long(builder, table.with_constants(partitions)?, builder.options)
 }
 
-fn read_long(builder: &mut Builder, table: Table, options: &ReadOptions) -> Result<()> {
+fn read_long(builder: &mut Builder, table: TableReader, options: &ReadOptions) -> Result<()> {
     let mut options = ReadOptions { like: builder.conventions().cloned(), ..options.clone() };
     let selection = Selection::default();
     let mut table = selection.apply(table, &mut options)?;
@@ -97,7 +96,7 @@ fn read_long(builder: &mut Builder, table: Table, options: &ReadOptions) -> Resu
     Ok(())
 }
 
-fn listed_attributes(builder: &Builder, side: Side, table: Option<Table>) -> Result<Option<Entities>> {
+fn listed_attributes(builder: &Builder, side: Side, table: Option<TableReader>) -> Result<Option<Entities>> {
     let options = builder.options;
     let id_column = builder.conventions().map(|known| known.id_column(side));
     let path = [&options.users, &options.services][side as usize];
@@ -152,7 +151,13 @@ fn is_pipe(source: &str) -> bool {
     Path::new(source).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-fn read_sources(sources: &[String], pipes: &Pipes, pass: &Pass, window: Window, run: &Run) -> Result<Found> {
+fn read_sources(
+    sources: &[String],
+    pipes: &Pipes,
+    pass: &Pass,
+    window: Window,
+    run: &Run,
+) -> Result<PassResult> {
     let options = &pass.options;
     let (mut files, mut lists) = (Vec::new(), Vec::new());
     let mut series = prometheus::Collection::default();
@@ -179,14 +184,15 @@ fn read_sources(sources: &[String], pipes: &Pipes, pass: &Pass, window: Window, 
     builder.window = window;
     let size = |file: &File| file.path.metadata().map_or(0, |metadata| metadata.len());
     builder.bytes_to_come = files.iter().map(size).sum();
-    let expected = Expected { names: options.expected_names(), pipes: pipes.clone(), ..Expected::default() };
+    let expected =
+        OpenOptions { names: options.expected_names(), pipes: pipes.clone(), ..OpenOptions::default() };
     for (file, time) in files.iter().zip(series::times(&files, options)) {
         builder.bytes_to_come = builder.bytes_to_come.saturating_sub(size(file));
         if let Some(mut table) =
             tools::open(&file.path.to_string_lossy(), &expected, &mut series, options, run)?
         {
-            table.known = wsdream::known(&file.path, &table).unwrap_or(table.known);
-            let time = time.filter(|_| table.known.describe.is_none());
+            table.hints = wsdream::known(&file.path, &table).unwrap_or(table.hints);
+            let time = time.filter(|_| table.hints.describe.is_none());
             read_table(&mut builder, table, Some(file), time)?;
         }
     }
@@ -231,7 +237,11 @@ pub fn read_metrics_from_arrow(
     read(Window::new(options, || window::newest(&read(Window::default(), &run.silent())?))?, run)
 }
 
-fn finish(builder: Builder, tables: [Option<Table>; 2], wsdream_folders: &[PathBuf]) -> Result<Found> {
+fn finish(
+    builder: Builder,
+    tables: [Option<TableReader>; 2],
+    wsdream_folders: &[PathBuf],
+) -> Result<PassResult> {
     let mut listed = [None, None];
     for (side, table) in Side::BOTH.into_iter().zip(tables) {
         listed[side as usize] = match (listed_attributes(&builder, side, table)?, wsdream_folders.first()) {

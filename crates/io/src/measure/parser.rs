@@ -7,14 +7,16 @@ use std::ops::{Range, RangeInclusive};
 
 use qoscast_core::{Error, Ids, Moment, Observation, Result, TimeKind};
 
-use super::embedded::{Embedded, Sightings};
-use super::exports::Exported;
-use super::numberer::{Keys, Numberer, UNNUMBERED};
-use super::tally::{Meaning, Skip, Tally};
+use super::exports::LogSpans;
+use super::id_encoder::{IdEncoder, Keys, UNNUMBERED};
+use super::row_attributes::{NewCells, RowAttributes};
+use super::tally::{Tally, ValueRules};
 use crate::Zero;
-use crate::cell::{TimeReader, Value, ValueReader};
+use crate::cell::{Value, quoted};
+use crate::column::{TimeReader, ValueReader};
 use crate::roles::Roles;
-use crate::table::{Batch, Cells, Chunk, NO_TIME, Origin, Record, RowSink, quoted};
+use crate::skip::Skip;
+use crate::table::{Batch, Cells, Chunk, NO_TIME, Origin, Record, RowSink};
 
 /// How the rows of one table are read.
 pub(super) struct Plan {
@@ -26,18 +28,18 @@ pub(super) struct Plan {
     pub values: ValueReader,
     pub times: Option<TimeReader>,
     pub range: RangeInclusive<i64>,
-    pub meaning: Meaning,
+    pub rules: ValueRules,
     /// Each other column, and its number among the candidates for attributes.
     pub candidates: Vec<(usize, usize)>,
     /// In an export, the column of positions, and what was read before it.
-    pub log: Option<(usize, Exported)>,
+    pub log: Option<(usize, LogSpans)>,
 }
 
 pub(super) struct ParsedChunk {
     pub rows: Vec<Observation>,
     pub fresh: [(Ids, Keys); 2],
-    pub exported: Exported,
-    pub sightings: Vec<Sightings>,
+    pub exported: LogSpans,
+    pub new_cells: Vec<NewCells>,
     pub tally: Tally,
 }
 
@@ -48,24 +50,24 @@ impl Plan {
         chunk: &(dyn Chunk + 'static),
         known: &[Ids; 2],
         keys: &[Keys; 2],
-        embedded: &Embedded,
+        row_attributes: &RowAttributes,
         rows: Vec<Observation>,
     ) -> Result<ParsedChunk> {
         let mut parser = Parser {
             plan: self,
-            embedded,
-            numberers: [0, 1].map(|side| Numberer::new(&known[side], &keys[side])),
+            row_attributes,
+            encoders: [0, 1].map(|side| IdEncoder::new(&known[side], &keys[side])),
             columns: Columns::default(),
             last_time: Default::default(),
-            exported: Exported::default(),
+            exported: LogSpans::default(),
             rows,
-            sightings: self.candidates.iter().map(|_| Sightings::default()).collect(),
+            new_cells: self.candidates.iter().map(|_| NewCells::default()).collect(),
             tally: Tally::default(),
         };
         chunk.feed(self.header.len(), &self.origin, &mut parser)?;
-        let Parser { rows, numberers, sightings, tally, exported, .. } = parser;
-        let fresh = numberers.map(|numberer| (numberer.fresh, numberer.fresh_keys));
-        Ok(ParsedChunk { exported, rows, fresh, sightings, tally })
+        let Parser { rows, encoders, new_cells, tally, exported, .. } = parser;
+        let fresh = encoders.map(|encoder| (encoder.fresh, encoder.fresh_keys));
+        Ok(ParsedChunk { exported, rows, fresh, new_cells, tally })
     }
 
     /// Each row's time if it is in range, or else [`NO_TIME`].
@@ -91,7 +93,7 @@ impl Plan {
             return out.resize(batch.len(), f32::NAN);
         }
         batch.numbers(self.roles.value, out);
-        let below = self.meaning.max_value.min(Observation::MAX_VALUE);
+        let below = self.rules.max_value.min(Observation::MAX_VALUE);
         out.iter_mut()
             .for_each(|value| *value = if 0.0 < *value && *value < below { *value } else { f32::NAN });
         for outcome in &self.roles.outcomes {
@@ -146,14 +148,14 @@ fn is_whole(row: &Observation) -> bool {
 
 struct Parser<'a> {
     plan: &'a Plan,
-    embedded: &'a Embedded,
-    numberers: [Numberer<'a>; 2],
+    row_attributes: &'a RowAttributes,
+    encoders: [IdEncoder<'a>; 2],
     columns: Columns,
     /// The last time that was read from its text: sorted files repeat it.
     last_time: (String, Option<i64>),
-    exported: Exported,
+    exported: LogSpans,
     rows: Vec<Observation>,
-    sightings: Vec<Sightings>,
+    new_cells: Vec<NewCells>,
     tally: Tally,
 }
 
@@ -184,18 +186,18 @@ impl Parser<'_> {
     }
 
     fn value(&mut self, cells: &impl Cells) -> Result<std::result::Result<f32, Skip>> {
-        let Plan { roles, values, meaning, .. } = self.plan;
+        let Plan { roles, values, rules, .. } = self.plan;
         let unit = roles.unit.map_or("".into(), |unit| cells.text(unit));
         let value =
             if self.failed(cells)? { Value::Failed } else { values.read(&cells.text(roles.value), &unit)? };
         let [user, service] = roles.pair.ids;
         if value == Value::Number(0.0)
-            && meaning.zero == Some(Zero::Failed)
+            && rules.zero == Some(Zero::Failed)
             && cells.text(user) == cells.text(service)
         {
             return Ok(Err(Skip::Zero));
         }
-        Ok(meaning.of(value, &mut self.tally))
+        Ok(rules.of(value, &mut self.tally))
     }
 
     /// Reads what `row` lacks and adds it, or says why not. `key` is as in [`Batch::key`], for a column.
@@ -230,14 +232,14 @@ impl Parser<'_> {
         }
         for (side, text) in texts.iter().enumerate() {
             if let Some(text) = text {
-                ids[side] = self.numberers[side].number(text, key(columns[side]))?;
+                ids[side] = self.encoders[side].number(text, key(columns[side]))?;
             }
         }
         self.rows.push(Observation { user: ids[0], service: ids[1], ..row });
-        for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
-            if self.embedded.may_be_attribute(candidate) {
+        for (&(column, candidate), new_cells) in self.plan.candidates.iter().zip(&mut self.new_cells) {
+            if self.row_attributes.may_be_attribute(candidate) {
                 let (rows, fingerprints) = (&self.rows[self.rows.len() - 1..], [cells.fingerprint(column)]);
-                self.embedded.see(candidate, rows, &fingerprints, |_| cells.text(column), sightings);
+                self.row_attributes.see(candidate, rows, &fingerprints, |_| cells.text(column), new_cells);
             }
         }
         Ok(None)
@@ -247,11 +249,17 @@ impl Parser<'_> {
     fn add_whole(&mut self, batch: &impl Batch, rows: Range<usize>, columns: &mut Columns) {
         let before = self.rows.len();
         self.rows.extend(columns.rows(rows.clone()));
-        for (&(column, candidate), sightings) in self.plan.candidates.iter().zip(&mut self.sightings) {
-            if self.embedded.may_be_attribute(candidate) {
+        for (&(column, candidate), new_cells) in self.plan.candidates.iter().zip(&mut self.new_cells) {
+            if self.row_attributes.may_be_attribute(candidate) {
                 batch.fingerprints(column, rows.clone(), &mut columns.fingerprints);
                 let text = |row| batch.text(rows.start + row, column);
-                self.embedded.see(candidate, &self.rows[before..], &columns.fingerprints, text, sightings);
+                self.row_attributes.see(
+                    candidate,
+                    &self.rows[before..],
+                    &columns.fingerprints,
+                    text,
+                    new_cells,
+                );
             }
         }
     }
@@ -269,7 +277,7 @@ impl RowSink for Parser<'_> {
     fn take_batch(&mut self, batch: &impl Batch) -> Result<()> {
         let (plan, mut columns) = (self.plan, std::mem::take(&mut self.columns));
         for (side, ids) in columns.ids.iter_mut().enumerate() {
-            self.numberers[side].look_up(batch, plan.roles.pair.ids[side], ids);
+            self.encoders[side].look_up(batch, plan.roles.pair.ids[side], ids);
         }
         plan.plain_times(batch, &mut columns.times);
         plan.plain_values(batch, &mut columns);

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use qoscast_core::{Dataset, Error, Ids, Moment, Observation, Parameter, Result, TimeKind, message, stats};
 
 use crate::ReadReport;
-use crate::table::quoted;
+use crate::cell::quoted;
 
 /// Well below 1,000, since the network changes too, and above what a whole network's trouble does.
 const FACTOR: f32 = 200.0;

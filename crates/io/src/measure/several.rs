@@ -7,11 +7,11 @@ use qoscast_core::{
     Better, ColumnNames, Dataset, Error, Message, Meter, Named, Observer, Parameter, Result, Run, message,
 };
 
-use super::embedded::VARIES;
+use super::row_attributes::VARIES;
 use super::shared_failures;
-use crate::cell::Unit;
+use crate::cell::{Unit, listed, quoted};
 use crate::quantity::Quantity;
-use crate::table::{Table, listed, quoted};
+use crate::table::TableReader;
 use crate::{Conventions, ReadOptions, ReadReport, limits, names};
 
 /// The reading of one metric.
@@ -38,7 +38,7 @@ pub(super) struct Notes {
     pub is_uncut_column: bool,
 }
 
-pub(super) struct Found {
+pub(super) struct PassResult {
     /// The refusal for want of rows, where there are none.
     pub read: Result<(Dataset, ReadReport)>,
     pub notes: Notes,
@@ -124,9 +124,9 @@ impl Pass {
     }
 
     /// Whether a table with no names for its columns, such as a matrix, is this metric's.
-    pub fn takes_unnamed(&self, table: &Table) -> bool {
+    pub fn takes_unnamed(&self, table: &TableReader) -> bool {
         let Some(name) = self.among_several() else { return true };
-        match table.known.describe.and_then(|describe| describe(name)) {
+        match table.hints.describe.and_then(|describe| describe(name)) {
             Some((own, _)) => Better::from_name(&own) == Better::from_name(name),
             None if table.headerless => self.is_alone || table.column_or_number(name).is_some(),
             None => self.is_alone || table.header.first().is_some_and(|corner| names::same(corner, name)),
@@ -134,7 +134,7 @@ impl Pass {
     }
 
     /// Points `options` at the metric's column, if it has one, and away from those of the others.
-    pub fn choose_columns(&self, table: &Table, options: &mut ReadOptions, notes: &mut Notes) {
+    pub fn choose_columns(&self, table: &TableReader, options: &mut ReadOptions, notes: &mut Notes) {
         let Some(name) = self.among_several() else { return };
         notes.is_uncut_column |= self
             .uncut
@@ -143,7 +143,7 @@ impl Pass {
             .any(|whole| table.header.contains(whole));
         let find = |name: &str| {
             let is_called = |own: &String| {
-                let described = table.known.describe.and_then(|describe| describe(own));
+                let described = table.hints.describe.and_then(|describe| describe(own));
                 same_but_for_unit(&described.map_or(own.clone(), |(called, _)| called), name)
             };
             table.column_or_number(name).or_else(|| table.header.iter().position(is_called))
@@ -154,7 +154,8 @@ impl Pass {
         }
         let others = self.others.iter().filter_map(|other| find(other)).filter(|&other| Some(other) != own);
         // A share of lost packets still says which probes failed.
-        let is_outcome = |name: &String| crate::outcome::Kind::of(name).is_some_and(|kind| kind.is_plain());
+        let is_outcome =
+            |name: &String| crate::names::OutcomeKind::of(name).is_some_and(|kind| kind.is_plain());
         options
             .ignore_column
             .extend(others.map(|other| table.header[other].clone()).filter(|name| !is_outcome(name)));
@@ -162,9 +163,9 @@ impl Pass {
 }
 
 /// Passes each notice on once.
-struct Unrepeated(Arc<dyn Observer>, Mutex<HashSet<Message>>);
+struct UniqueNotices(Arc<dyn Observer>, Mutex<HashSet<Message>>);
 
-impl Observer for Unrepeated {
+impl Observer for UniqueNotices {
     fn start(&self, name: &str, total: u64) -> Box<dyn Meter> {
         self.0.start(name, total)
     }
@@ -180,10 +181,10 @@ impl Observer for Unrepeated {
 pub(super) fn gather(
     passes: &[Pass],
     run: &Run,
-    read: impl Fn(&Pass, &Run) -> Result<Found>,
+    read: impl Fn(&Pass, &Run) -> Result<PassResult>,
 ) -> Result<Vec<(Dataset, ReadReport)>> {
     let mut run = run.clone();
-    run.observer = run.observer.map(|observer| Arc::new(Unrepeated(observer, Mutex::default())) as _);
+    run.observer = run.observer.map(|observer| Arc::new(UniqueNotices(observer, Mutex::default())) as _);
     let mut found = Vec::new();
     for pass in passes {
         let one = read(pass, &run)?;
@@ -204,7 +205,7 @@ pub(super) fn gather(
         .advise(message!["check ", Parameter::ValueColumn, ", which may also name a new metric"]));
     }
     let (mut metrics, mut are_columns, mut refusal) = (Vec::new(), Vec::new(), None);
-    for (pass, Found { read, notes }) in passes.iter().zip(found) {
+    for (pass, PassResult { read, notes }) in passes.iter().zip(found) {
         match read {
             Ok((mut data, report)) => {
                 if let Some(name) = &pass.known_as {

@@ -4,43 +4,8 @@ use qoscast_core::Observation;
 
 use crate::Zero;
 use crate::cell::Value;
+use crate::skip::{REASONS, Skip};
 use crate::table::Origin;
-
-/// Why a row, or a matrix's cell, is no measurement.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Skip {
-    MissingValue,
-    Zero,
-    Negative,
-    Infinite,
-    MissingId,
-    MissingTime,
-    Incomplete,
-    RepeatedHeader,
-    RepeatedSample,
-    Duplicate,
-    UnknownSuccess,
-    Total,
-    NotSelected,
-    OutsideRange,
-}
-
-const REASONS: [&str; 14] = [
-    "missing value",
-    "zero that stands for missing",
-    "negative value",
-    "infinite value",
-    "missing id",
-    "missing time",
-    "incomplete row",
-    "repeated header",
-    "repeated sample",
-    "given before",
-    "no success sample",
-    "row of totals",
-    "not selected",
-    "outside the time range",
-];
 
 #[derive(Clone, Default)]
 pub(super) struct Tally {
@@ -78,14 +43,14 @@ impl Tally {
 
 /// Turns what a cell holds into a row's value.
 #[derive(Clone, Copy)]
-pub(super) struct Meaning {
+pub(super) struct ValueRules {
     pub max_value: f32,
     pub zero: Option<Zero>,
     /// An endless latency is a failure, but an endless throughput is a division by zero.
     pub infinite_fails: bool,
 }
 
-impl Meaning {
+impl ValueRules {
     #[inline]
     pub fn of(&self, value: Value, tally: &mut Tally) -> std::result::Result<f32, Skip> {
         match value {

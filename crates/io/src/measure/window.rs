@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use qoscast_core::{Dataset, Error, Moment, Parameter, Result, TimeKind, TimeRuns, message};
 
 use crate::cell::{Bound, parse_bound};
-use crate::table::Table;
+use crate::table::TableReader;
 use crate::{ReadOptions, ReadReport};
 
 /// Both ends belong to it.
@@ -59,7 +59,7 @@ impl Window {
     }
 
     /// For a table whose times are of this kind.
-    pub fn times(&self, table: &Table, kind: Option<TimeKind>) -> Result<RangeInclusive<i64>> {
+    pub fn times(&self, table: &TableReader, kind: Option<TimeKind>) -> Result<RangeInclusive<i64>> {
         let at = |bound: Option<Moment>, open: i64| match (bound, kind) {
             (None, _) => Ok(open),
             (Some(_), None) => Err(no_times(table.name())),

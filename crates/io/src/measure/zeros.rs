@@ -3,7 +3,7 @@
 use qoscast_core::{Error, Ids, Observation, Parameter, Result, message};
 use rayon::prelude::*;
 
-use crate::table::quoted;
+use crate::cell::quoted;
 
 /// Fewer values do not show how near to 0 they come.
 const LEAST_VALUES: usize = 8;

@@ -2,7 +2,7 @@
 
 use super::{Word, has_value};
 use crate::names;
-use crate::table::{Cells, Table};
+use crate::table::{Cells, TableReader};
 
 const TOTALS: [&str; 10] = [
     "sent",
@@ -19,7 +19,7 @@ const TOTALS: [&str; 10] = [
 
 /// The loss that stands for everything.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Whole {
+pub(super) enum LossScale {
     /// 100 or 1, as the column's name says.
     Stated(f32),
     /// 100 or 1, as its cells suggest.
@@ -36,9 +36,9 @@ fn amount(text: &str) -> Option<(f32, bool)> {
     number.ok().map(|number| (number, bare.len() < text.len()))
 }
 
-impl Whole {
+impl LossScale {
     /// `named` says that the user gave the column as the one that marks failures.
-    pub fn of(table: &Table, column: usize, value: usize, named: bool) -> Self {
+    pub fn of(table: &TableReader, column: usize, value: usize, named: bool) -> Self {
         let (name, words) = (&table.header[column], names::words(&table.header[column]));
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
         let amounts = table.cells(column).filter_map(amount).map(|(number, _)| number);

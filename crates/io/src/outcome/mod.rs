@@ -1,17 +1,14 @@
 //! Columns that say whether a probe succeeded. Their meaning comes from name and cells together.
 
 mod loss;
-mod name;
 mod word;
 
 use qoscast_core::{Error, Ids, Parameter, Result, message};
 
-pub(crate) use name::Kind;
-
-use crate::cell::{is_missing, is_number, is_one_of, is_same_cell, is_whole_number};
-use crate::names;
-use crate::table::{Cells, Table, listed, quoted};
-use loss::Whole;
+use crate::cell::{is_missing, is_number, is_one_of, is_same_cell, is_whole_number, listed, quoted};
+use crate::names::{self, OutcomeKind};
+use crate::table::{Cells, TableReader};
+use loss::LossScale;
 use word::Word;
 
 #[derive(Clone, Debug)]
@@ -23,7 +20,7 @@ enum Rule {
     Error {
         http: bool,
     },
-    Loss(Whole),
+    Loss(LossScale),
     Received,
     /// None succeeded where it is 0.
     Successes,
@@ -51,7 +48,7 @@ fn has_value(text: &str) -> bool {
     is_number(text) && !text.starts_with('-') && digits.contains(|c| ('1'..='9').contains(&c))
 }
 
-fn filled(table: &Table, column: usize) -> impl Iterator<Item = &str> + Clone {
+fn filled(table: &TableReader, column: usize) -> impl Iterator<Item = &str> + Clone {
     table.cells(column).filter(|cell| !is_missing(cell))
 }
 
@@ -64,7 +61,7 @@ fn is_word(cell: &str) -> bool {
 }
 
 /// Whether a column named for success holds a count or a share, and not just 1 and 0.
-fn counts_successes(table: &Table, column: usize) -> bool {
+fn counts_successes(table: &TableReader, column: usize) -> bool {
     let cells = filled(table, column);
     names::letters(&table.header[column]).contains("succe")
         && cells
@@ -74,28 +71,30 @@ fn counts_successes(table: &Table, column: usize) -> bool {
 }
 
 /// Whether the column's name and first cells agree that it is an outcome.
-pub(crate) fn is_outcome(table: &Table, column: usize) -> bool {
+pub(crate) fn is_outcome(table: &TableReader, column: usize) -> bool {
     let cells = filled(table, column);
     let any = |test: fn(Word) -> bool| cells.clone().filter_map(Word::of).any(test);
     let is_known = |cell: &str| Word::of(cell).and_then(Word::failed).is_some();
     let is_status = || any(Word::is_http_success) && is_mostly(cells.clone(), is_known);
-    match Kind::of(&table.header[column]) {
-        Some(Kind::Success) if counts_successes(table, column) => true,
-        Some(Kind::Success) => !is_mostly(cells.clone(), |cell| is_number(cell) && !is_known(cell)),
-        Some(Kind::Reply) => cells.clone().all(is_known),
+    match OutcomeKind::of(&table.header[column]) {
+        Some(OutcomeKind::Success) if counts_successes(table, column) => true,
+        Some(OutcomeKind::Success) => !is_mostly(cells.clone(), |cell| is_number(cell) && !is_known(cell)),
+        Some(OutcomeKind::Reply) => cells.clone().all(is_known),
         // A numeric `result` may be what was measured.
-        Some(Kind::Status) => {
+        Some(OutcomeKind::Status) => {
             !is_mostly(cells.clone(), |cell| !is_known(cell))
                 || cells.clone().any(|cell| is_known(cell) && !is_number(cell))
         }
         // A `timeout` of 5000 is a setting, and an `error` of 0.03 is a measure.
-        Some(Kind::Failure) => cells.clone().all(|cell| matches!(Word::of(cell), Some(Word::Yes | Word::No))),
-        Some(Kind::Error | Kind::ExitCode) => {
+        Some(OutcomeKind::Failure) => {
+            cells.clone().all(|cell| matches!(Word::of(cell), Some(Word::Yes | Word::No)))
+        }
+        Some(OutcomeKind::Error | OutcomeKind::ExitCode) => {
             cells.clone().all(|cell| Word::of(cell).is_some() || !is_number(cell))
         }
-        Some(Kind::Loss) => true,
-        Some(Kind::Received | Kind::Successes) => cells.clone().all(is_number),
-        Some(Kind::Possible) => {
+        Some(OutcomeKind::Loss) => true,
+        Some(OutcomeKind::Received | OutcomeKind::Successes) => cells.clone().all(is_number),
+        Some(OutcomeKind::Possible) => {
             any(|word| word == Word::Bad) || is_mostly(cells.clone(), is_word) || is_status()
         }
         // With no name to go by, `good` and `bad` or `up` and `down` may be about anything.
@@ -114,10 +113,10 @@ pub(crate) fn check_unused(name: &str, examples: &Ids, varies: bool) -> Result<(
     let has_text = cells.iter().any(|cell| !is_number(cell));
     let is_http = cells.contains(&"200") && any(Word::is_http_error);
     let suspect = is_http
-        || match Kind::of(name) {
-            Some(Kind::Status) => cells.len() > 1,
-            Some(Kind::Success | Kind::Reply | Kind::Failure) => has_text,
-            Some(Kind::Possible) => {
+        || match OutcomeKind::of(name) {
+            Some(OutcomeKind::Status) => cells.len() > 1,
+            Some(OutcomeKind::Success | OutcomeKind::Reply | OutcomeKind::Failure) => has_text,
+            Some(OutcomeKind::Possible) => {
                 any(|word| word == Word::Bad)
                     || any(|word| word == Word::Yes) && any(|word| word == Word::No)
                     || varies && any(|word| matches!(word, Word::Yes | Word::No | Word::Good))
@@ -144,30 +143,32 @@ pub(crate) fn check_unused(name: &str, examples: &Ids, varies: bool) -> Result<(
 }
 
 impl Outcome {
-    fn new(table: &Table, column: usize, value: usize, rule: Rule) -> Self {
+    fn new(table: &TableReader, column: usize, value: usize, rule: Rule) -> Self {
         let successes =
             filled(table, column).filter(|cell| Word::of(cell).and_then(Word::failed) == Some(false));
         let successes = successes.collect::<Ids>().names().take(8).map(str::to_owned).collect();
         Self { column, value, rule, name: table.header[column].clone(), successes }
     }
 
-    fn error_rule(table: &Table, column: usize) -> Rule {
-        let is_exit_code = Kind::of(&table.header[column]) == Some(Kind::ExitCode);
+    fn error_rule(table: &TableReader, column: usize) -> Rule {
+        let is_exit_code = OutcomeKind::of(&table.header[column]) == Some(OutcomeKind::ExitCode);
         Rule::Error {
             http: !is_exit_code && filled(table, column).filter_map(Word::of).any(Word::is_http_success),
         }
     }
 
     /// For a column that [`is_outcome`].
-    pub fn found(table: &Table, column: usize, value: usize) -> Result<Self> {
+    pub fn found(table: &TableReader, column: usize, value: usize) -> Result<Self> {
         let (name, cells) = (&table.header[column], filled(table, column));
-        let rule = match Kind::of(name) {
-            Some(Kind::Failure | Kind::Error | Kind::ExitCode) => Self::error_rule(table, column),
-            Some(Kind::Loss) => Rule::Loss(Whole::of(table, column, value, false)),
-            Some(Kind::Received) => Rule::Received,
-            Some(Kind::Successes) => Rule::Successes,
-            Some(Kind::Success) if counts_successes(table, column) => Rule::Successes,
-            Some(Kind::Success | Kind::Reply) => Rule::Status,
+        let rule = match OutcomeKind::of(name) {
+            Some(OutcomeKind::Failure | OutcomeKind::Error | OutcomeKind::ExitCode) => {
+                Self::error_rule(table, column)
+            }
+            Some(OutcomeKind::Loss) => Rule::Loss(LossScale::of(table, column, value, false)),
+            Some(OutcomeKind::Received) => Rule::Received,
+            Some(OutcomeKind::Successes) => Rule::Successes,
+            Some(OutcomeKind::Success) if counts_successes(table, column) => Rule::Successes,
+            Some(OutcomeKind::Success | OutcomeKind::Reply) => Rule::Status,
             _ => {
                 let is_flag =
                     |cell: &str| is_number(cell) && matches!(Word::of(cell), Some(Word::Yes | Word::No));
@@ -194,7 +195,7 @@ impl Outcome {
     /// For the column of `--success-column`, or of `--failure-column` if it `marks_failures`, with
     /// the `cells` listed after its name.
     pub fn given(
-        table: &Table,
+        table: &TableReader,
         column: usize,
         value: usize,
         marks_failures: bool,
@@ -205,17 +206,21 @@ impl Outcome {
         let is_tally =
             names::words(name).iter().any(|word| word.starts_with("error") || word.starts_with("fail"))
                 && filled(table, column).all(is_whole_number);
-        let rule = match (cells, Kind::of(name)) {
+        let rule = match (cells, OutcomeKind::of(name)) {
             (Some(cells), _) => Rule::Listed {
                 cells: cells.split(',').map(|cell| cell.trim().to_owned()).collect(),
                 are_failures: marks_failures,
             },
-            (_, Some(Kind::Loss)) if !is_tally => Rule::Loss(Whole::of(table, column, value, true)),
-            _ if is_share && marks_failures => Rule::Loss(Whole::Stated(100.0)),
-            (_, Some(Kind::Received)) => Rule::Received,
-            (_, Some(Kind::Successes)) if !marks_failures => Rule::Successes,
-            (_, Some(Kind::Success)) if !marks_failures && counts_successes(table, column) => Rule::Successes,
-            (_, Some(Kind::ExitCode)) => Self::error_rule(table, column),
+            (_, Some(OutcomeKind::Loss)) if !is_tally => {
+                Rule::Loss(LossScale::of(table, column, value, true))
+            }
+            _ if is_share && marks_failures => Rule::Loss(LossScale::Stated(100.0)),
+            (_, Some(OutcomeKind::Received)) => Rule::Received,
+            (_, Some(OutcomeKind::Successes)) if !marks_failures => Rule::Successes,
+            (_, Some(OutcomeKind::Success)) if !marks_failures && counts_successes(table, column) => {
+                Rule::Successes
+            }
+            (_, Some(OutcomeKind::ExitCode)) => Self::error_rule(table, column),
             _ if marks_failures => Self::error_rule(table, column),
             _ => Rule::Status,
         };
@@ -229,7 +234,7 @@ impl Outcome {
 
     /// Whether the fate of a probe that has a value depends on another column too.
     pub fn needs_total(&self) -> bool {
-        matches!(self.rule, Rule::Loss(Whole::Count(Some(_))))
+        matches!(self.rule, Rule::Loss(LossScale::Count(Some(_))))
     }
 
     pub fn failed(&self, cells: &impl Cells) -> Result<bool> {

@@ -104,6 +104,6 @@ impl Answer<'_> {
 fn sample(seconds: f64, text: &str) -> Result<Sample, String> {
     match text.parse() {
         Ok(value) => Ok(Sample { at: (seconds * 1000.0).round() as i64, value }),
-        Err(_) => Err(format!("the sample {} is not a number", crate::table::quoted(text))),
+        Err(_) => Err(format!("the sample {} is not a number", crate::cell::quoted(text))),
     }
 }

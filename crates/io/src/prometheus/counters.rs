@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use qoscast_core::Result;
 
 use super::{Context, Labels, Metric, Probe, Probes, Sample, UNNAMED, sample_at};
+use crate::cell::quoted;
 use crate::names;
-use crate::table::quoted;
 
 const HISTOGRAM_PARTS: [&str; 3] = ["_sum", "_count", "_bucket"];
 /// A series with no name is taken for a counter only after this many rises and no fall.

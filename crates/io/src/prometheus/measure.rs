@@ -7,7 +7,7 @@ use qoscast_core::{Error, Parameter, Result, message};
 use super::counters::{self, histogram_of};
 use super::selector::literal;
 use super::{Context, Labels, Metric, Metrics, Probe, Probes, Sample, UNNAMED, outcomes, pooling};
-use crate::table::{listed, quoted};
+use crate::cell::{listed, quoted};
 
 pub(super) struct Measure {
     /// What the values are called.

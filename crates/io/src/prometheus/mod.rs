@@ -18,9 +18,11 @@ use qoscast_core::{Error, Parameter, Result, Run, message};
 
 pub(crate) use server::query;
 
-use crate::measure::{Condition, Selection, Skip};
+use crate::cell::quoted;
 use crate::options::says_none;
-use crate::table::{Table, quoted};
+use crate::selection::{Condition, Selection};
+use crate::skip::Skip;
+use crate::table::TableReader;
 use crate::{ReadOptions, limits};
 use answer::{Answer, one_line};
 use measure::Measure;
@@ -64,7 +66,7 @@ pub(crate) struct Collection {
 }
 
 pub(crate) struct Joined {
-    pub table: Table,
+    pub table: TableReader,
     /// With the table's value, time and outcome columns named.
     pub options: ReadOptions,
     pub skipped: [(Skip, u64); 2],

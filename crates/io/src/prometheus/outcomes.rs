@@ -6,8 +6,8 @@ use qoscast_core::{Parameter, Result, message};
 
 use super::measure::Measure;
 use super::{Context, Labels, Metric, Metrics, Probe, Probes, Sample, counters, sample_at};
+use crate::cell::{listed, quoted};
 use crate::options::says_none;
-use crate::table::{listed, quoted};
 use crate::{ReadOptions, names};
 
 const PROBE_SUCCESS: &str = "probe_success";

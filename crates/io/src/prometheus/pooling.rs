@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use qoscast_core::{Error, Parameter, Result, message};
 
 use super::{Context, Labels, Probe, Probes, outcomes};
-use crate::outcome::Kind;
+use crate::cell::{listed, quoted};
+use crate::names::OutcomeKind;
 use crate::roles::PairColumns;
-use crate::table::{Table, listed, quoted};
+use crate::table::TableReader;
 use crate::{ReadOptions, names};
 
 const MODULE: &str = "module";
@@ -42,7 +43,7 @@ const PLACE_WORDS: [&str; 24] = [
 ];
 
 fn is_outcome(label: &str) -> bool {
-    Kind::of(label).is_some_and(Kind::is_plain)
+    OutcomeKind::of(label).is_some_and(OutcomeKind::is_plain)
 }
 
 pub(super) fn is_place(label: &str) -> bool {
@@ -123,7 +124,7 @@ fn grouped<'a>(
 /// Side by side from one place, they measure different things.
 pub(super) fn check_pairs(
     series: &[Extent],
-    table: &Table,
+    table: &TableReader,
     options: &ReadOptions,
     context: &Context,
 ) -> Result<()> {

@@ -12,8 +12,7 @@ use super::counters::histogram_of;
 use super::selector::Selector;
 use super::{Collection, outcomes};
 use crate::ReadOptions;
-use crate::cell::{Bound, parse_bound};
-use crate::table::quoted;
+use crate::cell::{Bound, parse_bound, quoted};
 
 const DEFAULT_QUERY: &str = "probe_duration_seconds";
 const DEFAULT_SINCE: &str = "24h";

@@ -7,7 +7,7 @@ use qoscast_core::{Error, Result};
 
 use super::{Context, Probe, Probes};
 use crate::limits;
-use crate::table::{Chunk, Format, Origin, Table, Visitor};
+use crate::table::{Chunk, Format, Origin, TableReader, Visitor};
 
 pub(super) const TIME: &str = "time";
 const SAMPLES_PER_CHUNK: usize = 1 << 14;
@@ -47,7 +47,7 @@ pub(super) fn new(
     value: &str,
     outcome: Option<(&str, bool)>,
     context: &Context,
-) -> Result<Table> {
+) -> Result<TableReader> {
     let columns: BTreeSet<String> = probes.keys().flat_map(|labels| labels.keys().cloned()).collect();
     if columns.len() > limits::COLUMNS {
         return Err(Error::limit(format!(
@@ -69,7 +69,7 @@ pub(super) fn new(
     }
     let header = [TIME, value, outcome].map(str::to_owned).into_iter().chain(columns).collect();
     let chunks = chunks.into_iter().map(|chunk| Ok(Box::new(chunk) as Box<dyn Chunk>));
-    Table::new(
+    TableReader::new(
         Origin { name: context.name.clone(), noun: "sample" },
         Format::Prometheus,
         header,

@@ -8,7 +8,8 @@ use qoscast_core::{Error, Result};
 
 use super::arrow_batch::ArrowChunk;
 use super::pandas::Frame;
-use super::{Chunk, Format, Origin, Progress, Table, trim};
+use super::{Chunk, Format, Origin, Progress, TableReader};
+use crate::cell::trim;
 use crate::limits;
 
 const CELLS_PER_CHUNK: usize = 1 << 18;
@@ -45,7 +46,7 @@ pub(super) fn table(
     schema: &SchemaRef,
     rows: u64,
     batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-) -> Result<Table> {
+) -> Result<TableReader> {
     if rows > limits::ROWS as u64 || schema.fields().is_empty() {
         return Err(Error::limit(format!(
             "{name} has {rows} rows in {} columns, and the limit is {} rows in one column or more; export a part",
@@ -66,13 +67,13 @@ pub(super) fn table(
         counter.advance(batch.num_rows());
         Ok(Box::new(ArrowChunk { batch, first_row }) as Box<dyn Chunk>)
     });
-    let mut table = Table::new(Origin { name, noun: "row" }, format, header, Box::new(chunks))?;
+    let mut table = TableReader::new(Origin { name, noun: "row" }, format, header, Box::new(chunks))?;
     (table.progress, table.index) = (progress, index);
     Ok(table)
 }
 
 impl ArrowTable {
-    pub(crate) fn open(self) -> Result<Table> {
+    pub(crate) fn open(self) -> Result<TableReader> {
         let rows = self.batches.iter().map(|batch| batch.num_rows() as u64).sum();
         let size = rows_per_chunk(&self.schema);
         let pieces = self.batches.into_iter().flat_map(move |batch| {

@@ -21,9 +21,9 @@ use qoscast_core::{Moment, Result, TimeKind};
 use super::arrow::guarded;
 use super::batch::{AsRecords, BATCH_ROWS, hash};
 use super::record::Batched;
-use super::{Batch, Chunk, NO_TIME, Origin, RowSink, Visitor, trim};
+use super::{Batch, Chunk, NO_TIME, Origin, RowSink, Visitor};
 use crate::Texts;
-use crate::cell::{plain_time, time_of_number};
+use crate::cell::{plain_time, time_of_number, trim};
 
 struct Dictionary {
     /// One past the last entry stands for null.

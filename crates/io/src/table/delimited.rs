@@ -9,7 +9,7 @@ use super::blocks::{Block, Blocks};
 use super::marks::Quoting;
 use super::plain::PlainText;
 use super::record::Batched;
-use super::{Chunk, Expected, Format, Origin, Table, Visitor, sniff};
+use super::{Chunk, Format, OpenOptions, Origin, TableReader, Visitor, sniff};
 use crate::Texts;
 
 const SNIFFED_BYTES: usize = 1 << 14;
@@ -139,7 +139,7 @@ impl Chunk for Text {
     }
 }
 
-pub(super) fn open(mut blocks: Blocks, expected: &Expected) -> Result<Table> {
+pub(super) fn open(mut blocks: Blocks, expected: &OpenOptions) -> Result<TableReader> {
     let (origin, progress) = (blocks.origin.clone(), blocks.progress.clone());
     let start = blocks.head().iter().take(1000);
     if 5 * start.clone().filter(|byte| matches!(byte, 0..=8 | 14..=25)).count() > start.len().max(20) {
@@ -156,7 +156,8 @@ pub(super) fn open(mut blocks: Blocks, expected: &Expected) -> Result<Table> {
         let block = blocks.next(|bytes| dialect.last_record_end(bytes)).transpose()?;
         Some(block.map(|block| Box::new(Text(block, dialect)) as Box<dyn Chunk>))
     });
-    let mut table = Table::new(origin, Format::Delimited(dialect.separator), found.names, Box::new(chunks))?;
+    let mut table =
+        TableReader::new(origin, Format::Delimited(dialect.separator), found.names, Box::new(chunks))?;
     (table.header_line, table.progress) = (found.line, progress);
     Ok(table)
 }

@@ -10,7 +10,8 @@ use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks};
 use super::json_lines::JsonLines;
-use super::{Chunk, Chunks, Format, Opened, Origin, Table, listed, nested, trim};
+use super::{Chunk, Chunks, Format, Opened, Origin, TableReader, nested};
+use crate::cell::{listed, trim};
 use crate::{limits, names};
 
 /// How deep objects inside a record become columns, named like `client.id`.
@@ -134,7 +135,10 @@ pub(super) fn records(block: &Block) -> impl Iterator<Item = (u64, &str)> {
 }
 
 /// The columns are the keys met in the first block.
-fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send + 'static) -> Result<Table> {
+fn table(
+    origin: Origin,
+    mut blocks: impl Iterator<Item = Result<Block>> + Send + 'static,
+) -> Result<TableReader> {
     let first = blocks.next().transpose()?;
     let mut keys = Ids::default();
     for (line, text) in first.iter().flat_map(records) {
@@ -157,7 +161,7 @@ fn table(origin: Origin, mut blocks: impl Iterator<Item = Result<Block>> + Send 
     let chunk = move |block| Box::new(JsonLines { block, keys: keys.clone() }) as Box<dyn Chunk>;
     let chunks: Chunks =
         Box::new(first.map(Ok).into_iter().chain(blocks).map(move |block| block.map(&chunk)));
-    Table::new(origin, Format::Json, header, chunks)
+    TableReader::new(origin, Format::Json, header, chunks)
 }
 
 /// The number of the line on which JSON begins, if the text is JSON.

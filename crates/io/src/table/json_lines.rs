@@ -15,16 +15,17 @@ use super::json::{self, flatten, unquoted};
 use super::marks::json_text_length;
 use super::record::Batched;
 use super::text_batch::{Grid, TextBatch};
-use super::{Chunk, Origin, RowSink, Visitor, quoted};
+use super::{Chunk, Origin, RowSink, Visitor};
+use crate::cell::quoted;
 use crate::names;
-use crate::outcome::Kind;
+use crate::names::OutcomeKind;
 
 const MOST_TEMPLATES: usize = 8;
 /// Lets the end of a record be read in whole vectors.
 const PADDING: &str = "                ";
 
 fn bears_on_result(key: &str) -> bool {
-    Kind::of(key).is_some_and(Kind::is_plain) || names::letters(key) == "unit"
+    OutcomeKind::of(key).is_some_and(OutcomeKind::is_plain) || names::letters(key) == "unit"
 }
 
 /// A record without its values.

@@ -3,7 +3,8 @@
 use qoscast_core::Result;
 
 use super::blocks::{Block, Blocks};
-use super::{Chunk, Format, Origin, Rows, Table, Visitor, json, trim};
+use super::{Chunk, Format, Origin, Rows, TableReader, Visitor, json};
+use crate::cell::trim;
 
 struct Lines(Block);
 
@@ -13,7 +14,7 @@ impl Chunk for Lines {
     }
 }
 
-pub(super) fn open(mut blocks: Blocks) -> Result<Table> {
+pub(super) fn open(mut blocks: Blocks) -> Result<TableReader> {
     let (origin, progress, header) =
         (blocks.origin.clone(), blocks.progress.clone(), vec!["record".to_owned()]);
     let json_line = json::first_line(blocks.head());
@@ -25,7 +26,7 @@ pub(super) fn open(mut blocks: Blocks) -> Result<Table> {
         let records = json::values(&origin.name, &text)?.into_iter().flat_map(json::items);
         (1..).zip(records).for_each(|(number, record)| rows.push(number, [record]));
         let chunks = std::iter::once(Ok(Box::new(rows) as Box<dyn Chunk>));
-        return Table::new(Origin { noun: "record", ..origin }, Format::Json, header, Box::new(chunks));
+        return TableReader::new(Origin { noun: "record", ..origin }, Format::Json, header, Box::new(chunks));
     }
     let newline = blocks.newline;
     let chunks = std::iter::from_fn(move || {
@@ -38,5 +39,5 @@ pub(super) fn open(mut blocks: Blocks) -> Result<Table> {
         }))
     });
     let format = if json_line.is_some() { Format::Json } else { Format::Lines };
-    Ok(Table { progress, ..Table::new(origin, format, header, Box::new(chunks))? })
+    Ok(TableReader { progress, ..TableReader::new(origin, format, header, Box::new(chunks))? })
 }

@@ -5,10 +5,10 @@ mod arrow_batch;
 mod batch;
 mod blocks;
 mod delimited;
+mod format_hints;
 mod input;
 mod json;
 mod json_lines;
-mod known;
 mod lines;
 mod marks;
 mod nested;
@@ -27,10 +27,10 @@ use qoscast_core::{Error, Result};
 
 pub use arrow::ArrowTable;
 pub(crate) use batch::{Batch, Cells, NO_TIME, RowSink};
+pub(crate) use format_hints::{Describe, FormatHints};
 pub(crate) use input::{Pipes, Progress};
-pub(crate) use known::{Describe, Known};
 pub(crate) use pandas::UNNAMED_INDEX;
-pub(crate) use record::{Chunk, Origin, Record, Visitor, listed, quoted, trim};
+pub(crate) use record::{Chunk, Origin, Record, Visitor};
 pub(crate) use rewrite::Rows;
 
 use crate::{Texts, limits, names};
@@ -73,7 +73,7 @@ impl Format {
 
 /// What the opener of a source knows before its first line is read.
 #[derive(Clone, Default)]
-pub(crate) struct Expected {
+pub(crate) struct OpenOptions {
     /// Names of id columns, beside the usual ones.
     pub names: Vec<String>,
     /// The source may have one column, so spaces and a lone field do not mislead.
@@ -84,12 +84,13 @@ pub(crate) struct Expected {
 }
 
 pub(crate) enum Opened {
-    Table(Box<Table>),
+    Table(Box<TableReader>),
     /// The text of saved Prometheus answers.
     Prometheus(String),
 }
 
-pub(crate) struct Table {
+/// The header and a sample of a table, and the chunks that are still to be read.
+pub(crate) struct TableReader {
     pub origin: Origin,
     pub format: Format,
     /// Up to the last column that has a name.
@@ -101,7 +102,7 @@ pub(crate) struct Table {
     /// The line that the header is on; 0 where the format keeps it apart.
     pub header_line: u64,
     pub progress: Progress,
-    pub known: Known,
+    pub hints: FormatHints,
     /// The names of the columns that label the rows of a data frame.
     pub index: Vec<String>,
     /// The fields of the header's line, empty ones too.
@@ -109,15 +110,15 @@ pub(crate) struct Table {
     ahead: VecDeque<Box<dyn Chunk>>,
     rest: Chunks,
     /// How to read the source a second time, where that is possible.
-    again: Option<(String, Expected)>,
+    again: Option<(String, OpenOptions)>,
 }
 
-struct Lone {
+struct SingleRecord {
     fields: Texts,
     line: u64,
 }
 
-impl Chunk for Lone {
+impl Chunk for SingleRecord {
     fn visit(&self, origin: &Origin, each: &mut Visitor) -> Result<()> {
         origin.offer(&self.fields.iter().collect::<Vec<_>>(), self.line, each)
     }
@@ -166,14 +167,14 @@ impl Source {
     }
 
     /// A table of one column, with each line of the text or each of its JSON records whole.
-    pub fn into_records(self) -> Result<Table> {
+    pub fn into_records(self) -> Result<TableReader> {
         match self.content {
             Content::Text(blocks) => lines::open(blocks),
             Content::Parquet(input) => parquet::open(input),
         }
     }
 
-    pub fn into_table(self, expected: &Expected) -> Result<Opened> {
+    pub fn into_table(self, expected: &OpenOptions) -> Result<Opened> {
         let mut opened = match self.content {
             Content::Parquet(input) => Opened::Table(Box::new(parquet::open(input)?)),
             Content::Text(mut blocks) => match json::first_line(blocks.head()) {
@@ -191,9 +192,9 @@ impl Source {
     }
 }
 
-impl Table {
+impl TableReader {
     /// Opens a source that has to be a table.
-    pub fn open(source: &str, expected: &Expected) -> Result<Self> {
+    pub fn open(source: &str, expected: &OpenOptions) -> Result<Self> {
         match Source::open(source, &expected.pipes)?.into_table(expected)? {
             Opened::Table(table) => Ok(*table),
             Opened::Prometheus(_) => Err(Error::data(format!(
@@ -232,7 +233,7 @@ impl Table {
             header_line: 0,
             header_width,
             progress,
-            known: Known::NOTHING,
+            hints: FormatHints::NOTHING,
             index: Vec::new(),
             ahead,
             rest,
@@ -270,7 +271,7 @@ impl Table {
         self.header.resize(self.header_width, String::new());
         let fields: Texts = self.header.iter().collect();
         self.sample.insert(0, fields.clone());
-        self.ahead.push_front(Box::new(Lone { fields, line: self.header_line }));
+        self.ahead.push_front(Box::new(SingleRecord { fields, line: self.header_line }));
         self.header = (1..=self.filled_width()).map(|number| format!("column {number}")).collect();
         self.headerless = true;
     }

@@ -3,9 +3,9 @@
 use qoscast_core::{Error, Ids, Result};
 use serde_json::{Map, Value};
 
-use super::{Chunk, Format, Known, Origin, Rows, Table};
+use super::{Chunk, Format, FormatHints, Origin, Rows, TableReader};
 use crate::cell::is_value;
-use crate::outcome::Kind;
+use crate::names::OutcomeKind;
 use crate::quantity::Quantity;
 use crate::{Layout, limits, names};
 
@@ -28,7 +28,7 @@ fn is_field(key: &str) -> bool {
         || names::is_id(key)
         || names::is_plain_time(key)
         || names::is_bare_value(key)
-        || Kind::of(key).is_some_and(Kind::is_plain)
+        || OutcomeKind::of(key).is_some_and(OutcomeKind::is_plain)
 }
 
 /// The rows and the labels of the columns.
@@ -53,7 +53,7 @@ pub(super) fn is_matrix(text: &str) -> bool {
     parse(text).is_some()
 }
 
-pub(super) fn open(origin: &Origin, text: &str) -> Result<Option<Table>> {
+pub(super) fn open(origin: &Origin, text: &str) -> Result<Option<TableReader>> {
     let Some((users, services)) = parse(text) else {
         return Ok(None);
     };
@@ -70,7 +70,7 @@ pub(super) fn open(origin: &Origin, text: &str) -> Result<Option<Table>> {
     }
     let header = std::iter::once(CORNER).chain(services.names()).map(str::to_owned).collect();
     let chunks = Box::new(std::iter::once(Ok(Box::new(rows) as Box<dyn Chunk>)));
-    let table = Table::new(Origin { noun: "row", ..origin.clone() }, Format::Json, header, chunks)?;
-    let known = Known { layout: Some(Layout::Matrix), ..Known::NOTHING };
-    Ok(Some(Table { known, index: vec![CORNER.into()], ..table }))
+    let table = TableReader::new(Origin { noun: "row", ..origin.clone() }, Format::Json, header, chunks)?;
+    let hints = FormatHints { layout: Some(Layout::Matrix), ..FormatHints::NOTHING };
+    Ok(Some(TableReader { hints, index: vec![CORNER.into()], ..table }))
 }

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::arrow::{self, guarded, rows_per_chunk};
 use super::input::{Input, read_document};
-use super::{Format, Table};
+use super::{Format, TableReader};
 
 /// A writer that has filled a larger dictionary may have gone on without it.
 const SMALL_DICTIONARY_BYTES: i64 = 1 << 17;
@@ -99,7 +99,7 @@ impl<F: Fn() -> std::io::Result<R>, R: ChunkReader + 'static> Batches<F> {
 fn table<R: ChunkReader + 'static>(
     name: String,
     open: impl Fn() -> std::io::Result<R> + Send + 'static,
-) -> Result<Table> {
+) -> Result<TableReader> {
     let metadata = guarded(&name, || {
         without_copied_text(&ArrowReaderMetadata::load(&open()?, ArrowReaderOptions::new())?)
     })?;
@@ -110,7 +110,7 @@ fn table<R: ChunkReader + 'static>(
     arrow::table(name, Format::Parquet, &schema, rows.max(0) as u64, batches)
 }
 
-pub(super) fn open(input: Input) -> Result<Table> {
+pub(super) fn open(input: Input) -> Result<TableReader> {
     if input.repeatable && !input.packed {
         let path = input.name.clone();
         return table(input.name, move || File::open(&path));

@@ -2,7 +2,7 @@
 
 use qoscast_core::Result;
 
-use super::{Chunk, Chunks, Origin, Record, Table, Visitor};
+use super::{Chunk, Chunks, Origin, Record, TableReader, Visitor};
 use crate::Texts;
 
 /// More than a sample takes.
@@ -43,14 +43,14 @@ impl Chunk for Rows {
     }
 }
 
-impl Table {
+impl TableReader {
     /// Another table from the same source.
     pub(super) fn derive(&self, header: Vec<String>, chunks: Chunks) -> Result<Self> {
         Ok(Self {
             header_line: self.header_line,
             headerless: self.headerless,
             progress: self.progress.clone(),
-            known: self.known,
+            hints: self.hints,
             index: self.index.clone().into_iter().filter(|name| header.contains(name)).collect(),
             ..Self::new(self.origin.clone(), self.format, header, chunks)?
         })

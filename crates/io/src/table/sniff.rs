@@ -3,7 +3,7 @@
 use qoscast_core::{Error, Result};
 
 use super::delimited::Dialect;
-use super::{Expected, Origin};
+use super::{OpenOptions, Origin};
 use crate::cell::is_number;
 use crate::{Texts, limits, names};
 
@@ -44,7 +44,7 @@ impl Line {
     }
 
     /// How many of its cells name an id column.
-    fn id_names(&self, expected: &Expected) -> usize {
+    fn id_names(&self, expected: &OpenOptions) -> usize {
         let names_id = |cell: &&str| {
             names::is_id(cell)
                 || expected.names.iter().any(|name| names::same(name, cell) && !is_number(name))
@@ -79,7 +79,7 @@ fn usual(numbers: impl Iterator<Item = usize> + Clone) -> usize {
 }
 
 /// The first line that is no title: it is as full as the lines below, or holds data.
-fn first_of_table(lines: &[Line], expected: &Expected) -> Option<usize> {
+fn first_of_table(lines: &[Line], expected: &OpenOptions) -> Option<usize> {
     // Above a list of ids, only an empty line and a header below it set a title apart.
     if let [title, header, ..] = lines
         && expected.list
@@ -104,7 +104,12 @@ fn first_of_table(lines: &[Line], expected: &Expected) -> Option<usize> {
     })
 }
 
-pub(super) fn find_header(head: &str, newline: u8, origin: &Origin, expected: &Expected) -> Result<Header> {
+pub(super) fn find_header(
+    head: &str,
+    newline: u8,
+    origin: &Origin,
+    expected: &OpenOptions,
+) -> Result<Header> {
     let split = |separator| {
         let dialect = Dialect { separator, newline };
         let (lines, outcome) = lines(head, dialect, origin);

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use qoscast_core::{Result, TimeKind};
 
-use super::{Batch, NO_TIME, Origin, Visitor, trim};
-use crate::cell::{decimal_in_word, digits_in_word, plain_time};
+use super::{Batch, NO_TIME, Origin, Visitor};
+use crate::cell::{decimal_in_word, digits_in_word, plain_time, trim};
 
 /// Where the cells of some rows are in a text, and the rows in their source.
 pub(super) trait Grid {

@@ -1,5 +1,6 @@
 //! Tests of the readers and writers through the public interface.
 
+mod batches;
 mod entities;
 mod formats;
 mod forms;

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::{SUCCESS, cell, described, parse, text};
 use crate::ReadOptions;
-use crate::table::{Known, Table, quoted};
+use crate::cell::quoted;
+use crate::table::{FormatHints, TableReader};
 
 pub const KEYS: [&[&str]; 3] =
     [&["prb_id", "msm_id", "fw"], &["prb_id", "avg", "rcvd"], &["prb_id", "type", "result"]];
@@ -68,7 +69,7 @@ fn probes<'a>(result: &'a Value, statistic: &str) -> Result<Vec<(&'a Value, Opti
     })
 }
 
-pub fn read(records: Table, options: &ReadOptions) -> Result<Table> {
+pub fn read(records: TableReader, options: &ReadOptions) -> Result<TableReader> {
     let given = options.value_column.as_deref();
     let statistic = PING_TIMES.into_iter().find(|name| given == Some(name));
     let value = statistic.or((given == Some("rt")).then_some("rt")).unwrap_or("rtt");
@@ -84,14 +85,14 @@ pub fn read(records: Table, options: &ReadOptions) -> Result<Table> {
         }
         Ok(())
     })?;
-    let known = Known {
+    let known = FormatHints {
         tool: Some("RIPE Atlas"),
         user: Some("prb_id"),
         service: Some("dst_name"),
         value: Some(value),
         metric: Some("type"),
         describe: Some(super::round_trip),
-        ..Known::NOTHING
+        ..FormatHints::NOTHING
     };
     Ok(described(table, known))
 }

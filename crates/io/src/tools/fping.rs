@@ -8,9 +8,10 @@ use qoscast_core::{Error, Result};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::{Added, SUCCESS, cell, described, parse, round_trip, text};
+use super::{ExtraKeys, SUCCESS, cell, described, parse, round_trip, text};
 use crate::ReadOptions;
-use crate::table::{Known, Rows, Table, quoted, trim};
+use crate::cell::{quoted, trim};
+use crate::table::{FormatHints, Rows, TableReader};
 
 const JSON_KINDS: [&str; 5] = ["resp", "timeout", "vSum", "intSum", "summary"];
 
@@ -115,11 +116,11 @@ pub fn wrote(head: &str) -> bool {
         && 2 * first.iter().filter(|line| is_report(line)).count() >= first.len()
 }
 
-pub fn read(mut lines: Table, options: &ReadOptions) -> Result<Table> {
+pub fn read(mut lines: TableReader, options: &ReadOptions) -> Result<TableReader> {
     let (mut reports, mut finest) = (Vec::new(), HashMap::<String, Detail>::default());
     // A target's second summary under one heading is that of the whole run.
     let mut in_interval: Option<HashSet<String>> = None;
-    let added = Added::of(&lines);
+    let added = ExtraKeys::of(&lines);
     lines.visit(&mut |record| {
         let line = record.get(0);
         let json: Value = if line.starts_with('{') { parse("fping", line)? } else { Value::Null };
@@ -159,12 +160,12 @@ pub fn read(mut lines: Table, options: &ReadOptions) -> Result<Table> {
     let value = if options.value_column.as_deref() == Some("rttAvg") { "rttAvg" } else { "rtt" };
     // An added `host` is the machine that fping ran on.
     let host = if added.0.iter().any(|key| key == "host") { "target" } else { "host" };
-    let known = Known {
+    let known = FormatHints {
         tool: Some("fping"),
         service: Some(host),
         value: Some(value),
         describe: Some(round_trip),
-        ..Known::NOTHING
+        ..FormatHints::NOTHING
     };
     Ok(described(lines.with_rows(added.header([time, host, value, SUCCESS]), rows)?, known))
 }

@@ -6,10 +6,10 @@ use qoscast_core::{Error, Ids, Result};
 use regex_lite::Regex;
 
 use super::described;
-use crate::cell::is_value;
-use crate::outcome::Kind;
+use crate::cell::{is_value, quoted};
+use crate::names::OutcomeKind;
 use crate::quantity::Quantity;
-use crate::table::{Known, Table, quoted};
+use crate::table::{FormatHints, TableReader};
 use crate::{ReadOptions, names};
 
 const METRIC: &str = "__name__";
@@ -40,7 +40,7 @@ fn braced(heading: &str) -> Option<Labels> {
 /// Whether a legend's text may be an id, and does not say what was measured.
 fn is_id(text: &str) -> bool {
     let is_field =
-        Quantity::of(text).is_named() || names::value_rank(text).is_some() || Kind::of(text).is_some();
+        Quantity::of(text).is_named() || names::value_rank(text).is_some() || OutcomeKind::of(text).is_some();
     text.contains(['.', '/']) || !is_field && !names::is_id(text) && !names::is_plain_time(text)
 }
 
@@ -50,7 +50,7 @@ fn pair(heading: &str) -> Option<Labels> {
     (is_id(user) && is_id(service)).then_some(labels)
 }
 
-fn series(table: &Table) -> Vec<Labels> {
+fn series(table: &TableReader) -> Vec<Labels> {
     let all = |parse: fn(&str) -> Option<Labels>| {
         table.header[1..].iter().map(|heading| parse(heading)).collect::<Option<_>>()
     };
@@ -60,7 +60,7 @@ fn series(table: &Table) -> Vec<Labels> {
         .unwrap_or_default()
 }
 
-pub fn wrote(table: &Table, options: &ReadOptions) -> bool {
+pub fn wrote(table: &TableReader, options: &ReadOptions) -> bool {
     let [time, headings @ ..] = &table.header[..] else {
         return false;
     };
@@ -73,7 +73,7 @@ pub fn wrote(table: &Table, options: &ReadOptions) -> bool {
                 && (1..table.header.len()).all(|column| table.cells(column).take(3).all(is_value)))
 }
 
-pub fn read(table: Table) -> Result<Table> {
+pub fn read(table: TableReader) -> Result<TableReader> {
     let series = series(&table);
     let labels: Ids = series.iter().flatten().map(|(label, _)| label.as_str()).collect();
     let text = |series: &Labels, label: &str| {
@@ -102,6 +102,11 @@ pub fn read(table: Table) -> Result<Table> {
     })?;
     Ok(described(
         table,
-        Known { tool: Some("Grafana"), value: Some(VALUE), values_unnamed: true, ..Known::NOTHING },
+        FormatHints {
+            tool: Some("Grafana"),
+            value: Some(VALUE),
+            values_unnamed: true,
+            ..FormatHints::NOTHING
+        },
     ))
 }

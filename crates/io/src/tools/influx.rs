@@ -3,8 +3,9 @@
 use qoscast_core::{Error, Ids, Result};
 
 use super::{described, unpack_tags};
+use crate::cell::quoted;
 use crate::limits;
-use crate::table::{Known, Record, Rows, Table, quoted};
+use crate::table::{FormatHints, Record, Rows, TableReader};
 
 /// Those of an InfluxQL answer that is grouped by tags.
 pub const QL_COLUMNS: [&str; 3] = ["name", "tags", "time"];
@@ -23,24 +24,29 @@ pub fn is_annotated(head: &str) -> bool {
     ["#group", "#datatype", "#default"].iter().any(|name| head.starts_with(name)) && head.contains("#default")
 }
 
-pub fn wrote(table: &Table) -> bool {
+pub fn wrote(table: &TableReader) -> bool {
     let is_annotated = table.header.first().is_some_and(|first| first.starts_with('#'));
     is_header(table.header.iter().map(String::as_str))
         || is_annotated && table.sample.iter().take(4).any(|row| is_header(row.iter()))
 }
 
-fn with_roles(table: Table) -> Table {
+fn with_roles(table: TableReader) -> TableReader {
     // Telegraf's `host` is the machine that it runs on.
     let service = ["url", "server"]
         .into_iter()
         .find(|name| table.column(name).is_some() && table.column("host").is_some());
     let value = table.header.iter().any(|name| name == "_value").then_some("_value");
-    let known =
-        Known { tool: Some("InfluxDB"), user: service.map(|_| "host"), service, value, ..Known::NOTHING };
+    let known = FormatHints {
+        tool: Some("InfluxDB"),
+        user: service.map(|_| "host"),
+        service,
+        value,
+        ..FormatHints::NOTHING
+    };
     described(table, known)
 }
 
-pub fn read(mut table: Table) -> Result<Table> {
+pub fn read(mut table: TableReader) -> Result<TableReader> {
     let (mut header, mut rows) = (Ids::default(), Rows::default());
     // For each of the block's columns, its place in the table.
     let mut places: Vec<Option<u32>> = Vec::new();
@@ -88,7 +94,7 @@ pub fn read(mut table: Table) -> Result<Table> {
     Ok(with_roles(table.with_rows(header.names(), rows)?))
 }
 
-pub fn read_ql(table: Table) -> Result<Table> {
+pub fn read_ql(table: TableReader) -> Result<TableReader> {
     match table.column(QL_COLUMNS[1]).filter(|&tags| table.cells(tags).all(|cell| cell.contains('='))) {
         Some(tags) => unpack_tags(table, tags, ',').map(with_roles),
         None => Ok(table),

@@ -3,16 +3,16 @@
 use qoscast_core::{Result, Run};
 use serde_json::Value;
 
-use super::{Added, SUCCESS, described, parse, text};
+use super::{ExtraKeys, SUCCESS, described, parse, text};
 use crate::ReadOptions;
-use crate::table::{Known, Rows, Table};
+use crate::table::{FormatHints, Rows, TableReader};
 
 pub const KEYS: [&[&str]; 2] = [&["start", "connected", "system_info"], &["start", "connected", "intervals"]];
 const HEADER: [&str; 7] = ["time", "client", "server", "throughput", "direction", "protocol", SUCCESS];
 
-pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Table> {
+pub fn read(mut records: TableReader, options: &ReadOptions, run: &Run) -> Result<TableReader> {
     let (mut rows, mut nameless) = (Rows::default(), 0);
-    let added = Added::of(&records);
+    let added = ExtraKeys::of(&records);
     records.visit(&mut |record| {
         let test: Value = parse("iperf3", record.get(0))?;
         let (start, end) = (&test["start"], &test["end"]);
@@ -56,14 +56,14 @@ pub fn read(mut records: Table, options: &ReadOptions, run: &Run) -> Result<Tabl
             records.name()
         ));
     }
-    let known = Known {
+    let known = FormatHints {
         tool: Some("iperf3"),
         user: Some(HEADER[1]),
         service: Some(HEADER[2]),
         time: Some(HEADER[0]),
         value: Some(HEADER[3]),
         describe: Some(|name| Some((name.to_owned(), "bps"))),
-        ..Known::NOTHING
+        ..FormatHints::NOTHING
     };
     Ok(described(records.with_rows(added.header(HEADER), rows)?, known))
 }

@@ -6,12 +6,12 @@ use qoscast_core::{Ids, Result};
 use serde::Deserialize;
 
 use super::{SUCCESS, described, parse, text, unpack_tags};
-use crate::table::{Known, Table};
+use crate::table::{FormatHints, TableReader};
 
 pub const COLUMNS: [&str; 3] = ["metric_name", "timestamp", "metric_value"];
 /// The tags that say how a request ended. They are kept, but `success` sums them up.
 const OUTCOME_TAGS: [&str; 3] = ["expected_response", "error_code", "status"];
-const KNOWN: Known = Known {
+const KNOWN: FormatHints = FormatHints {
     tool: Some("k6"),
     // It is the URL, unless the script groups several under one name.
     service: Some("name"),
@@ -26,7 +26,7 @@ const KNOWN: Known = Known {
             || metric == "ws_connecting";
         is_time.then(|| (metric.to_owned(), "ms"))
     }),
-    ..Known::NOTHING
+    ..FormatHints::NOTHING
 };
 
 #[derive(Deserialize)]
@@ -51,7 +51,7 @@ fn succeeded([expected, error_code, status]: [&str; 3]) -> bool {
     }
 }
 
-fn with_success(table: Table) -> Result<Table> {
+fn with_success(table: TableReader) -> Result<TableReader> {
     let (tags, width) = (OUTCOME_TAGS.map(|tag| table.column(tag)), table.header.len());
     let header =
         table.header.iter().map(String::as_str).chain([SUCCESS]).map(str::to_owned).collect::<Vec<_>>();
@@ -61,10 +61,10 @@ fn with_success(table: Table) -> Result<Table> {
         Ok(())
     })?;
     let service = if table.column("name").is_some() { KNOWN.service } else { Some("url") };
-    Ok(described(table, Known { service, ..KNOWN }))
+    Ok(described(table, FormatHints { service, ..KNOWN }))
 }
 
-pub fn read_csv(table: Table) -> Result<Table> {
+pub fn read_csv(table: TableReader) -> Result<TableReader> {
     with_success(match table.column("extra_tags") {
         Some(column) => unpack_tags(table, column, '&')?,
         None => table,
@@ -78,7 +78,7 @@ pub fn wrote_json(json: &str) -> bool {
     is_entry && first.contains("\"metric\":\"") && first.contains("\"data\":{")
 }
 
-pub fn read_json(records: Table) -> Result<Table> {
+pub fn read_json(records: TableReader) -> Result<TableReader> {
     let mut tags: Ids = OUTCOME_TAGS.into_iter().collect();
     for entry in records.cells(0).filter_map(|record| parse::<Entry>("k6", record).ok()) {
         for tag in entry.data.tags.iter().flat_map(BTreeMap::keys) {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use qoscast_core::{Error, Result, Run};
 
 use super::{SUCCESS, described};
-use crate::table::{Known, Record, Rows, Table};
+use crate::table::{FormatHints, Record, Rows, TableReader};
 use crate::{Texts, names};
 
 /// Of each file: the method, the name, the requests, the failures and the usual value.
@@ -24,7 +24,7 @@ fn number(record: &Record, column: usize) -> f64 {
     record.get(column).replace(',', ".").parse().unwrap_or(0.0)
 }
 
-pub fn read(mut table: Table, run: &Run) -> Result<Table> {
+pub fn read(mut table: TableReader, run: &Run) -> Result<TableReader> {
     let names = COLUMNS[usize::from(table.column(COLUMNS[0][2]).is_none())];
     let [method, name, requests, failures, _] = names.map(|name| table.column(name).unwrap_or_default());
     let (width, mut kept, mut partly_failed) = (table.header.len(), Vec::new(), 0);
@@ -65,14 +65,14 @@ pub fn read(mut table: Table, run: &Run) -> Result<Table> {
             cells.iter().enumerate().map(|(column, cell)| if column == name { &service } else { cell });
         rows.push(line, cells.chain([if succeeded { "true" } else { "false" }]));
     }
-    let known = Known {
+    let known = FormatHints {
         tool: Some("Locust"),
         service: Some(names[1]),
         value: Some(names[4]),
         success: Some(SUCCESS),
         describe: Some(describe),
         sums_up: true,
-        ..Known::NOTHING
+        ..FormatHints::NOTHING
     };
     Ok(described(table.with_rows(table.header.iter().map(String::as_str).chain([SUCCESS]), rows)?, known))
 }

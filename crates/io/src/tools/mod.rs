@@ -1,6 +1,6 @@
 //! What other programs write, as tables with one measurement a row.
 //!
-//! Each module recognises one format by its content, and says in [`Known`] which columns are what.
+//! Each module recognises one format by its content, and says in [`FormatHints`] which columns are what.
 
 mod atlas;
 mod fping;
@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 
 use crate::prometheus::Collection;
 use crate::quantity::Quantity;
-use crate::table::{Expected, Format, Known, Opened, Record, Source, Table};
+use crate::table::{Format, FormatHints, OpenOptions, Opened, Record, Source, TableReader};
 use crate::{ReadOptions, Zero};
 
 /// The column in which a tool's table says whether a probe succeeded.
@@ -30,11 +30,11 @@ const SUCCESS: &str = "success";
 /// The source's table, unless it holds Prometheus series; those are added to `series`.
 pub(crate) fn open(
     source: &str,
-    expected: &Expected,
+    expected: &OpenOptions,
     series: &mut Collection,
     options: &ReadOptions,
     run: &Run,
-) -> Result<Option<Table>> {
+) -> Result<Option<TableReader>> {
     let source = Source::open(source, &expected.pipes)?;
     let head = source.head().into_owned();
     let json: String = head.split_whitespace().collect();
@@ -55,7 +55,7 @@ pub(crate) fn open(
         fping::read(source.into_records()?, options)?
     } else {
         let name = source.name().to_owned();
-        match source.into_table(&Expected { untitled: influx::is_annotated(&head), ..expected.clone() })? {
+        match source.into_table(&OpenOptions { untitled: influx::is_annotated(&head), ..expected.clone() })? {
             Opened::Table(table) => adapt(*table, options, run)?,
             Opened::Prometheus(text) => return series.add_saved(&name, &text).map(|()| None),
         }
@@ -64,7 +64,7 @@ pub(crate) fn open(
 }
 
 /// The table with one measurement a row, if its header is a tool's.
-pub(crate) fn adapt(table: Table, options: &ReadOptions, run: &Run) -> Result<Table> {
+pub(crate) fn adapt(table: TableReader, options: &ReadOptions, run: &Run) -> Result<TableReader> {
     let has = |names: &[&str]| names.iter().all(|name| table.column(name).is_some());
     if table.header.len() > crate::limits::COLUMNS && !grafana::wrote(&table, options) {
         Ok(table)
@@ -95,8 +95,8 @@ pub(crate) fn zero_of(name: &str) -> Option<Zero> {
     name.ends_with("probe_icmp_duration_seconds").then_some(Zero::Failed)
 }
 
-fn described(mut table: Table, known: Known) -> Table {
-    table.known = known;
+fn described(mut table: TableReader, known: FormatHints) -> TableReader {
+    table.hints = known;
     table
 }
 
@@ -114,10 +114,10 @@ fn text(cell: Option<impl ToString>) -> String {
 
 /// The keys that a user has added to a tool's JSON records, such as the client or the time: those at
 /// the top that hold text or a number.
-struct Added(Vec<String>);
+struct ExtraKeys(Vec<String>);
 
-impl Added {
-    fn of(records: &Table) -> Self {
+impl ExtraKeys {
+    fn of(records: &TableReader) -> Self {
         let objects = records
             .cells(0)
             .take(100)
@@ -154,7 +154,7 @@ fn round_trip(column: &str) -> Option<(String, &'static str)> {
 }
 
 /// Makes columns of the tags that one column packs as `a=b`, with `separator` between them.
-fn unpack_tags(table: Table, packed: usize, separator: char) -> Result<Table> {
+fn unpack_tags(table: TableReader, packed: usize, separator: char) -> Result<TableReader> {
     let tags = move |cell: &'_ str| -> Vec<(String, String)> {
         let pairs = cell.split(separator).filter_map(|tag| tag.split_once('='));
         pairs.map(|(key, text)| (key.to_owned(), text.to_owned())).collect()

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use qoscast_core::{Error, Result};
 use serde_json::Value;
 
-use super::{Added, SUCCESS, cell, described, parse, round_trip};
-use crate::cell::clean_id;
-use crate::table::{Known, Rows, Table, quoted};
+use super::{ExtraKeys, SUCCESS, cell, described, parse, round_trip};
+use crate::cell::{clean_id, quoted};
+use crate::table::{FormatHints, Rows, TableReader};
 use crate::{ReadOptions, Texts, names};
 
 pub const COLUMNS: [&str; 4] = ["Host", "Hop", "Ip", "Mtr_Version"];
@@ -16,7 +16,7 @@ pub const REPORT_COLUMNS: [&str; 3] = ["HOST:", LOSS, "Snt"];
 pub const KEYS: [&str; 3] = ["report", "mtr", "hubs"];
 const LOSS: &str = "Loss%";
 const TIMES: [&str; 5] = ["Last", "Avg", "Best", "Wrst", "StDev"];
-const KNOWN: Known = Known {
+const KNOWN: FormatHints = FormatHints {
     tool: Some("mtr"),
     service: Some("Host"),
     time: Some("Start_Time"),
@@ -24,7 +24,7 @@ const KNOWN: Known = Known {
     success: Some(SUCCESS),
     describe: Some(round_trip),
     sums_up: true,
-    ..Known::NOTHING
+    ..FormatHints::NOTHING
 };
 
 /// A trace also ends at a router that reports the destination unreachable.
@@ -35,7 +35,7 @@ fn reached(destination: &str, last_hop: &str, loss: &str) -> &'static str {
     if is_another || is_silent { "false" } else { "true" }
 }
 
-pub fn report_lacks_destination(table: &Table) -> Error {
+pub fn report_lacks_destination(table: &TableReader) -> Error {
     Error::data(format!(
         "{} is mtr's report, which does not name the destination; run mtr with --csv or --json",
         table.name()
@@ -50,7 +50,7 @@ struct Trace {
     cells: Texts,
 }
 
-pub fn read_csv(mut table: Table, options: &ReadOptions) -> Result<Table> {
+pub fn read_csv(mut table: TableReader, options: &ReadOptions) -> Result<TableReader> {
     let [host, hop, address, version] = COLUMNS.map(|name| table.column(name).unwrap_or_default());
     let (width, loss) = (table.header.len(), table.column(LOSS));
     let given = options.user_column.as_ref().and_then(|name| table.column_or_number(name));
@@ -96,8 +96,8 @@ pub fn read_csv(mut table: Table, options: &ReadOptions) -> Result<Table> {
     Ok(described(table.with_rows(table.header.iter().map(String::as_str).chain([SUCCESS]), rows)?, KNOWN))
 }
 
-pub fn read_json(records: Table) -> Result<Table> {
-    let added = Added::of(&records);
+pub fn read_json(records: TableReader) -> Result<TableReader> {
+    let added = ExtraKeys::of(&records);
     let header = added.header(["src", "dst", SUCCESS].into_iter().chain(TIMES));
     let table = records.rewrite(header, move |record, rows| {
         let trace: Value = parse("mtr", record.get(0))?;
@@ -111,5 +111,5 @@ pub fn read_json(records: Table) -> Result<Table> {
         );
         Ok(())
     })?;
-    Ok(described(table, Known { user: Some("src"), service: Some("dst"), ..KNOWN }))
+    Ok(described(table, FormatHints { user: Some("src"), service: Some("dst"), ..KNOWN }))
 }

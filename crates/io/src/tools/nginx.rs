@@ -4,8 +4,8 @@
 use qoscast_core::{Error, Result};
 
 use super::described;
-use crate::cell::is_missing;
-use crate::table::{Known, Table, quoted, trim};
+use crate::cell::{is_missing, quoted, trim};
+use crate::table::{FormatHints, TableReader};
 use crate::{ReadOptions, names};
 
 pub const TIMES: [&str; 3] = ["upstream_response_time", "upstream_header_time", "upstream_connect_time"];
@@ -19,14 +19,14 @@ fn attempts(cell: &str) -> Vec<&str> {
     cell.split(" : ").flat_map(|group| group.split(", ")).map(trim).collect()
 }
 
-pub fn read(table: Table, options: &ReadOptions) -> Result<Table> {
+pub fn read(table: TableReader, options: &ReadOptions) -> Result<TableReader> {
     let columns = |names: &[&str]| names.iter().filter_map(|name| table.column(name)).collect::<Vec<_>>();
     let (times, status) = (columns(&TIMES), table.column(STATUS));
     let lists = columns(&[&[ADDRESS, STATUS][..], &TIMES, &OTHER_LISTS].concat());
     // A value such as `request_time` is of the whole request, which the last attempt answered.
     let value = options.value_column.as_ref().and_then(|name| table.column_or_number(name));
     let last_only = value.is_some_and(|value| !lists.contains(&value));
-    let known = Known {
+    let known = FormatHints {
         tool: Some("nginx"),
         user: table.column("hostname").map(|_| "hostname"),
         service: Some(ADDRESS),
@@ -36,7 +36,7 @@ pub fn read(table: Table, options: &ReadOptions) -> Result<Table> {
             let is_time = TIMES.iter().chain(&["request_time"]).any(|time| names::same(time, name));
             is_time.then(|| (name.to_owned(), "s"))
         }),
-        ..Known::NOTHING
+        ..FormatHints::NOTHING
     };
     let header = table.header.clone();
     let table = table.rewrite(header.clone(), move |record, rows| {

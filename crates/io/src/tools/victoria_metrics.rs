@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::parse;
 use crate::prometheus::{Collection, Labels, Sample};
-use crate::table::Table;
+use crate::table::TableReader;
 
 pub const KEYS: [&[&str]; 2] = [&["metric", "__name__", "values"], &["metric", "values", "timestamps"]];
 
@@ -22,7 +22,7 @@ fn number(value: &Value) -> f64 {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN)
 }
 
-pub fn read(mut records: Table, into: &mut Collection) -> Result<()> {
+pub fn read(mut records: TableReader, into: &mut Collection) -> Result<()> {
     let mut all = Vec::new();
     records.visit(&mut |record| {
         // Older versions write these words bare, which JSON does not allow.

@@ -7,9 +7,8 @@ use qoscast_core::{Entities, Ids, Observation, Result, Run, Side};
 
 use super::metrics;
 use crate::attributes::check_coordinates;
-use crate::cell::{attribute, is_missing, is_number};
+use crate::cell::{attribute, is_missing, is_number, quoted};
 use crate::quantity::Quantity;
-use crate::table::quoted;
 use crate::{Conventions, LeftOut, Texts, names, outcome};
 
 pub(super) const VARIES: &str = "varies within a user and a service";
@@ -45,7 +44,7 @@ impl Assignment {
 
 /// What a column with no role may yet turn out to be, given the rest of its table.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Doubts {
+pub(super) struct PossibleRoles {
     pub outcome: bool,
     pub metric: bool,
 }
@@ -56,16 +55,16 @@ struct Candidate {
     sides: [Option<Assignment>; 2],
     /// Its first few texts.
     examples: Ids,
-    doubts: Doubts,
+    possible: PossibleRoles,
 }
 
 /// What a chunk saw of one column that was not yet known: for each side, the entities with the
 /// cells' fingerprints, and the texts.
 #[derive(Default)]
-pub(super) struct Sightings([(Vec<(u32, u64)>, Texts); 2]);
+pub(super) struct NewCells([(Vec<(u32, u64)>, Texts); 2]);
 
 #[derive(Default)]
-pub(super) struct Embedded(Vec<Candidate>);
+pub(super) struct RowAttributes(Vec<Candidate>);
 
 /// The side that a column describes and its name there, going by names alone: earlier data had
 /// it on just one side, or it begins with a side's word.
@@ -88,27 +87,27 @@ fn is_measurement(name: &str, examples: &Ids) -> bool {
     names::value_rank(name) == Some(0) || is_statistic && examples.names().all(is_number)
 }
 
-impl Embedded {
+impl RowAttributes {
     /// The number of the column with this name.
-    pub fn candidate(&mut self, name: &str, doubts: Doubts) -> usize {
+    pub fn candidate(&mut self, name: &str, possible: PossibleRoles) -> usize {
         let number = self.0.iter().position(|known| names::same(&known.name, name)).unwrap_or_else(|| {
             let sides = [Some(Assignment::default()), Some(Assignment::default())];
-            self.0.push(Candidate { name: name.to_owned(), sides, examples: Ids::default(), doubts });
+            self.0.push(Candidate { name: name.to_owned(), sides, examples: Ids::default(), possible });
             self.0.len() - 1
         });
-        self.0[number].doubts.outcome |= doubts.outcome;
-        self.0[number].doubts.metric |= doubts.metric;
+        self.0[number].possible.outcome |= possible.outcome;
+        self.0[number].possible.metric |= possible.metric;
         number
     }
 
     /// Asks about a column that bears on the values, called `value`, or on the outcomes.
     pub fn check(&self, value: &str) -> Result<()> {
-        self.0.iter().try_for_each(|Candidate { name, sides, examples, doubts }| {
+        self.0.iter().try_for_each(|Candidate { name, sides, examples, possible }| {
             let varies = sides.iter().all(Option::is_none);
-            if doubts.metric {
+            if possible.metric {
                 metrics::check_unused(name, examples, varies, value)?;
             }
-            if doubts.outcome { outcome::check_unused(name, examples, varies) } else { Ok(()) }
+            if possible.outcome { outcome::check_unused(name, examples, varies) } else { Ok(()) }
         })
     }
 
@@ -126,15 +125,15 @@ impl Embedded {
         rows: &[Observation],
         fingerprints: &[u64],
         text: impl Fn(usize) -> Cow<'a, str>,
-        sightings: &mut Sightings,
+        new_cells: &mut NewCells,
     ) {
         for (side, assignment) in Side::BOTH.into_iter().zip(&self.0[candidate].sides) {
             let Some(assignment) = assignment else { continue };
-            let (known, (seen, texts)) = (&assignment.fingerprints[..], &mut sightings.0[side as usize]);
+            let (known, (seen, texts)) = (&assignment.fingerprints[..], &mut new_cells.0[side as usize]);
             for (index, (row, &fingerprint)) in rows.iter().zip(fingerprints).enumerate() {
-                let sighting = (row.entity(side), fingerprint);
-                if known.get(sighting.0 as usize) != Some(&fingerprint) && seen.last() != Some(&sighting) {
-                    seen.push(sighting);
+                let cell = (row.entity(side), fingerprint);
+                if known.get(cell.0 as usize) != Some(&fingerprint) && seen.last() != Some(&cell) {
+                    seen.push(cell);
                     texts.push(&text(index));
                 }
             }
@@ -142,9 +141,9 @@ impl Embedded {
     }
 
     /// `place` gives the final number of an entity as the chunk numbered it.
-    pub fn take_in(&mut self, candidate: usize, sightings: &Sightings, place: impl Fn(Side, u32) -> u32) {
+    pub fn take_in(&mut self, candidate: usize, new_cells: &NewCells, place: impl Fn(Side, u32) -> u32) {
         let Candidate { name, sides, examples, .. } = &mut self.0[candidate];
-        for (side, (entities, texts)) in Side::BOTH.into_iter().zip(&sightings.0) {
+        for (side, (entities, texts)) in Side::BOTH.into_iter().zip(&new_cells.0) {
             sides[side as usize].take_if(|assignment| {
                 !entities.iter().zip(texts.iter()).all(|(&(entity, fingerprint), text)| {
                     if examples.len() < 3 && !is_missing(text) {

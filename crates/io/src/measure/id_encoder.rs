@@ -13,7 +13,7 @@ pub(super) const UNNUMBERED: u32 = u32::MAX;
 pub(super) type Keys = HashMap<u64, u32>;
 
 /// Numbers the ids of one side within a chunk. New ones follow the known ones.
-pub(super) struct Numberer<'a> {
+pub(super) struct IdEncoder<'a> {
     known: &'a Ids,
     known_keys: &'a Keys,
     pub fresh: Ids,
@@ -22,7 +22,7 @@ pub(super) struct Numberer<'a> {
     by_code: Vec<u32>,
 }
 
-impl<'a> Numberer<'a> {
+impl<'a> IdEncoder<'a> {
     pub fn new(known: &'a Ids, known_keys: &'a Keys) -> Self {
         let (fresh, fresh_keys, by_code) = Default::default();
         Self { known, known_keys, fresh, fresh_keys, by_code }

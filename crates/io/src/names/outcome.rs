@@ -9,7 +9,7 @@ const QUALIFIERS: [&str; 19] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum OutcomeKind {
     /// True or false, and the last word.
     Success,
     /// True or false, of one condition for success.
@@ -31,33 +31,37 @@ pub(crate) enum Kind {
     Possible,
 }
 
-fn plain(letters: &str, qualified: bool) -> Option<Kind> {
+fn plain(letters: &str, qualified: bool) -> Option<OutcomeKind> {
     Some(match letters {
         "success" | "succeeded" | "successful" | "ok" | "up" | "reachable" | "passed"
-        | "expectedresponse" => Kind::Success,
-        "alive" | "responded" | "answered" | "available" | "healthy" | "online" | "connected" => Kind::Reply,
-        "successes" | "successcount" | "successrate" | "successratio" | "successpercent" | "successpct" => {
-            Kind::Successes
+        | "expectedresponse" => OutcomeKind::Success,
+        "alive" | "responded" | "answered" | "available" | "healthy" | "online" | "connected" => {
+            OutcomeKind::Reply
         }
-        "status" | "statuscode" | "result" | "outcome" => Kind::Status,
+        "successes" | "successcount" | "successrate" | "successratio" | "successpercent" | "successpct" => {
+            OutcomeKind::Successes
+        }
+        "status" | "statuscode" | "result" | "outcome" => OutcomeKind::Status,
         "resultcode" | "returncode" | "retcode" | "rc" | "rcode" | "grpcstatus" | "grpccode"
         | "grpcstatuscode" | "error" | "err" | "errormessage" | "errormsg" | "errmsg" | "errorcode"
-        | "errcode" | "errortype" | "exception" | "failurereason" | "failuremessage" => Kind::Error,
-        "code" if qualified => Kind::Status,
-        "exit" | "exitcode" | "exitstatus" | "errno" => Kind::ExitCode,
-        "failed" | "failure" | "fail" | "timeout" | "timedout" | "unreachable" | "down" => Kind::Failure,
+        | "errcode" | "errortype" | "exception" | "failurereason" | "failuremessage" => OutcomeKind::Error,
+        "code" if qualified => OutcomeKind::Status,
+        "exit" | "exitcode" | "exitstatus" | "errno" => OutcomeKind::ExitCode,
+        "failed" | "failure" | "fail" | "timeout" | "timedout" | "unreachable" | "down" => {
+            OutcomeKind::Failure
+        }
         "pl" | "packetloss" | "pktloss" | "errors" | "failures" | "errorrate" | "failurerate"
-        | "errorcount" | "failurecount" | "failedrequests" | "numerrors" | "numfailures" => Kind::Loss,
+        | "errorcount" | "failurecount" | "failedrequests" | "numerrors" | "numfailures" => OutcomeKind::Loss,
         "received" | "recv" | "rcv" | "rcvd" | "replies" | "packetsreceived" | "receivedpackets"
-        | "packetsrecv" => Kind::Received,
+        | "packetsrecv" => OutcomeKind::Received,
         "code" | "state" | "health" | "verdict" | "message" | "msg" | "reason" | "http" | "response" => {
-            Kind::Possible
+            OutcomeKind::Possible
         }
         _ => return None,
     })
 }
 
-impl Kind {
+impl OutcomeKind {
     pub fn of(name: &str) -> Option<Self> {
         let letters = names::letters(name);
         let mut shorter = std::iter::successors(Some(letters.as_str()), |rest| {

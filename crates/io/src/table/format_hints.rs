@@ -5,7 +5,7 @@ pub(crate) type Describe = fn(&str) -> Option<(String, &'static str)>;
 
 /// What a source's format says of its table. Options, and the names in earlier data, come first.
 #[derive(Clone, Copy)]
-pub(crate) struct Known {
+pub(crate) struct FormatHints {
     /// The program that wrote it.
     pub tool: Option<&'static str>,
     pub user: Option<&'static str>,
@@ -26,7 +26,7 @@ pub(crate) struct Known {
     pub values_unnamed: bool,
 }
 
-impl Known {
+impl FormatHints {
     pub const NOTHING: Self = Self {
         tool: None,
         user: None,

@@ -1,5 +1,8 @@
 //! What a column's name says of its role. A lower rank is a plainer name.
 
+mod outcome;
+
+pub(crate) use outcome::OutcomeKind;
 pub(crate) use qoscast_core::names::{is_coordinate, letters, same, words};
 use qoscast_core::{Better, Side};
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use qoscast_core::{Error, Named, Parameter, Result, message};
 
 use crate::ReadOptions;
-use crate::cell::{is_same_cell, is_total};
-use crate::table::{Table, listed, quoted, trim};
+use crate::cell::{is_same_cell, is_total, listed, quoted, trim};
+use crate::table::TableReader;
 
 const USER: &str = "user";
 
@@ -55,7 +55,7 @@ impl Selection {
     }
 
     /// The chosen rows. The two options are used up, and `user_column` names the new column.
-    pub fn apply(&self, table: Table, options: &mut ReadOptions) -> Result<Table> {
+    pub fn apply(&self, table: TableReader, options: &mut ReadOptions) -> Result<TableReader> {
         let table = self.filter(table, Condition::all(options)?)?;
         options.conditions.clear();
         let Some(id) = options.user_id.take() else {
@@ -72,7 +72,7 @@ impl Selection {
         with_user(table, id)
     }
 
-    fn filter(&self, table: Table, conditions: Vec<Condition>) -> Result<Table> {
+    fn filter(&self, table: TableReader, conditions: Vec<Condition>) -> Result<TableReader> {
         if conditions.is_empty() {
             return Ok(table);
         }
@@ -107,7 +107,7 @@ impl Selection {
     }
 }
 
-fn with_user(table: Table, id: String) -> Result<Table> {
+fn with_user(table: TableReader, id: String) -> Result<TableReader> {
     let mut header = table.header.clone();
     // A column with no name is not used.
     header.iter_mut().filter(|name| *name == USER).for_each(String::clear);
