@@ -97,3 +97,15 @@ fn folders_named_key_equals_value_are_columns() {
     assert_eq!(read_path(folder.path("user=c"), &options("")), "c x 2 @2");
     assert_eq!(read_path(folder.path(""), &options(r#""where": "slice=1""#)), "a/b x 1 @1");
 }
+
+#[test]
+fn the_parts_of_a_split_export_count_once_and_whole() {
+    let part = |numbers: &[u64]| {
+        let row = |number: &u64| format!("a,b,store:{number},{number}\n");
+        format!("user,service,qoscast_log,rtt\n{}", numbers.iter().map(row).collect::<String>())
+    };
+    let parts = [part(&[7, 1, 2, 5]), part(&[2, 3, 6]), part(&[1, 2, 3, 4, 5, 6, 7])];
+    let (data, report) = try_read(&parts, &options("")).unwrap();
+    assert_eq!(Vec::from_iter(data.rows.iter().map(|row| row.value)), [7.0, 1.0, 2.0, 5.0, 3.0, 6.0, 4.0]);
+    assert_eq!((report.skipped, data.positions.len(), data.positions[0].rows), (7, 1, 7));
+}
