@@ -1,4 +1,5 @@
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ const DAY: i64 = 86_400;
 /// The default lengths of a slice in seconds. Each divides the next.
 const LADDER: [i64; 12] =
     [60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, DAY, 7 * DAY, 28 * DAY, 364 * DAY];
-const MOST_DEFAULT_SLICES: usize = 200;
+const MOST_DEFAULT_SLICES: i64 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -119,6 +120,27 @@ impl Timeline {
         let since = time.saturating_sub(self.origin);
         (if self.step == 1 { since } else { since / self.step }).clamp(0, i64::from(self.slices) - 1) as u32
     }
+
+    /// Whether each slice holds any of the rows whose times are in `range`.
+    pub fn used_slices(&self, rows: &[Observation], range: &RangeInclusive<i64>) -> Vec<bool> {
+        let used = Vec::from_iter((0..self.slices).map(|_| AtomicBool::new(false)));
+        rows.par_chunks(1 << 10).with_min_len(64).for_each(|rows| {
+            // Most logs are in the order of time, so the slice of the first row is that of its neighbours.
+            let (mut start, mut length) = (0, 0);
+            for time in rows.iter().map(|row| row.time) {
+                if time.wrapping_sub(start) as u64 >= length && range.contains(&time) {
+                    let slice = self.slice_of(time);
+                    if !used[slice as usize].load(Relaxed) {
+                        used[slice as usize].store(true, Relaxed);
+                    }
+                    if length == 0 {
+                        (start, length) = (self.start_of(slice).at, self.step as u64);
+                    }
+                }
+            }
+        });
+        used.into_iter().map(AtomicBool::into_inner).collect()
+    }
 }
 
 /// The shortest length that makes few enough slices, made longer while that merges hardly any:
@@ -126,21 +148,13 @@ impl Timeline {
 fn default_step(rows: &[Observation], range: &RangeInclusive<i64>) -> i64 {
     let (first, last) = (*range.start(), *range.end());
     let steps = LADDER.into_iter().map(|seconds| 1000 * seconds);
-    let mut steps = steps.skip_while(|step| last / step - first / step >= MOST_DEFAULT_SLICES as i64);
+    let mut steps = steps.skip_while(|step| last / step - first / step >= MOST_DEFAULT_SLICES);
     let Some(shortest) = steps.next() else { return 1000 * LADDER[LADDER.len() - 1] };
-    let none = || [false; MOST_DEFAULT_SLICES];
-    let mark = |rows: &[Observation]| {
-        let mut used = none();
-        for same in rows.chunk_by(|a, b| a.time == b.time).filter(|same| range.contains(&{ same[0].time })) {
-            used[(same[0].time / shortest - first / shortest) as usize] = true;
-        }
-        used
-    };
-    let used =
-        rows.par_chunks(1 << 16).map(mark).reduce(none, |a, b| std::array::from_fn(|at| a[at] || b[at]));
+    let (origin, slices) = (first / shortest * shortest, (last / shortest - first / shortest + 1) as u32);
+    let used = Timeline { kind: TimeKind::Instant, origin, step: shortest, slices }.used_slices(rows, range);
     let count = |step: i64| {
         let starts =
-            (first / shortest..).zip(used).filter(|&(_, used)| used).map(|(slice, _)| slice * shortest);
+            (first / shortest..).zip(&used).filter(|&(_, &used)| used).map(|(slice, _)| slice * shortest);
         let mut slices: Vec<i64> = starts.map(|start| start / step).collect();
         slices.dedup();
         slices.len()

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use qoscast_core::{Better, ColumnNames, Dataset, Message, Observation, Parameter, TimeKind, message};
+use qoscast_core::{
+    Better, ColumnNames, Dataset, Message, Observation, Parameter, TimeKind, Timeline, message,
+};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -151,11 +153,13 @@ impl ReadReport {
         let range = ranges.iter().flatten().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let [user_attributes, service_attributes] =
             Conventions::attribute_names([&data.users, &data.services]);
-        let slices = |count: u32| count_distinct(rows, count.into(), |row| data.cell(row).time.into());
+        let slices = |timeline: Timeline| {
+            timeline.used_slices(rows, &(i64::MIN..=i64::MAX)).into_iter().map(u64::from).sum()
+        };
         Self {
             users,
             services,
-            time_slices: data.timeline.map_or(0, |timeline| slices(timeline.slices)),
+            time_slices: data.timeline.map_or(0, slices),
             measurements: rows.len() as u64,
             pairs,
             density: pairs as f64 / cells.max(1) as f64,

@@ -39,12 +39,12 @@ pub(crate) fn time_of_number(number: f64) -> Option<Moment> {
         iso(&format!("{}T{}", &digits[..8], &digits[8..]))
     };
     match number {
-        0.0..1e8 if number.fract() != 0.0 => None,
+        0.0..1e8 if f64::from(number as u32) != number => None,
         0.0..1e8 if number < FIRST_COMPACT_DATE.into() => {
             Some(Moment { kind: TimeKind::Slice, at: number as i64 })
         }
         0.0..1e8 => compact(number * 1e6),
-        1e8..1e10 => Some(instant((number * 1e3).round() as i64)),
+        1e8..1e10 => Some(instant((number * 1e3 + 0.5) as i64)),
         1.97e11..2.2e11 => compact(number * 100.0),
         1e11..1e13 => Some(instant(number as i64)),
         1.97e13..2.2e13 => compact(number),

@@ -41,10 +41,15 @@ impl<'a> IdEncoder<'a> {
             }
             return;
         }
-        let mut keyless = Vec::with_capacity(batch.len());
+        // Sorted files repeat the last id many times.
+        let (mut keyless, mut last) = (Vec::with_capacity(batch.len()), (None, UNNUMBERED));
         out.extend((0..batch.len()).map(|row| match batch.key(row, column) {
             Some(key) => {
-                *self.known_keys.get(&key).or_else(|| self.fresh_keys.get(&key)).unwrap_or(&UNNUMBERED)
+                if last.0 != Some(key) {
+                    let number = self.known_keys.get(&key).or_else(|| self.fresh_keys.get(&key));
+                    last = (Some(key), *number.unwrap_or(&UNNUMBERED));
+                }
+                last.1
             }
             None => {
                 keyless.push(row);

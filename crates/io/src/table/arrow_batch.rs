@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{IntervalMonthDayNanoType, UInt32Type};
+use arrow_array::types::{Int8Type, Int16Type, Int32Type, IntervalMonthDayNanoType, UInt32Type};
 use arrow_array::{
     Array, ArrowPrimitiveType, Float32Array, Float64Array, Int64Array, PrimitiveArray, RecordBatch,
     StringArray, StringViewArray,
@@ -34,8 +34,8 @@ struct Dictionary {
 
 impl Dictionary {
     fn new(codes: &dyn Array, entries: &dyn Array) -> std::result::Result<Self, ArrowError> {
-        let (array, mut codes, null) = (cast(codes, &DataType::UInt32)?, Vec::new(), entries.len() as u32);
-        append(array.as_primitive::<UInt32Type>(), 0..array.len(), null, &mut codes, |code| code.min(null));
+        let (array, mut codes, null) = (whole_numbers(codes)?, Vec::new(), entries.len() as u32);
+        append(&array, 0..array.len(), null, &mut codes, |code| (code as u32).min(null));
         let entries = cast(entries, &DataType::Utf8)?.as_string().clone();
         Ok(Self { codes, entries, fingerprints: OnceCell::new() })
     }
@@ -54,6 +54,17 @@ impl Dictionary {
         self.fingerprints
             .get_or_init(|| (0..=self.entries.len()).map(|code| hash(self.entry(code))).collect())
     }
+}
+
+/// The usual types are widened here, so that arrow-cast need not be optimised.
+fn whole_numbers(array: &dyn Array) -> std::result::Result<Int64Array, ArrowError> {
+    Ok(match array.data_type() {
+        DataType::Int8 => array.as_primitive::<Int8Type>().unary(i64::from),
+        DataType::Int16 => array.as_primitive::<Int16Type>().unary(i64::from),
+        DataType::Int32 => array.as_primitive::<Int32Type>().unary(i64::from),
+        DataType::UInt32 => array.as_primitive::<UInt32Type>().unary(i64::from),
+        _ => cast(array, &DataType::Int64)?.as_primitive().clone(),
+    })
 }
 
 /// Appends what `convert` makes of each of these rows, or else `null`.
@@ -129,7 +140,7 @@ impl Column {
             TimeUnit::Microsecond => 1_000_000,
             TimeUnit::Nanosecond => 1_000_000_000,
         };
-        let whole = || cast(array, &DataType::Int64).map(|array| array.as_primitive().clone());
+        let whole = || whole_numbers(array);
         let text = || cast(array, &DataType::Utf8View).map(|array| array.as_string_view().clone());
         // Some writers store text as bytes.
         let is_text = |kind: &DataType| match kind {

@@ -22,6 +22,11 @@ pub(super) trait Grid {
     }
 }
 
+#[inline(never)]
+fn long_number(text: &str) -> f32 {
+    fast_float2::parse(trim(text)).unwrap_or(f64::NAN) as f32
+}
+
 pub(super) struct TextBatch<'a, G> {
     text: &'a str,
     grid: G,
@@ -72,7 +77,7 @@ impl<G: Grid> Batch for TextBatch<'_, G> {
     fn numbers(&self, column: usize, out: &mut Vec<f32>) {
         out.extend(self.cells(column).map(|cell| {
             let short = self.word(&cell).and_then(|(word, length)| decimal_in_word(word, length));
-            short.unwrap_or_else(|| fast_float2::parse(trim(&self.text[cell])).unwrap_or(f64::NAN) as f32)
+            short.unwrap_or_else(|| long_number(&self.text[cell]))
         }));
     }
 
