@@ -213,7 +213,7 @@ fn an_unused_column_is_asked_about_if_it_may_be_the_only_status() {
 
 #[test]
 fn a_name_gives_the_kind_of_outcome() {
-    use crate::outcome::Kind::{self, *};
-    let kinds = ["code", "http_code", "exit_status", "job_exit_code", "connect_errno"].map(Kind::of);
+    use crate::names::OutcomeKind::{self, *};
+    let kinds = ["code", "http_code", "exit_status", "job_exit_code", "connect_errno"].map(OutcomeKind::of);
     assert_eq!(kinds, [Possible, Status, ExitCode, ExitCode, ExitCode].map(Some));
 }
