@@ -168,8 +168,9 @@ impl History {
             let Observation { user, service, .. } = pair[0];
             if self.of_pair(user, service).iter().all(Sample::failed) && !pair.iter().all(Observation::failed)
             {
-                next.pair_counts[0][user as usize] += 1;
-                next.pair_counts[1][service as usize] += 1;
+                for (counts, entity) in next.pair_counts.iter_mut().zip([user, service]) {
+                    counts[entity as usize] = counts[entity as usize].saturating_add(1);
+                }
             }
         }
         for own in rows.chunk_by(|a, b| a.user == b.user) {
@@ -271,6 +272,14 @@ mod tests {
         assert_eq!([0, 1, 2].map(|s| new.count(Side::Service, s)), [0, 3, 1]);
         assert_eq!([0, 1, 2].map(|s| new.pair_count(Side::Service, s)), [0, 1, 1]);
         assert!(old.of_pair(1, 2).is_empty());
+    }
+
+    #[test]
+    fn the_highest_counts_that_a_file_can_hold_stay_the_highest() {
+        let highest = || [vec![u32::MAX], vec![u32::MAX]];
+        let full = History { counts: highest(), pair_counts: highest(), ..History::new(&[], 1, 1) };
+        let next = full.with_rows(&[row(0, 0, 0, 1.0)], 1, 1);
+        assert_eq!([next.counts, next.pair_counts], [highest(), highest()]);
     }
 
     #[test]
