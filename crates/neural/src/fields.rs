@@ -5,7 +5,8 @@ use std::sync::Arc;
 use qoscast_core::{Cell, Error, KeyTable, Reader, Result, Role, Run, Shape, Side, Training, Writer};
 use serde::{Deserialize, Serialize};
 
-use crate::array::{Array, Matrix, matrix};
+use crate::array::Array;
+use crate::autodiff::{Matrix, matrix};
 use crate::fitted::Vectors;
 use crate::pass::Pass;
 use crate::train::Encoder;
@@ -167,23 +168,23 @@ impl Encoder for Embedding {
     }
 
     fn finish(&mut self, weights: &Weights) -> Arc<dyn Vectors> {
-        Arc::new(Table { fields: self.fields.clone(), array: weights[self.table].clone() })
+        Arc::new(VectorTable { fields: self.fields.clone(), array: weights[self.table].clone() })
     }
 }
 
 /// The learnt vectors of some [`Fields`].
-pub struct Table {
+pub struct VectorTable {
     pub fields: Arc<Fields>,
     pub array: Array,
 }
 
-impl Table {
+impl VectorTable {
     pub fn load(saved: &Reader, fields: Arc<Fields>, width: usize) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { array: load_array(saved, "table", [fields.size, width])?, fields }))
     }
 }
 
-impl Vectors for Table {
+impl Vectors for VectorTable {
     fn of(&self, cells: &[Cell]) -> Matrix {
         matrix(self.array.gather(&self.fields.rows(cells)), self.fields.count() * self.array.columns())
     }
@@ -192,10 +193,4 @@ impl Vectors for Table {
         self.fields.save(out);
         out.put("table", self.array.values());
     }
-}
-
-/// Adds up the vectors of `width` that lie side by side in each row.
-pub fn sum_of_fields(vectors: Matrix, width: usize) -> Matrix {
-    let [rows, columns] = vectors.dims();
-    vectors.reshape([rows, columns / width, width]).sum_dim(1).reshape([rows, width])
 }

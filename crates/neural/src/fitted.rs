@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use qoscast_core::{Cell, Predictor, Reader, Result, Writer};
 
-use crate::array::{Array, Matrix};
+use crate::autodiff::Matrix;
 use crate::pass::Pass;
 use crate::target::{Scale, Target};
 use crate::weights::{Plan, Weights};
 
-/// Small enough to stay in the cache, and below the size at which burn starts threads.
+/// Small enough to stay in the cache.
 const CELLS_AT_ONCE: usize = 64;
 
 /// Some pairs, as a head sees them.
@@ -73,7 +73,7 @@ impl Predictor for Fitted {
         for (cells, out) in cells.chunks(CELLS_AT_ONCE).zip(out.chunks_mut(CELLS_AT_ONCE)) {
             let batch = Batch { cells, vectors: self.vectors.of(cells) };
             let score = self.head.score(&mut Pass::fixed(&self.weights), &batch);
-            for (out, &score) in out.iter_mut().zip(Array::of(score).values()) {
+            for (out, &score) in out.iter_mut().zip(score.values()) {
                 *out = self.scale.value(score);
             }
         }

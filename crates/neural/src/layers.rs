@@ -1,11 +1,8 @@
 //! Dense layers and the multilayer perceptron.
 
-use std::sync::Arc;
+use qoscast_numeric::{affine, vectorised};
 
-use burn::tensor::activation::relu;
-
-use crate::array::{Array, Matrix, fused, matrix};
-use crate::kernels::{add_scaled, affine, dot, vectorised};
+use crate::autodiff::{Matrix, matrix};
 use crate::pass::Pass;
 use crate::weights::{Id, Plan, Start};
 
@@ -29,7 +26,7 @@ impl Linear {
             return x.matmul(pass.weight(self.weight)) + pass.weight(self.bias);
         }
         let [weight, bias] = [self.weight, self.bias].map(|id| pass.weights[id].values());
-        matrix(affine(Array::of(x).values(), weight, bias), self.outputs)
+        matrix(affine(x.values(), weight, bias), self.outputs)
     }
 }
 
@@ -68,50 +65,34 @@ impl Mlp {
             if let Some([gain, shift]) = *norm {
                 x = standardise(x) * pass.weight(gain) + pass.weight(shift);
             }
-            x = relu(x);
+            x = x.relu();
             activations.push(x.clone());
         }
         (self.last.apply(pass, x), activations)
     }
 }
 
-/// Gives each row mean 0 and variance 1. One operation in place of a dozen of burn's.
+/// Gives each row mean 0 and variance 1. One operation in place of a dozen.
 pub fn standardise(x: Matrix) -> Matrix {
-    let mut standard = Array::of(x.clone());
-    let scales = standardise_rows(&mut standard);
-    let out = standard.clone();
-    let derivative = move |mut gradient| {
-        undo_standardising(&mut gradient, &standard, &scales);
-        [gradient]
-    };
-    fused([x], out, Arc::new(derivative))
-}
-
-vectorised! {
-    /// Returns the factor of each row.
-    fn standardise_rows[simd](x: &'a mut Array) -> Vec<f32> {
-        let (ones, mut scales) = (vec![1.0; x.columns()], Vec::new());
-        for row in x.values_mut().chunks_exact_mut(ones.len()) {
-            add_scaled(simd, row, -dot(simd, row, &ones) / ones.len() as f32, &ones);
-            let scale = (dot(simd, row, row) / ones.len() as f32 + 1e-5).sqrt().recip();
-            row.iter_mut().for_each(|x| *x *= scale);
-            scales.push(scale);
-        }
-        scales
-    }
-}
-
-vectorised! {
-    fn undo_standardising[simd](gradient: &'a mut Array, standard: &'a Array, scales: &'a [f32]) -> () {
-        let ones = vec![1.0; gradient.columns()];
-        let rows = gradient.values_mut().chunks_exact_mut(ones.len());
-        for ((row, standard), scale) in rows.zip(standard.values().chunks_exact(ones.len())).zip(scales) {
+    let ((mut standard, slot), mut scales) = (x.into_parts(), Vec::new());
+    let (ones, count) = (vec![1.0; standard.columns()], standard.columns() as f32);
+    vectorised!(|lanes| for row in standard.rows_mut() {
+        lanes.add_scaled(row, -lanes.dot(row, &ones) / count, &ones);
+        let scale = (lanes.dot(row, row) / count + 1e-5).sqrt().recip();
+        row.iter_mut().for_each(|x| *x *= scale);
+        scales.push(scale);
+    });
+    Matrix::operation([slot], standard.clone(), move |mut gradient, [input]| {
+        vectorised!(|lanes| for ((row, standard), scale) in
+            gradient.rows_mut().zip(standard.rows()).zip(scales)
+        {
             for direction in [&ones, standard] {
-                add_scaled(simd, row, -dot(simd, row, direction) / ones.len() as f32, direction);
+                lanes.add_scaled(row, -lanes.dot(row, direction) / count, direction);
             }
             row.iter_mut().for_each(|x| *x *= scale);
-        }
-    }
+        });
+        input.add(|| gradient);
+    })
 }
 
 #[cfg(test)]
@@ -122,8 +103,8 @@ mod tests {
     #[test]
     fn standardise_and_its_gradient_match_the_formula() {
         assert_same_function(&[random(1, 3, 21)], &|x| standardise(x[0].clone()), &|x| {
-            let centred = x[0].clone() - x[0].clone().mean_dim(1);
-            centred.clone() / (centred.square().mean_dim(1) + 1e-5).sqrt()
+            let centred = x[0].clone() - x[0].clone().row_sums() * (1.0 / 21.0);
+            centred.clone() / (centred.square().row_sums() * (1.0 / 21.0) + 1e-5).sqrt()
         });
     }
 }

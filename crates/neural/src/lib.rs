@@ -1,15 +1,15 @@
-//! The qoscast models that are built on burn.
+//! The qoscast models that are trained by automatic differentiation.
 //!
 //! Each is an encoder, which gives every user and service a vector, under a head, which turns the
 //! two vectors of a pair into a value. They share one training loop and one [`Fitted`] form, in
 //! which the encoder has become a look-up.
 
 mod array;
+mod autodiff;
 mod baselines;
 mod fields;
 mod fitted;
 mod graph;
-mod kernels;
 mod layers;
 mod optimizer;
 mod pass;

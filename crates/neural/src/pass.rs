@@ -3,7 +3,8 @@
 use qoscast_core::Rng;
 use rand::RngExt;
 
-use crate::array::{Array, Matrix, matrix};
+use crate::array::Array;
+use crate::autodiff::{Matrix, matrix};
 use crate::weights::{Id, Weights};
 
 /// The gradient of one parameter, or of some of its rows.
@@ -49,22 +50,22 @@ impl<'a> Pass<'a> {
     pub fn weight(&mut self, id: Id) -> Matrix {
         match self.leaves.iter().find(|leaf| leaf.id == id) {
             Some(leaf) => leaf.matrix.clone(),
-            None => self.track(id, None, self.weights[id].matrix()),
+            None => self.track(id, None, self.weights[id].clone()),
         }
     }
 
     /// Rows of a table, `per_line` side by side. Only they get a gradient. Once per table and pass.
     pub fn rows(&mut self, id: Id, rows: Vec<u32>, per_line: usize) -> Matrix {
         let table = &self.weights[id];
-        let gathered = matrix(table.gather(&rows), per_line * table.columns());
+        let gathered = Array::new(table.gather(&rows), per_line * table.columns());
         self.track(id, Some(rows), gathered)
     }
 
-    fn track(&mut self, id: Id, rows: Option<Vec<u32>>, matrix: Matrix) -> Matrix {
+    fn track(&mut self, id: Id, rows: Option<Vec<u32>>, array: Array) -> Matrix {
         if !self.is_learning() {
-            return matrix;
+            return Matrix::constant(array);
         }
-        let matrix = matrix.autodiff().require_grad();
+        let matrix = Matrix::parameter(array);
         self.leaves.push(Leaf { id, rows, matrix: matrix.clone() });
         matrix
     }
@@ -80,9 +81,9 @@ impl<'a> Pass<'a> {
 
     /// The gradients of the mean of `losses`.
     pub fn gradients(self, losses: Matrix) -> Vec<Gradient> {
-        let mut all = losses.mean().backward();
+        losses.differentiate_mean();
         let gradients = self.leaves.into_iter().filter_map(|Leaf { id, rows, matrix }| {
-            Some(Gradient { id, rows, values: Array::of(matrix.grad_remove(&mut all)?) })
+            Some(Gradient { id, rows, values: matrix.take_gradient()? })
         });
         gradients.collect()
     }

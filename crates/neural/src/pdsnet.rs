@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use burn::tensor::{Int, Tensor, TensorData};
 use qoscast_core::{Estimator, Reader, Result, Run, Settings, Shape, Training};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use crate::array::{Array, Matrix, matrix};
-use crate::fields::{Embedding, Fields, Table};
+use crate::autodiff::{Matrix, matrix};
+use crate::fields::{Embedding, Fields, VectorTable};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::layers::{Linear, Mlp};
 use crate::optimizer::Rates;
@@ -80,8 +79,8 @@ impl Gaussian {
     fn new(both: Matrix) -> Self {
         let latent = both.dims()[1] / 2;
         Self {
-            mean: both.clone().narrow(1, 0, latent),
-            log_deviation: both.narrow(1, latent, latent).clamp(-WIDEST_LOG_DEVIATION, WIDEST_LOG_DEVIATION),
+            mean: both.columns(0, latent),
+            log_deviation: both.columns(latent, latent).clamp(WIDEST_LOG_DEVIATION),
         }
     }
 
@@ -97,9 +96,10 @@ impl Gaussian {
 
     /// KL(self ‖ prior) of each row, averaged over the dimensions.
     fn divergence(self, prior: Self) -> Matrix {
+        let share = 1.0 / self.mean.dims()[1] as f32;
         let log_ratio = self.log_deviation - prior.log_deviation.clone();
         let distance = (self.mean - prior.mean) * (-prior.log_deviation).exp();
-        (((log_ratio.clone() * 2.0).exp() + distance.square() - 1.0) * 0.5 - log_ratio).mean_dim(1)
+        (((log_ratio.clone() * 2.0).exp() + distance.square() + -1.0) * 0.5 - log_ratio).row_sums() * share
     }
 }
 
@@ -120,7 +120,7 @@ impl Backbone {
     fn trace(&self, pass: &mut Pass, mut features: Matrix) -> Trace {
         let prior = self.prior.as_ref().map(|net| net.apply(pass, features.clone()));
         if let Some(prior) = prior.clone() {
-            features = Matrix::cat(vec![Gaussian::new(prior).sample(pass), features], 1);
+            features = Matrix::side_by_side([Gaussian::new(prior).sample(pass), features]);
         }
         let (score, hidden) = self.layers.trace(pass, features);
         Trace { score, prior, hidden }
@@ -149,7 +149,7 @@ impl Objective for Supervision {
     fn losses(&mut self, pass: &mut Pass, batch: &Batch, target: &Target, _rates: Rates) -> Matrix {
         let Pdsnet { delta, lambda, lambda2, lambda3, literal, .. } = self.settings;
         let Trace { score, prior, hidden } = self.backbone.trace(pass, batch.vectors.clone());
-        let errors = Array::of(score.clone().inner() - target.truth.clone());
+        let errors = score.detached() - target.truth.clone();
         let is_noisy: Vec<bool> = errors.values().iter().map(|error| error.abs() >= delta).collect();
         let mut task = target.losses(score);
         let deep = self.heads.iter().zip(hidden).zip([lambda2, lambda3]);
@@ -165,13 +165,11 @@ impl Objective for Supervision {
             task = task * matrix(is_noisy.iter().map(|&noisy| f32::from(!noisy)).collect(), 1);
         }
 
-        let noisy: Vec<i64> = (0..).zip(&is_noisy).filter(|(_, noisy)| **noisy).map(|(row, _)| row).collect();
-        let count = noisy.len();
-        if count == 0 {
+        let noisy = Vec::from_iter((0..is_noisy.len()).filter(|&row| is_noisy[row]));
+        if noisy.is_empty() {
             return task;
         }
-        let noisy = Tensor::<1, Int>::from_data(TensorData::new(noisy, [count]), &errors.matrix().device());
-        let pick = |rows: Matrix| rows.select(0, noisy.clone());
+        let pick = |all: Matrix| all.rows(noisy.iter().copied());
         let unused_prior = self.prior.as_ref().map(|net| net.apply(pass, pick(batch.vectors.clone())));
         let first = prior.map(pick).or(unused_prior).map(|prior| (prior, lambda));
         let priors = first
@@ -180,7 +178,7 @@ impl Objective for Supervision {
         let posterior = Gaussian::new(pick(posterior));
         // Spread over all rows, since only the mean of the losses matters.
         priors.fold(task, |sum, (prior, weight)| {
-            sum + posterior.clone().divergence(Gaussian::new(prior)).sum_dim(0)
+            sum + posterior.clone().divergence(Gaussian::new(prior)).transpose().row_sums()
                 * (weight / is_noisy.len() as f32)
         })
     }
@@ -235,7 +233,7 @@ impl Estimator for Pdsnet {
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
         let (mut plan, fields) = (Plan::default(), Arc::new(Fields::load(saved, shape)?));
         let head = self.backbone(&mut plan, fields.count() * self.width);
-        Fitted::load(saved, Table::load(saved, fields, self.width)?, Network { plan, head })
+        Fitted::load(saved, VectorTable::load(saved, fields, self.width)?, Network { plan, head })
     }
 }
 
@@ -245,7 +243,7 @@ mod tests {
     use super::*;
 
     use crate::Loss;
-    use crate::testing::{assert_close, random};
+    use crate::testing::{assert_close, mean, random};
 
     #[test]
     fn the_divergence_is_from_the_posterior_to_the_prior() {
@@ -253,8 +251,8 @@ mod tests {
         // dimensions are equal, which halves the mean.
         let wide = Gaussian::new(matrix(vec![1.0, 3.0, 2f32.ln(), -1.0], 4));
         let unit = Gaussian::new(matrix(vec![0.0, 3.0, 0.0, -1.0], 4));
-        let both = Matrix::cat(vec![wide.clone().divergence(unit.clone()), unit.divergence(wide)], 1);
-        assert_close(Array::of(both).values(), &[0.653_426, 0.221_574], 1e-5);
+        let both = Matrix::side_by_side([wide.clone().divergence(unit.clone()), unit.divergence(wide)]);
+        assert_close(both.values(), &[0.653_426, 0.221_574], 1e-5);
     }
 
     /// The mean loss on fixed weights and noise, of rows with the given labels. The untrained
@@ -266,14 +264,14 @@ mod tests {
         let mut rng = Run::new(1).rng(0);
         let weights = plan.draw(&mut rng);
         let target = Target { truth: matrix(labels.into(), 1), loss: Loss::L1 };
-        let batch = Batch { cells: &[], vectors: random(1, 2, 4).matrix() };
+        let batch = Batch { cells: &[], vectors: Matrix::constant(random(1, 2, 4)) };
         let losses = supervision.losses(
             &mut Pass::learning(&weights, &mut rng),
             &batch,
             &target,
             Rates { layers: 0.0, tables: 0.0 },
         );
-        Array::of(losses.mean_dim(0)).values()[0]
+        mean(&losses)
     }
 
     #[test]

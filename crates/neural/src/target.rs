@@ -4,7 +4,7 @@ use qoscast_core::Row;
 use qoscast_core::stats::quantile;
 use serde::{Deserialize, Serialize};
 
-use crate::array::Matrix;
+use crate::autodiff::Matrix;
 
 /// The error that training minimises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

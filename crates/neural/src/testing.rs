@@ -2,7 +2,8 @@
 
 use qoscast_core::{Entities, Features, Row, Run, Shape, Training};
 
-use crate::array::{Array, Matrix};
+use crate::array::Array;
+use crate::autodiff::Matrix;
 use crate::weights::{Plan, Start};
 
 pub fn random(seed: u64, rows: usize, columns: usize) -> Array {
@@ -17,20 +18,30 @@ pub fn assert_close(found: &[f32], expected: &[f32], tolerance: f32) {
     assert!(close && found.len() == expected.len(), "{found:?} is not {expected:?}");
 }
 
-type Function<'a> = &'a dyn Fn(&[Matrix]) -> Matrix;
+pub type Function<'a> = &'a dyn Fn(&[Matrix]) -> Matrix;
 
-/// Compares the values of two functions, and their gradients in a random direction.
+/// The sum of a function's values under random weights, and its gradient by each number of the inputs.
+pub fn gradients(inputs: &[Array], function: Function) -> (f32, Vec<f32>) {
+    let inputs = Vec::from_iter(inputs.iter().cloned().map(Matrix::parameter));
+    let output = function(&inputs);
+    let [rows, columns] = output.dims();
+    let weighted = output * Matrix::constant(random(99, rows, columns));
+    let sum = weighted.values().iter().sum();
+    (weighted * (rows * columns) as f32).differentiate_mean();
+    let gradient =
+        |input: &Matrix| input.take_gradient().unwrap_or(Array::zeros(input.dims())).values().to_vec();
+    (sum, inputs.iter().flat_map(gradient).collect())
+}
+
+/// Compares the values of two functions, and their gradients.
 pub fn assert_same_function(inputs: &[Array], fused: Function, plain: Function) {
-    let [found, expected] = [fused, plain].map(|function| {
-        let inputs: Vec<Matrix> =
-            inputs.iter().map(|input| input.matrix().autodiff().require_grad()).collect();
-        let output = function(&inputs);
-        let [rows, columns] = output.dims();
-        let gradients = (output.clone() * random(99, rows, columns).matrix()).sum().backward();
-        let all = inputs.iter().map(|input| input.grad(&gradients).unwrap()).chain([output]);
-        all.flat_map(|matrix| Array::of(matrix).values().to_vec()).collect::<Vec<f32>>()
-    });
-    assert_close(&found, &expected, 1e-4);
+    let constants = Vec::from_iter(inputs.iter().cloned().map(Matrix::constant));
+    assert_close(fused(&constants).values(), plain(&constants).values(), 1e-4);
+    assert_close(&gradients(inputs, fused).1, &gradients(inputs, plain).1, 1e-4);
+}
+
+pub fn mean(matrix: &Matrix) -> f32 {
+    matrix.values().iter().sum::<f32>() / matrix.values().len() as f32
 }
 
 /// Simulated values that depend on both countries and on the service's provider.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use qoscast_core::{Cell, EarlyStop, Error, Predictor, Result, Rng, Run, Training, Verdict};
 use rand::seq::SliceRandom;
 
-use crate::array::{Matrix, matrix};
+use crate::autodiff::{Matrix, matrix};
 use crate::fitted::{Batch, Fitted, Head, Network, Vectors};
 use crate::optimizer::{Optimizer, Rates};
 use crate::pass::Pass;

@@ -62,6 +62,36 @@ impl<S: Simd> Lanes<S> {
     }
 }
 
+/// These take slices of any length.
+impl<S: Simd> Lanes<S> {
+    #[inline(always)]
+    pub fn dot(self, a: &[f32], b: &[f32]) -> f32 {
+        let (simd, (a, a_rest), (b, b_rest)) = (self.0, S::as_simd_f32s(a), S::as_simd_f32s(b));
+        let mut sums = simd.splat_f32s(0.0);
+        for (&a, &b) in a.iter().zip(b) {
+            sums = simd.mul_add_e_f32s(a, b, sums);
+        }
+        if !a_rest.is_empty() {
+            sums = simd.mul_add_e_f32s(simd.partial_load_f32s(a_rest), simd.partial_load_f32s(b_rest), sums);
+        }
+        simd.reduce_sum_f32s(sums)
+    }
+
+    #[inline(always)]
+    pub fn add_scaled(self, sum: &mut [f32], factor: f32, x: &[f32]) {
+        let (simd, (sum, sum_rest), (x, x_rest)) = (self.0, S::as_mut_simd_f32s(sum), S::as_simd_f32s(x));
+        let factor = simd.splat_f32s(factor);
+        for (sum, &x) in sum.iter_mut().zip(x) {
+            *sum = simd.mul_add_e_f32s(factor, x, *sum);
+        }
+        if !x_rest.is_empty() {
+            let rest =
+                simd.mul_add_e_f32s(factor, simd.partial_load_f32s(x_rest), simd.partial_load_f32s(sum_rest));
+            simd.partial_store_f32s(sum_rest, rest);
+        }
+    }
+}
+
 impl<S: Simd> Vector<S> {
     #[inline(always)]
     pub fn store(self, values: &mut [f32], at: usize) {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use faer::{Accum, MatRef};
 use qoscast_core::{Error, Reader, Result, Rng, Writer};
-use qoscast_numeric::adam::Adam;
+use qoscast_numeric::adam::{Adam, Step};
 use qoscast_numeric::{multiply, rows_of, vectorised};
 use rand::RngExt;
 
@@ -147,8 +147,7 @@ impl Ensemble {
     }
 
     pub fn trainers(&mut self) -> Vec<Trainer<'_>> {
-        let trainer =
-            |parameters: &'_ mut Vec<f32>| (Adam::new(parameters.len()), vec![0.0; parameters.len()]);
+        let trainer = |parameters: &'_ mut Vec<f32>| (Adam::default(), vec![0.0; parameters.len()]);
         let hidden = self.hidden;
         let members = self.members.iter_mut().map(|parameters| {
             let (moments, gradients) = trainer(parameters);
@@ -251,7 +250,7 @@ impl Trainer<'_> {
 
     pub fn step(&mut self, examples: &[Example], truths: &[(f32, f32)], rate: f32, decay: f32) {
         self.differentiate(examples, truths);
-        self.moments.step(self.parameters, &self.gradients, rate, 1.0 - rate * decay);
+        self.moments.step(self.parameters, &self.gradients, Step::new(rate, decay));
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use qoscast_core::Side;
 
 use super::{field_model, tower};
-use crate::array::Matrix;
-use crate::fields::{EMBEDDING_START, Fields, sum_of_fields};
+use crate::autodiff::Matrix;
+use crate::fields::{EMBEDDING_START, Fields};
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::{Linear, Mlp};
 use crate::pass::Pass;
@@ -55,7 +55,7 @@ fn sums_by_side(fields: &Fields, vectors: Matrix, skipped: usize) -> [Matrix; 2]
     let width = vectors.dims()[1] / fields.count();
     [(Side::User, 0), (Side::Service, fields.of_side(Side::User))].map(|(side, first)| {
         let count = fields.of_side(side) - skipped;
-        sum_of_fields(vectors.clone().narrow(1, (first + skipped) * width, count * width), width)
+        vectors.columns((first + skipped) * width, count * width).sum_of_fields(width)
     })
 }
 
@@ -88,8 +88,8 @@ impl Ldcf {
 }
 
 fn cosine([a, b]: [Matrix; 2]) -> Matrix {
-    let squares = a.clone().square().sum_dim(1) * b.clone().square().sum_dim(1);
-    (a * b).sum_dim(1) / (squares + 1e-8).sqrt()
+    let squares = a.clone().square().row_sums() * b.clone().square().row_sums();
+    (a * b).row_sums() / (squares + 1e-8).sqrt()
 }
 
 impl Head for LocationAware {
@@ -106,13 +106,13 @@ impl Head for LocationAware {
 
 #[cfg(test)]
 mod tests {
-    use crate::array::{Array, matrix};
+    use crate::autodiff::matrix;
     use crate::testing::assert_close;
 
     #[test]
     fn the_corrector_is_a_cosine() {
         let cosines =
             super::cosine([matrix(vec![3.0, 4.0, 0.0, 0.0], 2), matrix(vec![0.0, 2.0, 1.0, 1.0], 2)]);
-        assert_close(Array::of(cosines).values(), &[0.8, 0.0], 1e-6);
+        assert_close(cosines.values(), &[0.8, 0.0], 1e-6);
     }
 }

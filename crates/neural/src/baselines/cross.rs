@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use burn::tensor::activation::softmax;
-
 use super::{field_model, tower};
-use crate::array::Matrix;
+use crate::autodiff::Matrix;
 use crate::fields::Fields;
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::{Linear, Mlp};
@@ -79,13 +77,13 @@ impl Cross {
         match self {
             Self::Vector { weight, bias } => input * weight.apply(pass, x.clone()) + pass.weight(*bias) + x,
             Self::Mixture { experts, gate } => {
-                let shares = softmax(gate.apply(pass, x.clone()), 1);
+                let shares = gate.apply(pass, x.clone()).softmax();
                 let parts = experts.iter().enumerate().map(|(index, [down, across, up])| {
                     let low = down.apply(pass, x.clone()).tanh();
                     let low = across.apply(pass, low).tanh();
-                    up.apply(pass, low) * shares.clone().narrow(1, index, 1)
+                    up.apply(pass, low) * shares.columns(index, 1)
                 });
-                input * parts.reduce(Matrix::add).expect("there is an expert") + x
+                input * parts.reduce(|sum, part| sum + part).expect("there is an expert") + x
             }
         }
     }
@@ -118,7 +116,8 @@ impl Head for DeepAndCross {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::array::{Array, matrix};
+    use crate::array::Array;
+    use crate::autodiff::matrix;
     use crate::weights::Weights;
 
     #[test]
@@ -130,6 +129,6 @@ mod tests {
         // (2, 3) × (4 + 2 × 5) + (0.5, 0.25) + (4, 5)
         let out =
             cross.apply(&mut Pass::fixed(&weights), matrix(vec![2.0, 3.0], 2), matrix(vec![4.0, 5.0], 2));
-        assert_eq!(Array::of(out).values(), [32.5, 47.25]);
+        assert_eq!(out.values(), [32.5, 47.25]);
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use qoscast_core::Side;
 
 use super::field_model;
-use crate::array::{Array, Matrix, matrix};
-use crate::fields::{Fields, sum_of_fields};
+use crate::autodiff::{Matrix, matrix};
+use crate::fields::Fields;
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::Mlp;
 use crate::pass::Pass;
@@ -51,41 +51,41 @@ impl Nfmf {
 
 /// The sum of the elementwise products of all pairs of fields.
 fn interactions(vectors: Matrix, width: usize) -> Matrix {
-    (sum_of_fields(vectors.clone(), width).square() - sum_of_fields(vectors.square(), width)) * 0.5
+    (vectors.sum_of_fields(width).square() - vectors.square().sum_of_fields(width)) * 0.5
 }
 
 impl Fusion {
     /// A column for each task.
     fn scores(&self, pass: &mut Pass, batch: &Batch) -> Matrix {
         let width = batch.vectors.dims()[1] / self.fields.count();
-        let [user, service] = [0, self.fields.of_side(Side::User)]
-            .map(|field| batch.vectors.clone().narrow(1, field * width, width));
-        let fused = Matrix::cat(vec![user, service, interactions(batch.vectors.clone(), width)], 1);
+        let [user, service] =
+            [0, self.fields.of_side(Side::User)].map(|field| batch.vectors.columns(field * width, width));
+        let fused = Matrix::side_by_side([user, service, interactions(batch.vectors.clone(), width)]);
         let biases = pass.rows(self.biases, self.fields.rows(batch.cells), self.fields.count());
-        self.shared.apply(pass, fused) + sum_of_fields(biases, TASKS)
+        self.shared.apply(pass, fused) + biases.sum_of_fields(TASKS)
     }
 }
 
 impl Head for Fusion {
     fn score(&self, pass: &mut Pass, batch: &Batch) -> Matrix {
-        self.scores(pass, batch).narrow(1, 0, 1)
+        self.scores(pass, batch).columns(0, 1)
     }
 
     fn losses(&self, pass: &mut Pass, batch: &Batch, target: &Target) -> Matrix {
-        let (scores, truth) = (self.scores(pass, batch), Array::of(target.truth.clone()));
+        let (scores, truth) = (self.scores(pass, batch), &target.truth);
         let compressed = matrix(truth.values().iter().map(|score| (score / KNEE).asinh()).collect(), 1);
         let second = Target { truth: compressed, loss: target.loss };
-        target.losses(scores.clone().narrow(1, 0, 1)) + second.losses(scores.narrow(1, 1, 1)) * self.lambda
+        target.losses(scores.columns(0, 1)) + second.losses(scores.columns(1, 1)) * self.lambda
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::array::{Array, matrix};
+    use crate::autodiff::matrix;
 
     #[test]
     fn each_pair_of_fields_interacts_once() {
         let pooled = super::interactions(matrix(vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 6), 2);
-        assert_eq!(Array::of(pooled).values(), [3.0 + 5.0 + 15.0, 8.0 + 12.0 + 24.0]);
+        assert_eq!(pooled.values(), [3.0 + 5.0 + 15.0, 8.0 + 12.0 + 24.0]);
     }
 }

@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use burn::tensor::activation::softmax;
 use qoscast_core::{Estimator, Reader, Result, Run, Shape, Training};
 
 use super::{baseline, tower};
-use crate::array::Matrix;
-use crate::fields::{Fields, Table};
+use crate::autodiff::Matrix;
+use crate::fields::{Fields, VectorTable};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::graph::{GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::{Linear, Mlp};
@@ -59,7 +58,7 @@ macro_rules! graph_model {
             }
 
             fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
-                let table = Table::load(saved, Arc::new(Fields::ids(shape)), self.length())?;
+                let table = VectorTable::load(saved, Arc::new(Fields::ids(shape)), self.length())?;
                 Fitted::load(saved, table, self.network())
             }
         }
@@ -88,7 +87,7 @@ baseline!(Qosgnn, "qosgnn", "Graph convolution, attention between the two sides 
 
 fn sides(batch: &Batch) -> [Matrix; 2] {
     let length = batch.vectors.dims()[1] / 2;
-    [0, length].map(|start| batch.vectors.clone().narrow(1, start, length))
+    [0, length].map(|start| batch.vectors.columns(start, length))
 }
 
 struct Factorisation {
@@ -105,7 +104,7 @@ impl Graphmf {
 impl Head for Factorisation {
     fn score(&self, pass: &mut Pass, batch: &Batch) -> Matrix {
         let [user, service] = sides(batch);
-        (user * service).sum_dim(1) + self.biases.apply(pass, batch.vectors.clone())
+        (user * service).row_sums() + self.biases.apply(pass, batch.vectors.clone())
     }
 }
 
@@ -126,10 +125,13 @@ impl Qosgnn {
 
 /// Scaled dot-product attention of each row's query over the vectors side by side in `values`.
 fn choose(query: Matrix, values: Matrix) -> Matrix {
-    let ([rows, width], length) = (query.dims(), values.dims()[1]);
-    let values = values.reshape([rows, length / width, width]);
-    let scores = (values.clone() * query.reshape([rows, 1, width])).sum_dim(2) / (width as f32).sqrt();
-    (values * softmax(scores, 1)).sum_dim(1).reshape([rows, width])
+    let width = query.dims()[1];
+    let parts =
+        Vec::from_iter((0..values.dims()[1]).step_by(width).map(|start| values.columns(start, width)));
+    let scores = Matrix::side_by_side(parts.iter().map(|part| (part.clone() * query.clone()).row_sums()));
+    let shares = (scores * (width as f32).sqrt().recip()).softmax();
+    let weighted = parts.into_iter().enumerate().map(|(index, part)| part * shares.columns(index, 1));
+    weighted.reduce(|sum, part| sum + part).expect("there is always the embedding")
 }
 
 impl Head for MutualAttention {
@@ -137,13 +139,13 @@ impl Head for MutualAttention {
         let sides = sides(batch);
         let [user, service] = [0, 1]
             .map(|side| choose(self.queries[side].apply(pass, sides[1 - side].clone()), sides[side].clone()));
-        self.deep.apply(pass, Matrix::cat(vec![user.clone() * service.clone(), user, service], 1))
+        self.deep.apply(pass, Matrix::side_by_side([user.clone() * service.clone(), user, service]))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::array::{Array, matrix};
+    use crate::autodiff::matrix;
     use crate::testing::assert_close;
 
     #[test]
@@ -151,6 +153,6 @@ mod tests {
         // The scores are 0 and ln 3, so the weights are 1/4 and 3/4.
         let query = matrix(vec![0.0, 3f32.ln() * 2f32.sqrt()], 2);
         let chosen = super::choose(query, matrix(vec![8.0, 0.0, 4.0, 1.0], 4));
-        assert_close(Array::of(chosen).values(), &[5.0, 0.75], 1e-5);
+        assert_close(chosen.values(), &[5.0, 0.75], 1e-5);
     }
 }

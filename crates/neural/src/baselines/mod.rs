@@ -60,7 +60,7 @@ macro_rules! field_model {
 
         const _: () = {
             use qoscast_core::{Estimator, Reader, Result, Run, Shape, Training};
-            use $crate::fields::{Embedding, Table};
+            use $crate::fields::{Embedding, VectorTable};
             use $crate::Fitted;
             use $crate::train::{Trainer, fit_by_training};
 
@@ -83,7 +83,7 @@ macro_rules! field_model {
                 fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
                     let fields = Arc::new(Fields::load(saved, shape)?);
                     let network = self.network(&fields);
-                    Fitted::load(saved, Table::load(saved, fields, self.width)?, network)
+                    Fitted::load(saved, VectorTable::load(saved, fields, self.width)?, network)
                 }
             }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use qoscast_core::Side;
 
 use super::{field_model, tower};
-use crate::array::Matrix;
+use crate::autodiff::Matrix;
 use crate::fields::Fields;
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::Mlp;
@@ -45,10 +45,10 @@ impl Ncrl {
 impl Head for Towers {
     fn score(&self, pass: &mut Pass, batch: &Batch) -> Matrix {
         let features = self.sides.iter().zip([0, self.sides[0].0]).map(|((width, units), start)| {
-            let input = batch.vectors.clone().narrow(1, start, *width);
+            let input = batch.vectors.columns(start, *width);
             units.iter().fold(input, |x, unit| x.clone() + unit.apply(pass, x))
         });
-        let both = Matrix::cat(features.collect(), 1);
+        let both = Matrix::side_by_side(features);
         self.top.apply(pass, both)
     }
 }

@@ -8,7 +8,8 @@ use qoscast_models::ldif::{Inputs, scan, scan_len, window};
 
 use super::baseline;
 use super::cross::first_version;
-use crate::array::{Array, Matrix, matrix};
+use crate::array::Array;
+use crate::autodiff::{Matrix, matrix};
 use crate::fitted::{Fitted, Network, Vectors};
 use crate::pass::Pass;
 use crate::settings::settings;

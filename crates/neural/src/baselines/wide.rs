@@ -6,8 +6,8 @@ use qoscast_core::Side;
 use qoscast_core::stats::mix;
 
 use super::{field_model, tower};
-use crate::array::Matrix;
-use crate::fields::{Fields, sum_of_fields};
+use crate::autodiff::Matrix;
+use crate::fields::Fields;
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::Mlp;
 use crate::pass::Pass;
@@ -100,14 +100,14 @@ impl WideAndDeep {
 
 /// The sum of the inner products of all pairs of fields.
 fn pairwise(vectors: Matrix, width: usize) -> Matrix {
-    (sum_of_fields(vectors.clone(), width).square().sum_dim(1) - vectors.square().sum_dim(1)) * 0.5
+    (vectors.sum_of_fields(width).square().row_sums() - vectors.square().row_sums()) * 0.5
 }
 
 impl Head for WideAndDeep {
     fn score(&self, pass: &mut Pass, batch: &Batch) -> Matrix {
         let (rows, vectors) = (self.wide_rows(batch), batch.vectors.clone());
         let per_cell = rows.len() / batch.cells.len();
-        let score = pass.rows(self.wide, rows, per_cell).sum_dim(1) + self.deep.apply(pass, vectors.clone());
+        let score = pass.rows(self.wide, rows, per_cell).row_sums() + self.deep.apply(pass, vectors.clone());
         match self.pairs {
             Pairs::Crossed(_) => score,
             Pairs::Factorised => score + pairwise(vectors, batch.vectors.dims()[1] / self.fields.count()),
@@ -117,12 +117,12 @@ impl Head for WideAndDeep {
 
 #[cfg(test)]
 mod tests {
-    use crate::array::{Array, matrix};
+    use crate::autodiff::matrix;
 
     #[test]
     fn the_factorisation_machine_counts_each_pair_once() {
         // (1, 2)·(3, 4) + (1, 2)·(5, 6) + (3, 4)·(5, 6)
         let sum = super::pairwise(matrix(vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 6), 2);
-        assert_eq!(Array::of(sum).values(), [11.0 + 17.0 + 39.0]);
+        assert_eq!(sum.values(), [11.0 + 17.0 + 39.0]);
     }
 }

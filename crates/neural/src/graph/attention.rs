@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use qoscast_numeric::vectorised;
+
 use super::{Hop, Neighbourhood};
-use crate::array::{Array, Matrix, fused, matrix};
-use crate::kernels::{add_scaled, dot, vectorised};
+use crate::array::Array;
+use crate::autodiff::{Matrix, matrix};
 use crate::layers::Linear;
 use crate::pass::Pass;
 use crate::weights::{Id, Plan, Start};
@@ -45,10 +47,10 @@ impl Attention {
 impl Hop for Attention {
     fn apply(&self, pass: &mut Pass, vectors: Matrix, graph: &Arc<Neighbourhood>, targets: usize) -> Matrix {
         let projection = pass.weight(self.projection);
-        let scorers = pass.weight(self.scorer).repeat_dim(0, self.heads) * self.scorer_mask.clone();
+        let scorers = pass.weight(self.scorer).repeated(self.heads) * self.scorer_mask.clone();
         let scorers = scorers.matmul(projection.clone().transpose());
         let averages = attend(vectors, scorers, graph, targets);
-        averages.matmul(projection.repeat_dim(0, self.heads) * self.projection_mask.clone())
+        averages.matmul(projection.repeated(self.heads) * self.projection_mask.clone())
     }
 }
 
@@ -63,19 +65,19 @@ impl Hop for Linear {
 /// For each of the first `targets` nodes and each head, the attention-weighted mean of the
 /// neighbours' vectors. `scorers` has two rows per head, for a node and for its neighbour.
 fn attend(vectors: Matrix, scorers: Matrix, graph: &Arc<Neighbourhood>, targets: usize) -> Matrix {
-    let mut tape = Tape {
-        vectors: Array::of(vectors.clone()),
-        scorers: Array::of(scorers.clone()),
-        graph: graph.clone(),
-        targets,
-        weights: Vec::new(),
-    };
-    let out = forward(&mut tape);
-    let means = out.clone();
-    fused([vectors, scorers], out, Arc::new(move |gradient| backward(&tape, &means, &gradient)))
+    let ((vectors, vector_slot), (scorers, scorer_slot)) = (vectors.into_parts(), scorers.into_parts());
+    let mut attended = Attended { vectors, scorers, graph: graph.clone(), targets, weights: Vec::new() };
+    let means = forward(&mut attended);
+    Matrix::operation([vector_slot, scorer_slot], means.clone(), move |gradient, inputs| {
+        inputs
+            .iter()
+            .zip(backward(&attended, &means, &gradient))
+            .for_each(|(input, part)| input.add(|| part));
+    })
 }
 
-struct Tape {
+/// What the backward pass needs of the forward one.
+struct Attended {
     vectors: Array,
     scorers: Array,
     graph: Arc<Neighbourhood>,
@@ -94,21 +96,21 @@ fn row_mut(values: &mut [f32], index: usize, width: usize) -> &mut [f32] {
     &mut values[index * width..][..width]
 }
 
-vectorised! {
-    fn forward[simd](tape: &'a mut Tape) -> Array {
+fn forward(attended: &mut Attended) -> Array {
+    vectorised!(|lanes| {
         let (vectors, scorers, width) =
-            (tape.vectors.values(), tape.scorers.values(), tape.vectors.columns());
-        let (heads, lists) = (scorers.len() / width / 2, &tape.graph.lists);
-        let edges = lists.starts[tape.targets];
-        let mut out = vec![0.0; tape.targets * heads * width];
+            (attended.vectors.values(), attended.scorers.values(), attended.vectors.columns());
+        let (heads, lists) = (scorers.len() / width / 2, &attended.graph.lists);
+        let edges = lists.starts[attended.targets];
+        let mut out = vec![0.0; attended.targets * heads * width];
         let mut as_neighbour = vec![0.0; vectors.len() / width];
-        tape.weights = vec![0.0; heads * edges];
-        for (head, weights) in tape.weights.chunks_exact_mut(edges).enumerate() {
+        attended.weights = vec![0.0; heads * edges];
+        for (head, weights) in attended.weights.chunks_exact_mut(edges).enumerate() {
             for (score, vector) in as_neighbour.iter_mut().zip(vectors.chunks_exact(width)) {
-                *score = dot(simd, vector, row(scorers, 2 * head + 1, width));
+                *score = lanes.dot(vector, row(scorers, 2 * head + 1, width));
             }
-            for target in 0..tape.targets {
-                let own = dot(simd, row(vectors, target, width), row(scorers, 2 * head, width));
+            for target in 0..attended.targets {
+                let own = lanes.dot(row(vectors, target, width), row(scorers, 2 * head, width));
                 let (weights, neighbours) =
                     (&mut weights[lists.edges(target)], &lists.neighbours[lists.edges(target)]);
                 let mut highest = f32::MIN;
@@ -126,53 +128,59 @@ vectorised! {
                 let mean = row_mut(&mut out, target * heads + head, width);
                 for (weight, &neighbour) in weights.iter_mut().zip(neighbours) {
                     *weight /= total;
-                    add_scaled(simd, mean, weight.abs(), row(vectors, neighbour as usize, width));
+                    lanes.add_scaled(mean, weight.abs(), row(vectors, neighbour as usize, width));
                 }
             }
         }
         Array::new(out, heads * width)
-    }
+    })
 }
 
-vectorised! {
-    fn backward[simd](tape: &'a Tape, means: &'a Array, gradient: &'a Array) -> [Array; 2] {
+fn backward(attended: &Attended, means: &Array, gradient: &Array) -> [Array; 2] {
+    vectorised!(|lanes| {
         let (vectors, scorers, width) =
-            (tape.vectors.values(), tape.scorers.values(), tape.vectors.columns());
-        let (means, gradient, lists) = (means.values(), gradient.values(), &tape.graph.lists);
+            (attended.vectors.values(), attended.scorers.values(), attended.vectors.columns());
+        let (means, gradient, lists) = (means.values(), gradient.values(), &attended.graph.lists);
         let heads = scorers.len() / width / 2;
         let (mut of_vectors, mut of_scorers) = (vec![0.0; vectors.len()], vec![0.0; scorers.len()]);
-        for (head, weights) in tape.weights.chunks_exact(lists.starts[tape.targets]).enumerate() {
+        for (head, weights) in attended.weights.chunks_exact(lists.starts[attended.targets]).enumerate() {
             let (mut as_target, mut as_neighbour) =
-                (vec![0.0; tape.targets], vec![0.0; vectors.len() / width]);
+                (vec![0.0; attended.targets], vec![0.0; vectors.len() / width]);
             for (target, of_own_score) in as_target.iter_mut().enumerate() {
                 let gradient = row(gradient, target * heads + head, width);
-                let expected = dot(simd, gradient, row(means, target * heads + head, width));
+                let expected = lanes.dot(gradient, row(means, target * heads + head, width));
                 for (&weight, &neighbour) in
                     weights[lists.edges(target)].iter().zip(&lists.neighbours[lists.edges(target)])
                 {
                     let neighbour = neighbour as usize;
                     let slope = weight.max(-LEAK * weight);
-                    let of_score = slope * (dot(simd, gradient, row(vectors, neighbour, width)) - expected);
+                    let of_score = slope * (lanes.dot(gradient, row(vectors, neighbour, width)) - expected);
                     *of_own_score += of_score;
                     as_neighbour[neighbour] += of_score;
-                    add_scaled(simd, row_mut(&mut of_vectors, neighbour, width), weight.abs(), gradient);
+                    lanes.add_scaled(row_mut(&mut of_vectors, neighbour, width), weight.abs(), gradient);
                 }
             }
             for (scorer, of_scores) in [(2 * head, as_target), (2 * head + 1, as_neighbour)] {
                 for (node, of_score) in of_scores.into_iter().enumerate() {
-                    add_scaled(simd, row_mut(&mut of_vectors, node, width), of_score, row(scorers, scorer, width));
-                    add_scaled(simd, row_mut(&mut of_scorers, scorer, width), of_score, row(vectors, node, width));
+                    lanes.add_scaled(
+                        row_mut(&mut of_vectors, node, width),
+                        of_score,
+                        row(scorers, scorer, width),
+                    );
+                    lanes.add_scaled(
+                        row_mut(&mut of_scorers, scorer, width),
+                        of_score,
+                        row(vectors, node, width),
+                    );
                 }
             }
         }
         [Array::new(of_vectors, width), Array::new(of_scorers, width)]
-    }
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use burn::tensor::activation::{leaky_relu, softmax};
-
     use super::*;
     use crate::graph::Graph;
     use crate::testing::{assert_close, assert_same_function, random};
@@ -185,7 +193,7 @@ mod tests {
         let graph = Arc::new(Graph::from_links(3, &[[0, 1], [0, 2]]).around(vec![0], 1));
         let one_hot = matrix(vec![1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0], 3);
         let weights = attend(one_hot, matrix(vec![1.0, 9.0, 9.0, 0.0, 1.0, -6.0], 3), &graph, 1);
-        assert_close(Array::of(weights).values(), &[0.259_496, 0.705_385, 0.035_119], 1e-5);
+        assert_close(weights.values(), &[0.259_496, 0.705_385, 0.035_119], 1e-5);
     }
 
     const LINKS: [[u32; 2]; 4] = [[0, 3], [1, 3], [2, 3], [0, 2]];
@@ -194,8 +202,9 @@ mod tests {
     fn dense(scores_of_own: Matrix, scores_of_neighbour: Matrix, vectors: Matrix) -> Matrix {
         let linked = |a, b| a == b || LINKS.contains(&[a, b]) || LINKS.contains(&[b, a]);
         let mask = (0..16).map(|pair| if linked(pair / 4, pair % 4) { 0.0 } else { -1e4 });
-        let scores = leaky_relu(scores_of_own + scores_of_neighbour.transpose(), LEAK.into());
-        softmax(scores + matrix(mask.collect(), 4), 1).matmul(vectors)
+        let scores =
+            (matrix(vec![0.0; 16], 4) + scores_of_own + scores_of_neighbour.transpose()).leaky_relu(LEAK);
+        (scores + matrix(mask.collect(), 4)).softmax().matmul(vectors)
     }
 
     fn whole_graph() -> Arc<Neighbourhood> {
@@ -206,24 +215,26 @@ mod tests {
     fn sparse_attention_and_its_gradients_match_the_dense_form() {
         let inputs = [random(1, 4, 18), random(2, 4, 18)];
         assert_same_function(&inputs, &|x| attend(x[0].clone(), x[1].clone(), &whole_graph(), 3), &|x| {
-            let scores = |scorer| x[0].clone().matmul(x[1].clone().narrow(0, scorer, 1).transpose());
+            let scores = |scorer| x[0].clone().matmul(x[1].rows([scorer]).transpose());
             let heads = (0..2).map(|head| dense(scores(2 * head), scores(2 * head + 1), x[0].clone()));
-            Matrix::cat(heads.collect(), 1).narrow(0, 0, 3)
+            Matrix::side_by_side(heads).rows(0..3)
         });
     }
 
     #[test]
     fn a_hop_equals_projecting_every_node_first() {
         let hop = Attention::new(&mut Plan::default(), 6, 2);
-        let (vectors, weights) = (random(1, 4, 6).matrix(), Weights(vec![random(2, 6, 6), random(3, 2, 6)]));
+        let (vectors, weights) =
+            (Matrix::constant(random(1, 4, 6)), Weights(vec![random(2, 6, 6), random(3, 2, 6)]));
         let heads = (0..2).map(|head| {
-            let [projection, scorer] = [0, 1].map(|id| weights[Id(id)].matrix().narrow(1, 3 * head, 3));
+            let [projection, scorer] =
+                [0, 1].map(|id| Matrix::constant(weights[Id(id)].clone()).columns(3 * head, 3));
             let projected = vectors.clone().matmul(projection);
-            let scores = |half| projected.clone().matmul(scorer.clone().narrow(0, half, 1).transpose());
+            let scores = |half| projected.clone().matmul(scorer.rows([half]).transpose());
             dense(scores(0), scores(1), projected.clone())
         });
-        let expected = Array::of(Matrix::cat(heads.collect(), 1));
-        let found = Array::of(hop.apply(&mut Pass::fixed(&weights), vectors, &whole_graph(), 4));
+        let expected = Matrix::side_by_side(heads);
+        let found = hop.apply(&mut Pass::fixed(&weights), vectors, &whole_graph(), 4);
         assert_close(found.values(), expected.values(), 1e-5);
     }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use burn::tensor::activation::relu;
 use qoscast_core::{Cell, Run, Shape, Side, Training};
 
 use super::{Graph, Neighbourhood};
-use crate::array::{Array, Matrix};
-use crate::fields::{Attributes, EMBEDDING_START, Fields, Table};
+use crate::autodiff::Matrix;
+use crate::fields::{Attributes, EMBEDDING_START, Fields, VectorTable};
 use crate::fitted::Vectors;
 use crate::pass::Pass;
 use crate::train::Encoder;
@@ -72,15 +71,15 @@ impl GraphEncoder {
         let near = Arc::new(near);
         let mut parts = Vec::new();
         if self.readout == Readout::SideBySide || tower.hops.is_empty() {
-            parts.push(vectors.clone().narrow(0, 0, count));
+            parts.push(vectors.rows(0..count));
         }
         for (index, (hop, &targets)) in tower.hops.iter().zip(near.within.iter().rev()).enumerate() {
-            vectors = hop.apply(pass, if index > 0 { relu(vectors) } else { vectors }, &near, targets);
-            parts.push(vectors.clone().narrow(0, 0, count));
+            vectors = hop.apply(pass, if index > 0 { vectors.relu() } else { vectors }, &near, targets);
+            parts.push(vectors.rows(0..count));
         }
         let vectors = match self.readout {
-            Readout::Sum => parts.into_iter().reduce(Matrix::add).expect("there is always a part"),
-            Readout::SideBySide => Matrix::cat(parts, 1),
+            Readout::Sum => parts.into_iter().reduce(|sum, part| sum + part).expect("there is always a part"),
+            Readout::SideBySide => Matrix::side_by_side(parts),
         };
         pass.dropout(vectors, self.dropout)
     }
@@ -90,7 +89,7 @@ impl Encoder for GraphEncoder {
     fn encode(&mut self, pass: &mut Pass, cells: &[Cell]) -> Matrix {
         let sides = Side::BOTH
             .map(|side| self.vectors(pass, side, cells.iter().map(|cell| cell.entity(side)).collect()));
-        Matrix::cat(sides.into(), 1)
+        Matrix::side_by_side(sides)
     }
 
     fn finish(&mut self, weights: &Weights) -> Arc<dyn Vectors> {
@@ -98,10 +97,7 @@ impl Encoder for GraphEncoder {
         let sides = Side::BOTH.map(|side| {
             self.vectors(&mut Pass::fixed(weights), side, (0..shape.count(side) as u32).collect())
         });
-        Arc::new(Table {
-            fields: Arc::new(Fields::ids(shape)),
-            array: Array::of(Matrix::cat(sides.into(), 0)),
-        })
+        Arc::new(VectorTable { fields: Arc::new(Fields::ids(shape)), array: Matrix::stacked(sides).array })
     }
 }
 
@@ -128,9 +124,9 @@ mod tests {
             };
             let mut encoder = GraphEncoder::new(&mut plan, &settings, &sample.training(), &run);
             let weights = plan.draw(&mut run.rng(0));
-            let batch = Array::of(encoder.encode(&mut Pass::fixed(&weights), &cells));
+            let batch = encoder.encode(&mut Pass::fixed(&weights), &cells);
 
-            assert_close(batch.values(), Array::of(encoder.finish(&weights).of(&cells)).values(), 1e-6);
+            assert_close(batch.values(), encoder.finish(&weights).of(&cells).values(), 1e-6);
         }
     }
 }

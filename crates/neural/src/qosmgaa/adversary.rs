@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use burn::tensor::activation::{leaky_relu, log_sigmoid};
 use qoscast_core::Rng;
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 use serde::{Deserialize, Serialize};
 
 use super::Qosmgaa;
-use crate::array::{Matrix, matrix};
+use crate::autodiff::{Matrix, matrix};
 use crate::fitted::{Batch, Head};
 use crate::layers::standardise;
 use crate::optimizer::{Optimizer, Rates};
@@ -19,7 +18,7 @@ use crate::train::Objective;
 use crate::weights::{Id, Plan, Start, Weights};
 
 const HIDDEN: usize = 4;
-const LEAK: f64 = 0.2;
+const LEAK: f32 = 0.2;
 
 /// The false inputs from which the predictor makes false values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,22 +67,22 @@ impl Discriminator {
             return values.map(|values| self.logits(pass, values));
         }
         let count = values[0].dims()[0];
-        let logits = self.logits(pass, Matrix::cat(values.into(), 0));
-        [0, count].map(|start| logits.clone().narrow(0, start, count))
+        let logits = self.logits(pass, Matrix::stacked(values));
+        [0, count].map(|start| logits.rows(start..start + count))
     }
 
     /// The logit that each value is real. The batch runs along the rows, so that standardising
     /// them is batch normalisation; the next layer does the work of its gain and shift.
     fn logits(&self, pass: &mut Pass, values: Matrix) -> Matrix {
         let count = values.dims()[0];
-        let mut x = values.reshape([1, count]);
+        let mut x = values.with_columns(count);
         for (index, [weight, bias]) in self.layers.into_iter().enumerate() {
             if index > 0 {
-                x = standardise(leaky_relu(x, LEAK));
+                x = standardise(x.leaky_relu(LEAK));
             }
             x = pass.weight(weight).matmul(x) + pass.weight(bias);
         }
-        x.reshape([count, 1])
+        x.with_columns(1)
     }
 }
 
@@ -109,13 +108,13 @@ impl Adversary {
     fn learn(&mut self, values: [Matrix; 2], rates: Rates) {
         let mut pass = Pass::learning(&self.weights, &mut self.rng);
         let [real, fake] = self.discriminator.judge(&mut pass, values);
-        let gradients = pass.gradients(-(log_sigmoid(real) + log_sigmoid(-fake)));
+        let gradients = pass.gradients(-(real.log_sigmoid() + (-fake).log_sigmoid()));
         self.optimizer.step(&mut self.weights, gradients, rates);
     }
 
     /// The cross-entropy of calling each value real.
-    fn doubts(&self, values: [Matrix; 2]) -> [Matrix; 2] {
-        self.discriminator.judge(&mut Pass::fixed(&self.weights), values).map(|logits| -log_sigmoid(logits))
+    fn cross_entropies(&self, values: [Matrix; 2]) -> [Matrix; 2] {
+        self.discriminator.judge(&mut Pass::fixed(&self.weights), values).map(|logits| -logits.log_sigmoid())
     }
 }
 
@@ -128,9 +127,9 @@ impl Objective for Adversary {
         let dims = batch.vectors.dims();
         let noise = Batch { vectors: matrix(negatives.draw(dims, tau, &mut self.rng), dims[1]), ..*batch };
         let fake = self.predictor.score(&mut Pass::fixed(pass.weights), &noise);
-        self.learn([score.clone().inner(), fake.clone()], rates);
-        let [doubt, _] = self.doubts([score.clone(), fake]);
-        doubt * lambda + target.losses(score) * (1.0 - lambda)
+        self.learn([score.detached(), fake.clone()], rates);
+        let [adversarial, _] = self.cross_entropies([score.clone(), fake]);
+        adversarial * lambda + target.losses(score) * (1.0 - lambda)
     }
 }
 
@@ -139,8 +138,7 @@ mod tests {
     use qoscast_core::{Run, Settings};
 
     use super::*;
-    use crate::array::Array;
-    use crate::testing::{assert_close, random};
+    use crate::testing::{assert_close, mean, random};
 
     #[test]
     fn gumbel_negatives_go_from_one_hot_to_uniform_with_the_temperature() {
@@ -152,21 +150,21 @@ mod tests {
         assert_close(&[mean_peak(0.001), mean_peak(1000.0)], &[1.0, 0.125], 0.005);
     }
 
-    /// The mean doubt about the real values and about the false ones, after training on them.
-    fn learnt_doubts(joint_norm: bool) -> [f32; 2] {
+    /// The mean cross-entropy of the real values and of the false ones, after training on them.
+    fn learnt_losses(joint_norm: bool) -> [f32; 2] {
         let settings = Qosmgaa { joint_norm, ..Qosmgaa::fast() };
         let mut adversary = Adversary::new(settings.network().head, &settings, Run::new(1).rng(0));
-        let values = [random(1, 32, 1).matrix() + 3.0, random(2, 32, 1).matrix()];
+        let values = [Matrix::constant(random(1, 32, 1)) + 3.0, Matrix::constant(random(2, 32, 1))];
         for _ in 0..200 {
             adversary.learn(values.clone(), Rates { layers: 0.05, tables: 0.0 });
         }
-        adversary.doubts(values).map(|doubts| Array::of(doubts.mean_dim(0)).values()[0])
+        adversary.cross_entropies(values).map(|cross_entropies| mean(&cross_entropies))
     }
 
     #[test]
     fn the_discriminator_tells_real_from_false_only_when_they_are_normalised_together() {
-        let [real, fake] = learnt_doubts(true);
+        let [real, fake] = learnt_losses(true);
         assert!(real < 0.1 && fake > 2.0, "{real} {fake}");
-        assert_close(&learnt_doubts(false), &[std::f32::consts::LN_2; 2], 0.01);
+        assert_close(&learnt_losses(false), &[std::f32::consts::LN_2; 2], 0.01);
     }
 }

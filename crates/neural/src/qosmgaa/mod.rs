@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use qoscast_core::{Error, Estimator, Reader, Result, Run, Settings, Shape, Training};
 
-use crate::array::Matrix;
-use crate::fields::{Fields, Table};
+use crate::autodiff::Matrix;
+use crate::fields::{Fields, VectorTable};
 use crate::fitted::{Batch, Fitted, Head, Network};
 use crate::graph::{Attention, GraphEncoder, GraphSettings, Readout, most_entities};
 use crate::layers::Mlp;
@@ -99,6 +99,10 @@ impl Estimator for Qosmgaa {
     }
 
     fn load(&self, saved: &Reader, shape: Shape) -> Result<Fitted> {
-        Fitted::load(saved, Table::load(saved, Arc::new(Fields::ids(shape)), self.width)?, self.network())
+        Fitted::load(
+            saved,
+            VectorTable::load(saved, Arc::new(Fields::ids(shape)), self.width)?,
+            self.network(),
+        )
     }
 }

@@ -1,6 +1,6 @@
 //! The tables' priors: Student's t around zero, with a learnt scale per table and dimension.
 
-use qoscast_numeric::adam::Adam;
+use qoscast_numeric::adam::{Adam, Step};
 
 /// Most services are like their neighbours and a few are very unlike them, so the tails are heavy.
 pub(super) const DEGREES_OF_FREEDOM: f32 = 3.0;
@@ -25,7 +25,7 @@ impl<'a> Priors<'a> {
     pub fn new(logs: Vec<f32>, width: usize, groups: &'a [Vec<usize>]) -> Self {
         let [by_logs, squares] = [(); 2].map(|()| vec![0.0; logs.len()]);
         let [group_squares, by_groups] = [(); 2].map(|()| vec![0.0; groups.len() * width]);
-        let moments = Adam::new(logs.len());
+        let moments = Adam::default();
         let mut priors = Self { width, logs, by_logs, moments, groups, squares, group_squares, by_groups };
         priors.add_up();
         priors
@@ -59,7 +59,7 @@ impl<'a> Priors<'a> {
                 by_logs[table * self.width..].iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
             }
         }
-        self.moments.step(&mut self.logs, &by_logs, rate, 1.0);
+        self.moments.step(&mut self.logs, &by_logs, Step::new(rate, 0.0));
         self.logs.iter_mut().for_each(|log| *log = log.clamp(-7.0, 3.0));
         self.by_logs = by_logs;
         self.by_groups.fill(0.0);

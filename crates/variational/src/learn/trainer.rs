@@ -11,7 +11,7 @@ use super::priors::Priors;
 use crate::bins::{Bins, Targets};
 use crate::layout::Layout;
 use crate::network::{Activations, ParameterRanges};
-use qoscast_numeric::adam::Adam;
+use qoscast_numeric::adam::{Adam, Step};
 use qoscast_numeric::{multiply, rows_of, vectorised};
 
 /// Noise is cut from a fixed pool at random places, which is much cheaper than drawing it.
@@ -68,7 +68,7 @@ impl<'a> Trainer<'a> {
             targets,
             ranges: ParameterRanges::of(layout),
             gradients: vec![0.0; parameters.len()],
-            moments: Adam::new(parameters.len()),
+            moments: Adam::default(),
             parameters,
             tables,
             priors,
@@ -144,7 +144,7 @@ impl<'a> Trainer<'a> {
         }
         if let Some(rate) = rate {
             self.priors.learn(PRIOR_SPEED * rate);
-            self.moments.step(&mut self.parameters, &self.gradients, rate, 1.0 - rate * WEIGHT_DECAY);
+            self.moments.step(&mut self.parameters, &self.gradients, Step::new(rate, WEIGHT_DECAY));
         }
     }
 

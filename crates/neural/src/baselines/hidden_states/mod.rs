@@ -4,11 +4,10 @@ mod topics;
 
 use std::sync::Arc;
 
-use burn::tensor::activation::relu;
 use qoscast_core::{Result, Run, Side, Training};
 
 use super::{field_model, tower};
-use crate::array::Matrix;
+use crate::autodiff::Matrix;
 use crate::fields::{Fields, MOST_ADDED};
 use crate::fitted::{Batch, Head, Network};
 use crate::layers::{Linear, Mlp};
@@ -92,11 +91,9 @@ impl Head for Perception {
         let mut features = Vec::new();
         for Convolution { kernel, length, starts } in &self.convolutions {
             features.extend(
-                starts
-                    .iter()
-                    .map(|&start| kernel.apply(pass, batch.vectors.clone().narrow(1, start, *length))),
+                starts.iter().map(|&start| kernel.apply(pass, batch.vectors.columns(start, *length))),
             );
         }
-        self.top.apply(pass, relu(Matrix::cat(features, 1)))
+        self.top.apply(pass, Matrix::side_by_side(features).relu())
     }
 }
