@@ -71,12 +71,20 @@ impl Distribution {
         let mut knots = Vec::with_capacity(2 * steps + 2);
         let mut grid: Vec<f32> = (0..=steps).map(|step| values[step * (values.len() - 1) / steps]).collect();
         grid.dedup();
-        for value in grid {
-            for chance in [Self::chance_below, Self::chance_at_most] {
-                let sum: f32 = members.iter().map(|(d, weight)| weight * chance(d, value)).sum();
-                knots.push((value, (sum / total).min(1.0)));
+        knots.extend(grid.iter().flat_map(|&value| [(value, 0.0); 2]));
+        for (member, weight) in members {
+            // The grid and the member's knots both rise, so one walk finds every place.
+            let mut next = 0;
+            for [below, at_most] in knots.as_chunks_mut().0 {
+                let value = below.0;
+                next += member.knots[next..].iter().take_while(|knot| knot.0 < value).count();
+                let equal = member.knots[next..].iter().take_while(|knot| knot.0 == value).count();
+                let chance = member.chance_at(next, value);
+                below.1 += weight * chance;
+                at_most.1 += weight * if equal == 0 { chance } else { member.chance_at(next + equal, value) };
             }
         }
+        knots.iter_mut().for_each(|knot| knot.1 = (knot.1 / total).min(1.0));
         Self { knots }
     }
 

@@ -78,6 +78,14 @@ impl Evidence {
         }
     }
 
+    /// Under the share that suits it best. A probe without a residual says nothing of a shift.
+    pub fn most_gain(&self, direction: Direction) -> f32 {
+        match direction != Direction::Failing && self.residual.is_nan() {
+            true => 0.0,
+            false => self.gains[direction as usize].into_iter().fold(f32::MIN, f32::max),
+        }
+    }
+
     pub fn is_off(&self, direction: Direction) -> bool {
         self.off[direction as usize] > 0.5
     }

@@ -44,6 +44,8 @@ struct Search<'a> {
     probes: Vec<Evidence>,
     /// Per probe and direction, whether a cause has taken it.
     explained: Vec<[bool; 3]>,
+    /// Per direction and probe, the most that it can add to a wide cause. Unlike `probes`, these fit in the cache.
+    most_gains: [Vec<f32>; 3],
 }
 
 /// The causes in two blocks of probes. `earlier` are those that the search before left open.
@@ -61,7 +63,9 @@ pub(crate) fn search(
         return SearchResult { closed: Vec::new(), open: earlier.to_vec() };
     };
     count_runs(&mut probes, earlier.iter().filter(|cause| cause.since < start && cause.spans(start)));
-    let mut search = Search { world, explained: vec![[false; 3]; probes.len()], probes };
+    let most_gains =
+        Direction::ALL.map(|direction| Vec::from_iter(probes.iter().map(|probe| probe.most_gain(direction))));
+    let mut search = Search { world, explained: vec![[false; 3]; probes.len()], most_gains, probes };
 
     // What began within these probes is found again, with hindsight.
     let (mut running, mut found) = (Vec::new(), SearchResult::default());
@@ -157,6 +161,16 @@ impl Search<'_> {
         scope.ids() > 0 || fewest >= MANY_MEMBERS || Side::BOTH.into_iter().any(is_implicated)
     }
 
+    /// Whether some stretch of a wide scope's `members` might outweigh its penalty, as that of most cannot.
+    fn may_have_cause(&self, scope: Scope, direction: Direction, members: &[u32]) -> bool {
+        let (gains, mut stretch) = (&self.most_gains[direction as usize], 0.0_f32);
+        members.iter().any(|&at| {
+            stretch = (stretch + gains[at as usize]).max(0.0);
+            // The margin is for rounding.
+            stretch > 0.99 * scope.penalty()
+        })
+    }
+
     fn candidates(
         &self,
         scope_index: usize,
@@ -165,6 +179,9 @@ impl Search<'_> {
         members: &[u32],
         shares: usize,
     ) -> Vec<Candidate> {
+        if scope.ids() < 2 && !self.may_have_cause(scope, direction, members) {
+            return Vec::new();
+        }
         let (members, probes) = self.open(scope, direction, members);
         if probes.iter().filter(|probe| probe.is_off(direction)).count() < FEWEST_OFF as usize {
             return Vec::new();
@@ -279,7 +296,10 @@ impl Search<'_> {
             .rposition(|&at| cause.is_shown_by(&self.probes[at as usize]))
             .map_or(members.len(), |last| last + 1);
         let (members, shares) = (&members[..count], &shares[..count]);
-        members.iter().for_each(|&at| self.explained[at as usize][direction as usize] = true);
+        for &at in members {
+            self.explained[at as usize][direction as usize] = true;
+            self.most_gains[direction as usize][at as usize] = 0.0;
+        }
         let probes = Vec::from_iter(members.iter().map(|&at| &self.probes[at as usize]));
         let mut longest_pause = 0;
         if let Some(last) = shares.chunk_by(|a, b| a == b).next_back() {

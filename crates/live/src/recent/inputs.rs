@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use qoscast_core::Distribution;
+use qoscast_numeric::WIDEST;
 
 use super::conditions;
 use crate::baseline::LogScale;
@@ -33,7 +34,7 @@ pub(super) fn quantiles_of(distribution: &Distribution, scale: LogScale) -> Quan
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Example {
-    pub inputs: [f32; INPUTS],
+    inputs: [[f32; WIDEST]; INPUTS / WIDEST],
     /// As logarithms over `level`.
     pub candidates: [[f32; CANDIDATES]; LEVELS.len()],
     /// Per candidate, a factor on its prior weight.
@@ -150,7 +151,7 @@ impl Example {
             squash(10.0 * example.candidates[MEDIAN][CANDIDATES - 1]),
             f32::from(first.time > time),
         ];
-        let mut inputs = [0.0; INPUTS];
+        let inputs = example.inputs.as_flattened_mut();
         let own = closest.map(of).into_iter().chain(closest.map(age)).chain(quantiles).chain(rest);
         inputs.iter_mut().zip(own).for_each(|(input, value)| *input = value);
         let upset = conditions.map_or(0.0, |conditions| {
@@ -162,7 +163,6 @@ impl Example {
             _ => 1.0,
         });
         Some(Self {
-            inputs,
             credit,
             level,
             spread: spread / (1.0 + spread / LARGEST_MARGIN_UNIT),

@@ -2,7 +2,7 @@
 
 use qoscast_core::{Forecaster, History, Observation, Query, Result, Rng, Run, Sample, World};
 use qoscast_numeric::adam::schedule;
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
@@ -15,6 +15,8 @@ use crate::{Clock, Network, TrainingPlan};
 const MEMBERS: usize = 2;
 const HIDDEN: usize = 64;
 const BATCH: usize = 256;
+/// Threads draw so many parts of a batch side by side.
+const PARTS: usize = 8;
 const RATE: f32 = 0.004;
 const WEIGHT_DECAY: f32 = 0.1;
 /// So many passes, within these bounds on the steps. A large log still gets two, up to the last bound.
@@ -177,6 +179,20 @@ impl<'a> Training<'a> {
         Some((example, self.units.scale.log(target.value) - example.level))
     }
 
+    /// A part of a batch: examples with their truths and weights.
+    fn draw_part(&self, view: View, rng: &mut Rng) -> Vec<(Example, (f32, f32))> {
+        let mut known = Vec::with_capacity(2 * NEAREST);
+        let drawn = (0..16 * BATCH / PARTS).filter_map(|_| self.draw(view, rng, &mut known));
+        let weighted = drawn.take(BATCH / PARTS).map(|(example, truth)| {
+            // Errors count between absolutely and relatively, and steady pairs keep a say.
+            let size = 0.5 * (example.level - self.units.scale.typical).clamp(-5.0, 5.0);
+            (example, (truth, (size - 0.3 * example.spread.ln()).exp()))
+        });
+        let mut part = Vec::with_capacity(BATCH / PARTS);
+        part.extend(weighted);
+        part
+    }
+
     pub fn run(&self, view: View, effort: f64, run: &Run) -> Result<Ensemble> {
         let (mut rng, targets) = (run.rng(1 << 32 | view as u64), self.targets());
         if targets < FEWEST_TARGETS {
@@ -188,24 +204,22 @@ impl<'a> Training<'a> {
         let mut ensemble = Ensemble::new(MEMBERS, HIDDEN, &mut rng);
         let mut trainers = ensemble.trainers();
         let task = run.task("learning from recent probes", steps as u64);
-        let (mut examples, mut truths, mut known) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut examples, mut truths) = (Vec::new(), Vec::new());
         for step in 0..steps {
+            let seeds: [u64; PARTS] = rng.random();
+            let parts: Vec<_> =
+                seeds.par_iter().map(|&seed| self.draw_part(view, &mut Rng::seed_from_u64(seed))).collect();
             examples.clear();
             truths.clear();
-            for _ in 0..16 * BATCH {
-                if let Some((example, truth)) = self.draw(view, &mut rng, &mut known) {
-                    // Errors count between absolutely and relatively, and steady pairs keep a say.
-                    let size = 0.5 * (example.level - self.units.scale.typical).clamp(-5.0, 5.0);
-                    truths.push((truth, (size - 0.3 * example.spread.ln()).exp()));
-                    examples.push(example);
-                }
-                if examples.len() == BATCH {
-                    break;
-                }
+            for &(example, truth) in parts.iter().flatten() {
+                examples.push(example);
+                truths.push(truth);
             }
             if examples.len() > 1 {
                 let rate = RATE * schedule(step, steps);
-                trainers.iter_mut().for_each(|trainer| trainer.step(&examples, &truths, rate, WEIGHT_DECAY));
+                trainers
+                    .par_iter_mut()
+                    .for_each(|trainer| trainer.step(&examples, &truths, rate, WEIGHT_DECAY));
             }
             task.advance(1)?;
         }
