@@ -29,6 +29,8 @@ def main(folder: Path) -> None:
         f"fit: {two.seconds:.1f} s and {two.peak_megabytes:.0f} MB on two, {one.seconds / two.seconds:.2f}x"
     )
     print(f"fast preset: {fast.seconds:.2f} s, {two.seconds / fast.seconds:.1f}x as fast")
+    alone, shared = (fit("--threads", threads, "--set", "members=1") for threads in (1, 2))
+    print(f"one member: {alone.seconds / shared.seconds:.2f}x as fast on two threads as on one")
     for users in (0, 34, 339):
         pairs = [f"{user},{service}\n" for user in range(users) for service in range(5825)] or ["0,0\n"]
         (folder / "pairs.csv").write_text("user,service\n" + "".join(pairs))

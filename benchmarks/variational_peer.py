@@ -17,8 +17,9 @@ from torch.nn import functional
 
 import wsdream
 
-WEIGHT_DECAY, PRIOR_SPEED, MEMORY = 0.02, 5, 0.999
-SCORE_WEIGHT, KL_WEIGHT, DEGREES_OF_FREEDOM, BLUR = 1.5, 0.75, 3, 0.06
+WEIGHT_DECAY, PRIOR_SPEED, MEMORY = 0.02, 6, 0.999
+SCORE_WEIGHT, KL_WEIGHT, DEGREES_OF_FREEDOM, BLUR = 1.2, 0.75, 3, 0.06
+LEAST_CHANCE, FISHER_SHARE, DEVIATION_SPEED, STEPS_PER_PRIOR_STEP = 0.35, 0.5, 0.6, 4
 #: The shares of the rows that show an entity as it is, as a newcomer, and as one of whom nothing is known.
 GUISES = torch.tensor([0.97, 0.025, 0.005])
 COMPARED = ["country", "network"]
@@ -33,7 +34,7 @@ class Settings:
     hidden: int = 80
     bins: int = 48
     rate: float = 0.01
-    table_rate: float = 0.02
+    table_rate: float = 0.05
 
 
 class Entities:
@@ -127,7 +128,7 @@ class Network(nn.Module):
         logits: Tensor = self.layers(torch.cat(inputs, 1))
         return logits
 
-    def loss(self, ends: Tensor, sums: Tensor, noise: Tensor, values: Tensor) -> Tensor:
+    def loss(self, ends: Tensor, sums: Tensor, noise: Tensor, values: Tensor, weights: Tensor) -> Tensor:
         """`sums` has each end's mean and then its variance."""
         means, variances = sums.chunk(2, dim=2)
         logits = self(ends, means + variances.sqrt() * noise)
@@ -136,7 +137,7 @@ class Network(nn.Module):
         reaches = functional.pad(above[:, :-1], (1, 0), value=1.0)
         hazards = functional.softplus(logits)
         entropy = reaches * hazards - (reaches - above) * logits
-        return torch.sum(entropy + self.weights * ((-hazards.cumsum(1)).exp() - above).square())
+        return weights @ torch.sum(entropy + self.weights * ((-hazards.cumsum(1)).exp() - above).square(), 1)
 
     def medians(self, ends: Tensor, vectors: Tensor) -> Tensor:
         above = functional.pad((-functional.softplus(self(ends, vectors)).cumsum(1)).exp(), (1, 0), value=1.0)
@@ -153,13 +154,22 @@ def moved(state: Tensor, upstream: Tensor, squares: Tensor, kl_share: Tensor, ra
     pull = kl_share * (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * squares + square)
     gradients = [upstream[:, 0] + mean * pull, (2 * upstream[:, 1] + pull) * variance - kl_share]
     moments = [MEMORY * old + (1 - MEMORY) * new * new for old, new in zip(moments, gradients, strict=True)]
-    steps = [rate * new / (moment.sqrt() + 1e-6) for moment, new in zip(moments, gradients, strict=True)]
-    state = torch.stack([mean - steps[0], (log_deviation - steps[1]).clamp(-8, 3), *moments], 1)
+    steps = [rate * new / (moment.sqrt() + 1e-8) for moment, new in zip(moments, gradients, strict=True)]
+    state = torch.stack(
+        [mean - steps[0], (log_deviation - DEVIATION_SPEED * steps[1]).clamp(-8, 3), *moments], 1
+    )
     return [state, kl_share - square * pull]
 
 
 def gaussians(state: Tensor) -> Tensor:
     return torch.cat([state[:, 0], (2 * state[:, 1]).exp()], 1)
+
+
+def with_fisher(gradients: Tensor, weights: Tensor) -> Tensor:
+    """Takes a share of the variances' gradients from the squares of the means'."""
+    by_mean, by_variance = gradients.chunk(2, dim=2)
+    fisher = 0.5 * by_mean.square() / weights[:, None, None]
+    return torch.cat([by_mean, by_variance.lerp(fisher, FISHER_SHARE)], 2)
 
 
 def summed(rows: Tensor, places: Tensor, count: int) -> Tensor:
@@ -183,9 +193,11 @@ def fit_and_score(split: str, settings: Settings) -> tuple[float, float]:
         {"params": network.parameters()},
         {"params": [log_scales], "weight_decay": 0},
     ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, eps=1e-6, fused=True)
-    loss = torch.compile(network.loss, dynamic=False)
+    optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, eps=1e-8, fused=True)
+    loss, blend = torch.compile(network.loss, dynamic=False), torch.compile(with_fisher, dynamic=False)
+    chances = (LEAST_CHANCE + (1 - LEAST_CHANCE) * values / (2 * values.std())).clamp(max=1)
     move, gaussians_of = torch.compile(moved, dynamic=True), torch.compile(gaussians, dynamic=True)
+    by_groups = torch.zeros(len(entities.group_tables), width)
     noise_pool = torch.randn(8 * batch, 2, width)
 
     def step(chosen: Tensor, guises: Tensor, number: int) -> None:
@@ -193,7 +205,8 @@ def fit_and_score(split: str, settings: Settings) -> tuple[float, float]:
         picks = entities.picks.index_select(0, shown.flatten())
         present = picks >= 0
         slots, rows = present.nonzero()[:, 0], picks[present]
-        counts = torch.bincount(rows, minlength=len(table))
+        weights = 1 / chances[chosen]
+        counts = torch.bincount(rows, weights.index_select(0, slots // 2), minlength=len(table))
         touched = counts.nonzero()[:, 0]
         places = (counts > 0).cumsum(0).index_select(0, rows) - 1
         state, lengths = table.index_select(0, touched), present.sum(1)
@@ -201,28 +214,33 @@ def fit_and_score(split: str, settings: Settings) -> tuple[float, float]:
         sums = sums.view(batch, 2, -1).requires_grad_()
         noise = noise_pool[int(torch.randint(7 * batch, ())) :][:batch]
         optimizer.zero_grad()
-        torch.autograd.backward(loss(shown, sums, noise, values[chosen]))
+        torch.autograd.backward(loss(shown, sums, noise, values[chosen], weights))
         assert sums.grad is not None
-        upstream = summed(sums.grad.view(2 * batch, -1).index_select(0, slots), places, len(touched))
+        upstream = summed(
+            blend(sums.grad, weights).view(2 * batch, -1).index_select(0, slots), places, len(touched)
+        )
 
         done = number / steps
         speed = min(done / 0.05 + 0.01, (1 - done) / 0.6, 1)
         squares, groups = (2 * log_scales).exp(), entities.groups.index_select(0, touched)
         group_squares = entities.group_tables @ squares
-        kl_shares = (counts * entities.kl_shares).index_select(0, touched)[:, None] * min(10 * done, 1)
-        rate = torch.tensor(settings.table_rate * speed * (1 - MEMORY ** (number + 1)) ** 0.5)
+        kl_shares = (counts * entities.kl_shares).index_select(0, touched)[:, None] * min(done / 0.06, 1)
+        rate = torch.tensor(settings.table_rate * (0.45 + done) * speed * (1 - MEMORY ** (number + 1)) ** 0.5)
         state, by_priors = move(
             state, upstream.view(-1, 2, width), group_squares.index_select(0, groups), kl_shares, rate
         )
         table.index_copy_(0, touched, state)
-        by_groups = summed(by_priors, groups, len(group_squares))
-        log_scales.grad = squares * (entities.group_tables.T @ (by_groups / group_squares))
+        by_groups.index_add_(0, groups, by_priors)
+        if number % STEPS_PER_PRIOR_STEP == 0:
+            log_scales.grad = squares * (entities.group_tables.T @ (by_groups / group_squares))
+            by_groups.zero_()
         for group, factor in zip(optimizer.param_groups, (1, PRIOR_SPEED), strict=True):
             group["lr"] = factor * speed * settings.rate
         optimizer.step()
         log_scales.clamp_(-7, 3)
 
-    order = torch.cat([torch.randperm(len(values)) for _ in range(steps * batch // len(values) + 1)])
+    order = torch.cat([torch.randperm(len(values)) for _ in range(int(steps * batch / chances.sum()) + 2)])
+    order = order[torch.rand(len(order)) < chances[order]]
     guises = torch.multinomial(GUISES, 2 * steps * batch, replacement=True).view(steps, batch, 2)
     for number in range(steps):
         # The first steps compile.

@@ -21,16 +21,26 @@ impl Shuffle {
         Self { count, keys: [0, 1, 2, 3].map(|round| mix(mix(seed) ^ round)) }
     }
 
-    /// A bijection on the bits of `index`, repeated until it lands in range.
+    /// How many slots the numbers are spread over: fewer than twice as many.
+    pub fn slots(&self) -> u64 {
+        self.count.next_power_of_two()
+    }
+
+    /// The number in a slot. One that is out of range stands for an empty slot.
+    #[inline]
+    pub fn in_slot(&self, slot: u64) -> u64 {
+        let (mask, shift) = (self.slots() - 1, self.slots().trailing_zeros() / 2 + 1);
+        self.keys.iter().fold(slot, |number, key| {
+            let number = number.wrapping_mul(key | 1).wrapping_add(key >> 32) & mask;
+            number ^ number >> shift
+        })
+    }
+
+    /// The number at a place below the count.
     #[inline]
     pub fn at(&self, mut index: u64) -> u64 {
-        let mask = self.count.next_power_of_two() - 1;
-        let shift = mask.trailing_ones() / 2 + 1;
         loop {
-            for key in self.keys {
-                index = index.wrapping_mul(key | 1).wrapping_add(key >> 32) & mask;
-                index ^= index >> shift;
-            }
+            index = self.in_slot(index);
             if index < self.count {
                 return index;
             }

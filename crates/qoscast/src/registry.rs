@@ -191,7 +191,8 @@ impl ModelSpec {
         let own: Variational = typed(&self.settings)?;
         let single = Variational { members: Some(1), steps: own.steps.div_ceil(2), ..own.clone() };
         let plan = TrainingPlan {
-            effort: own.steps as f64 / Variational::default().steps as f64,
+            // The fast preset gets a sixth of the steps.
+            effort: (own.steps as f64 / Variational::default().steps as f64).min(1.0).powi(2),
             fit_part: &|world| Ok(Box::new(single.fit(world, &run.silent())?)),
         };
         Live::fit(network, rows, &plan, run)

@@ -24,7 +24,7 @@ pub(crate) struct Bins {
     /// The deviation by which a training value's logarithm is blurred.
     blur: f32,
     /// The values' standard deviation, with outliers cut.
-    spread: f32,
+    pub spread: f32,
 }
 
 /// What the loss needs of the bins.
@@ -35,6 +35,8 @@ pub(crate) struct Targets {
     pub weights: Vec<f32>,
     /// One over the width of the blur.
     pub sharpness: f32,
+    /// Whether any bin is a single value.
+    pub has_singles: bool,
 }
 
 impl Bins {
@@ -134,7 +136,12 @@ impl Bins {
         log_ends[self.len() - 1] = 1e9;
         // The blur is a parabola, whose width is √20 of its deviation.
         let width = 20_f32.sqrt() * self.blur;
-        Targets { log_ends, weights: gaps.chain([0.0]).collect(), sharpness: 1.0 / width }
+        Targets {
+            log_ends,
+            weights: gaps.chain([0.0]).collect(),
+            sharpness: 1.0 / width,
+            has_singles: self.singles().next().is_some(),
+        }
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use qoscast_core::{Error, Query, Reader, Result, Side, World, Writer};
+use qoscast_core::{Distribution, Error, Query, Reader, Result, Side, World, Writer};
 
+use crate::bins::Bins;
 use crate::layout::Layout;
 use crate::network::{Activations, LEAST_CHANCE, ParameterRanges};
 use crate::tables::{ABSENT, UNSEEN};
@@ -96,6 +97,19 @@ impl Histograms {
     pub fn merge(mut self, other: Self) -> Self {
         self.above.iter_mut().zip(other.above).for_each(|(sum, other)| *sum += other);
         Self { members: self.members + other.members, ..self }
+    }
+
+    /// The row's histogram as it is, without calibration.
+    pub fn distribution(&self, row: usize, bins: &Bins, out: &mut Distribution) {
+        let mut before = 0.0;
+        out.knots.clear();
+        for (&(low, high), reached) in bins.ends.iter().zip(self.cumulative(row)) {
+            if out.knots.last().is_none_or(|last| last.0 < low) {
+                out.knots.push((low, before));
+            }
+            out.knots.push((high, reached));
+            before = reached;
+        }
     }
 
     /// For each bin, the chance that the row's value lies in it or below.

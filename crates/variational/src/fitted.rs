@@ -142,7 +142,7 @@ impl Forecaster for Fitted {
         let doubt = |(index, query): (usize, &Query)| {
             let (mut medians, mut spread) = (Vec::with_capacity(members.len() + 1), 0.0);
             for member in &members {
-                Calibration::default().apply(None, &self.bins, member.cumulative(index), &mut distribution);
+                member.distribution(index, &self.bins, &mut distribution);
                 medians.push(distribution.median());
                 spread += distribution.spread() / members.len() as f32;
             }

@@ -102,23 +102,14 @@ impl Activations {
         (self.rows.div_ceil(WIDEST) | 1) * WIDEST
     }
 
-    /// Sets what is known of a row's pair, and gives the inputs of its vectors.
-    pub fn set_pair(
-        &mut self,
-        layout: &Layout,
-        world: &World,
-        row: usize,
-        query: &Query,
-        reversed: bool,
-    ) -> &mut [f32] {
+    /// Sets what is known of a row's pair.
+    pub fn set_pair(&mut self, layout: &Layout, world: &World, row: usize, query: &Query, reversed: bool) {
         for (side, point) in positions(world, query).into_iter().enumerate() {
             let [x, y, z] = point.unwrap_or_default();
             self.positions[side ^ usize::from(reversed)][row] = [x, y, z, 1.0];
         }
-        let input = &mut self.input[row * layout.stride()..][..layout.inputs()];
-        let (vectors, rest) = input.split_at_mut(layout.learnt_inputs());
-        layout.describe(world, query, reversed, rest);
-        vectors
+        let input = &mut self.input[row * layout.stride()..];
+        layout.describe(world, query, reversed, &mut input[layout.learnt_inputs()..layout.inputs()]);
     }
 
     /// From the sums of the tables in the input to the output.

@@ -37,14 +37,14 @@ impl Default for Variational {
     fn default() -> Self {
         Self {
             members: None,
-            steps: 9_500,
+            steps: 4_800,
             passes: 4.0,
             batch: None,
             width: 16,
             hidden: None,
             bins: 48,
             rate: 0.01,
-            table_rate: 0.02,
+            table_rate: 0.05,
             process_pairs: default_process_pairs(),
         }
     }
@@ -61,7 +61,7 @@ impl Settings for Variational {
             passes: 0.5,
             hidden: Some(64),
             bins: 32,
-            table_rate: 0.05,
+            table_rate: 0.07,
             process_pairs: 300,
             ..Self::default()
         }
@@ -96,6 +96,7 @@ const SMALL: Range<f32> = 6000.0..20_000.0;
 const LARGE: usize = 500_000;
 /// Below 1, since independent Gaussians pay more for a narrow sum than a joint one would.
 const KL_WEIGHT: f32 = 0.75;
+const LEAST_CHANCE: f32 = 0.35;
 const VERY_LARGE: usize = 8_000_000;
 /// Further repeats of a pair tell little of what is usual.
 const ROWS_PER_PAIR: usize = 8;
@@ -112,6 +113,8 @@ pub(crate) struct Effort {
     /// The weight of the ranked probability score beside the cross-entropy.
     pub score_weight: f32,
     pub kl_weight: f32,
+    /// The chance that one of the smallest values is shown in a pass.
+    pub least_chance: f32,
     /// How many bins may be added where values span orders of magnitude.
     pub bin_splits: usize,
 }
@@ -121,7 +124,7 @@ impl Variational {
         let rows = rows.min(ROWS_PER_PAIR * pairs);
         let smallness = ((SMALL.end - rows as f32) / (SMALL.end - SMALL.start)).clamp(0.0, 1.0);
         let (members, batch, hidden, score_weight) = match rows {
-            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 80, 1.5 + 2.5 * smallness),
+            ..LARGE => (6, (2.4 * (rows as f64).sqrt()).min(512.0) as usize, 80, 1.2 + 2.8 * smallness),
             _ => (2, 1024, 128, 3.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
@@ -133,6 +136,8 @@ impl Variational {
             hidden: self.hidden.unwrap_or(hidden),
             score_weight,
             kl_weight: KL_WEIGHT * (1.0 + 0.4 * smallness),
+            // Small data has time for every row, and large data has too few passes to skip any.
+            least_chance: if rows < LARGE { LEAST_CHANCE + (1.0 - LEAST_CHANCE) * smallness } else { 1.0 },
             bin_splits: (smallness * self.bins as f32) as usize,
         }
     }

@@ -1,8 +1,6 @@
 //! The training rows, drawn straight from the history so that no second copy of them is made.
 
-use qoscast_core::stats::Shuffle;
-use qoscast_core::{History, Observation, Rng, Sample};
-use rand::RngExt;
+use qoscast_core::{History, Observation, Sample};
 
 const ROWS_PER_MARK: usize = 64;
 
@@ -11,12 +9,6 @@ pub(super) struct Examples<'a> {
     pages: Vec<(u32, &'a [Sample], usize)>,
     /// The page of every [`ROWS_PER_MARK`]th sample.
     marks: Vec<u32>,
-}
-
-/// One member's way through the examples, in a new random order on each pass.
-pub(super) struct Epoch {
-    order: Shuffle,
-    next: u64,
 }
 
 impl<'a> Examples<'a> {
@@ -32,8 +24,9 @@ impl<'a> Examples<'a> {
         Self { pages, marks }
     }
 
-    fn len(&self) -> u64 {
-        self.pages.last().map_or(0, |page| page.2 as u64)
+    /// Failures included.
+    pub fn len(&self) -> usize {
+        self.pages.last().map_or(0, |page| page.2)
     }
 
     /// Every row that has a value, sorted by pair and time.
@@ -52,31 +45,9 @@ impl<'a> Examples<'a> {
         (user, &samples[index + samples.len() - end])
     }
 
-    pub fn epoch(&self, rng: &mut Rng) -> Epoch {
-        Epoch { order: Shuffle::new(self.len(), rng.random()), next: 0 }
-    }
-
-    /// Fills `batch` with the next rows that have a value and are `wanted`, which some row is.
-    pub fn draw(
-        &self,
-        epoch: &mut Epoch,
-        rng: &mut Rng,
-        size: usize,
-        wanted: impl Fn(&Observation) -> bool,
-        batch: &mut Vec<Observation>,
-    ) {
-        batch.clear();
-        while batch.len() < size {
-            if epoch.next == self.len() {
-                *epoch = self.epoch(rng);
-            }
-            // Rows are found, fetched and looked at in turn, so that their cache misses overlap.
-            let (kept, end) = (batch.len(), self.len().min(epoch.next + (size - batch.len()) as u64));
-            let places =
-                Vec::from_iter((epoch.next..end).map(|index| self.locate(epoch.order.at(index) as usize)));
-            batch.extend(places.into_iter().map(|(user, sample)| sample.row(user)));
-            batch.extract_if(kept.., |row| row.failed() || !wanted(row)).for_each(drop);
-            epoch.next = end;
-        }
+    /// The rows at `indices`, failures included. All are found before any is read, so that the cache misses overlap.
+    pub fn at(&self, indices: &[usize]) -> impl Iterator<Item = Observation> {
+        let places = Vec::from_iter(indices.iter().map(|&index| self.locate(index)));
+        places.into_iter().map(|(user, sample)| sample.row(user))
     }
 }

@@ -125,7 +125,7 @@ fn train_members(training: &Training, folds: &[Fold], run: &Run) -> Result<(Ense
         let merged = merged.expect("every fold has a member");
         answers.extend((0..fold.checks.len()).map(|index| {
             let mut answer = Distribution::default();
-            Calibration::default().apply(None, training.bins, merged.cumulative(index), &mut answer);
+            merged.distribution(index, training.bins, &mut answer);
             answer
         }));
     }

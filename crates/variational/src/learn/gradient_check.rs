@@ -5,8 +5,10 @@ use qoscast_core::Run;
 use rand::RngExt;
 
 use super::aliases::Aliases;
+use super::cursor::Cursor;
 use super::embedding::Embedding;
 use super::priors::Priors;
+use super::shard::{FISHER_SHARE, Shard};
 use super::trainer::{Rates, Trainer};
 use crate::bins::{Bins, Targets};
 use crate::layout::Layout;
@@ -27,6 +29,7 @@ struct Case<'a> {
     picks: Vec<Vec<u32>>,
     /// [row][input]: the standard normal noise, and then the fixed inputs.
     given: Vec<Vec<f64>>,
+    weights: Vec<f32>,
     positions: [Vec<[f32; 4]>; 2],
     labels: Vec<(f32, f32)>,
 }
@@ -34,14 +37,27 @@ struct Case<'a> {
 impl Case<'_> {
     /// `all` is the network's parameters and then, per table, its Gaussians and its log prior.
     /// The last key of the first table has an alias in the second.
-    fn loss(&self, all: &[f64]) -> f64 {
-        (0..ROWS).map(|row| self.loss_of(all, row)).sum()
+    /// `held` has the variance and the loss's slope for each dimension of each slot, at the point of the check.
+    fn loss(&self, all: &[f64], held: &[(f64, f64)]) -> f64 {
+        (0..ROWS).map(|row| f64::from(self.weights[row]) * self.loss_of(all, row, held, None)).sum()
     }
 
-    fn loss_of(&self, all: &[f64], row: usize) -> f64 {
+    fn variance(&self, all: &[f64], at: usize) -> f64 {
+        let picked =
+            self.picks.iter().map(|picks| picks[at / WIDTH]).enumerate().filter(|&(_, pick)| pick != ABSENT);
+        let log = |(index, pick)| {
+            all[self.ranges.total + (index * (2 * KEYS + 1) + 2 * pick as usize + 1) * WIDTH + at % WIDTH]
+        };
+        picked.map(|pick| (2.0 * log(pick)).exp()).sum()
+    }
+
+    /// `nudge` moves one dimension of the row's vectors.
+    fn loss_of(&self, all: &[f64], row: usize, held: &[(f64, f64)], nudge: Option<(usize, f64)>) -> f64 {
         let (mut input, mut loss) = (self.given[row].clone(), 0.0);
         for (vector, dimension) in (0..2).flat_map(|vector| (0..WIDTH).map(move |d| (vector, d))) {
-            let (mut mean, mut variance) = (0.0, 0.0);
+            let at = (2 * row + vector) * WIDTH + dimension;
+            let (mut mean, variance) =
+                (nudge.filter(|nudge| nudge.0 == at).map_or(0.0, |nudge| nudge.1), self.variance(all, at));
             for (index, picks) in self.picks.iter().enumerate() {
                 let pick = picks[2 * row + vector];
                 if pick == ABSENT {
@@ -51,7 +67,6 @@ impl Case<'_> {
                 let [own, log_sd, log_prior] =
                     [2 * pick as usize, 2 * pick as usize + 1, 2 * KEYS].map(|i| table[i * WIDTH]);
                 mean += own;
-                variance += (2.0 * log_sd).exp();
                 let alias =
                     if (index, pick) == (0, 2) { (2.0 * table[(4 * KEYS + 1) * WIDTH]).exp() } else { 0.0 };
                 let square = (2.0 * log_prior).exp() + alias;
@@ -67,8 +82,12 @@ impl Case<'_> {
                 let weight = all[self.ranges.places[vector].start + axis * WIDTH + dimension];
                 mean += weight * f64::from(self.positions[vector][row][axis]);
             }
+            // A change of the variance acts partly through the noise, and partly through the squared slope.
+            let ((before, slope), share) = (held[at], f64::from(FISHER_SHARE));
+            loss += share * 0.5 * slope * slope * (variance - before);
+            let deviation = share * before.sqrt() + (1.0 - share) * variance.sqrt();
             input[vector * WIDTH + dimension] =
-                mean + variance.sqrt() * self.given[row][vector * WIDTH + dimension];
+                mean + deviation * self.given[row][vector * WIDTH + dimension];
         }
         for dimension in 0..WIDTH {
             input[2 * WIDTH + dimension] = input[dimension] * input[WIDTH + dimension];
@@ -137,57 +156,66 @@ fn check_gradients(mesh: bool) {
         let own = index as u16;
         let mut table = Embedding::new(vec![own, own, if index == 0 { 4 } else { own }], WIDTH, ROWS);
         for key in 0..KEYS {
-            let (mean, log_deviation) = table.gaussian(key);
-            mean.fill_with(|| rng.random_range(-1.0..1.0));
-            log_deviation.fill_with(|| rng.random_range(-2.0..0.0));
-            all.extend(mean.iter().chain(log_deviation.iter()));
+            let means = [(); WIDTH].map(|()| rng.random_range(-1.0..1.0));
+            let logs = [(); WIDTH].map(|()| rng.random_range(-2.0..0.0));
+            (0..WIDTH).for_each(|dimension| table.set(key, dimension, means[dimension], logs[dimension]));
+            all.extend(means.into_iter().chain(logs));
         }
         all.extend(&logs[index * WIDTH..][..WIDTH]);
         // Outside a mesh, a table adds to one side only.
         let applies = |slot: usize| (mesh || slot % 2 == index / 2) && (index, slot) != (1, 0);
         let pick = |slot| if applies(slot) { rng.random_range(0..KEYS as u32) } else { ABSENT };
         picks.push(Vec::from_iter((0..2 * ROWS).map(pick)));
-        (0..).zip(&picks[index]).for_each(|(slot, &row)| table.pick(slot, row));
         table
     });
     let tables: Vec<Embedding> = tables.collect();
-    let mut trainer = Trainer::new(
-        &layout,
-        ROWS,
-        &targets,
-        all[..ranges.total].to_vec(),
-        tables,
-        Priors::new(logs, WIDTH, &groups),
-        Run::new(5).rng(1),
-    );
+    let priors = Priors::new(logs, WIDTH, &groups);
+    let mut trainer =
+        Trainer::new(&layout, (ROWS, 1), &targets, all[..ranges.total].to_vec(), tables, priors, &mut rng);
+    let shard = &mut trainer.shards[0];
     for row in 0..ROWS {
-        trainer.labels.set(row, if row < 2 { 0.0 } else { rng.random_range(0.0..100.0) }, &bins);
-        trainer.activations.input[row * layout.stride()..][layout.learnt_inputs()..layout.inputs()]
+        shard.labels.set(row, if row < 2 { 0.0 } else { rng.random_range(0.0..100.0) }, &bins, &targets);
+        shard.labels.weights[row] = rng.random_range(1.0..3.0);
+        shard.activations.input[row * layout.stride()..][layout.learnt_inputs()..layout.inputs()]
             .fill_with(|| rng.random());
-        trainer.activations.positions.iter_mut().for_each(|side| side[row] = rng.random());
+        shard.activations.positions.iter_mut().for_each(|side| side[row] = rng.random());
     }
-    trainer.sample();
+    let fill = |shard: &mut Shard, _: &mut Cursor| {
+        for (own, rows) in shard.picks.iter_mut().zip(&picks) {
+            (0..).zip(rows).for_each(|(slot, &row)| own.add(slot, row));
+        }
+    };
+    let labels = shard.labels.logs.iter().copied().zip(shard.labels.singles.iter().copied()).collect();
+    let (positions, weights) = (shard.activations.positions.clone(), shard.labels.weights.clone());
 
-    // The sample left its noise over the deviation, from which the noise is recovered.
-    let mut given: Vec<Vec<f64>> = trainer
-        .activations
-        .input
-        .chunks(layout.stride())
-        .map(|row| row[..layout.inputs()].iter().map(|&x| x.into()).collect())
-        .collect();
-    let [mut means, mut variances] = [(); 2].map(|()| vec![0.0; 2 * ROWS * WIDTH]);
-    trainer.tables.iter().for_each(|table| table.gather(&mut means, 2 * WIDTH, &mut variances));
-    for (i, (ratio, variance)) in trainer.spreads.iter().zip(variances).enumerate() {
-        given[i / (2 * WIDTH)][i % (2 * WIDTH)] = (ratio * variance.sqrt()).into();
+    // A trial of the step's sample leaves its noise over the deviation, from which the noise is recovered.
+    let before = shard.rng.clone();
+    shard.clear();
+    fill(shard, &mut Cursor::all(1, 0)[0]);
+    shard.sample(&trainer.tables, &trainer.noise);
+    shard.rng = before;
+    let inputs = shard.activations.input.chunks(layout.stride());
+    let given = inputs.map(|row| row[..layout.inputs()].iter().map(|&x| x.into()).collect()).collect();
+    let mut case =
+        Case { targets: &targets, ranges, picks: picks.clone(), given, weights, positions, labels };
+    let start = Vec::from_iter(all.iter().copied().map(f64::from));
+    let unknown_slopes = Vec::from_iter((0..2 * ROWS * WIDTH).map(|at| (case.variance(&start, at), 0.0)));
+    for (at, (variance, _)) in unknown_slopes.iter().enumerate() {
+        let ratio = f64::from(shard.vectors[0][at / WIDTH][WIDTH + at % WIDTH]);
+        case.given[at / (2 * WIDTH)][at % (2 * WIDTH)] = ratio * variance.sqrt();
     }
-    let labels = trainer.labels.logs.iter().copied().zip(trainer.labels.singles.iter().copied()).collect();
-    let positions = trainer.activations.positions.clone();
-    let case = Case { targets: &targets, ranges, picks, given, positions, labels };
+    let held = Vec::from_iter(unknown_slopes.iter().enumerate().map(|(at, &(variance, _))| {
+        let [above, below] = [1e-6, -1e-6]
+            .map(|nudge| case.loss_of(&start, at / (2 * WIDTH), &unknown_slopes, Some((at, nudge))));
+        (variance, (above - below) / 2e-6)
+    }));
 
-    trainer.learn_from_sample(
+    trainer.step(
+        fill,
         &vec![COUNTS.to_vec(); TABLES],
         Rates { table_rate: 0.01, rate: Some(0.0), kl_weight: 1.0 },
     );
+    trainer.priors.learn(&mut trainer.tables, 0.0);
     let mut derived = trainer.gradients.clone();
     for (table, by_log) in trainer.tables.iter().zip(trainer.priors.by_logs.chunks(WIDTH)) {
         for key in 0..KEYS {
@@ -195,14 +223,14 @@ fn check_gradients(mesh: bool) {
         }
         derived.extend(by_log);
     }
-    let mut all: Vec<f64> = all.into_iter().map(f64::from).collect();
+    let mut all = start;
     assert_eq!(derived.len(), all.len());
     assert!(derived.iter().filter(|gradient| gradient.abs() > 1e-2).count() > all.len() / 2);
     for (index, &gradient) in derived.iter().enumerate() {
         let original = all[index];
         let [above, below] = [1e-6, -1e-6].map(|nudge| {
             all[index] = original + nudge;
-            case.loss(&all)
+            case.loss(&all, &held)
         });
         all[index] = original;
         let numeric = (above - below) / 2e-6;

@@ -9,16 +9,20 @@ pub(super) struct Labels {
     pub logs: Vec<f32>,
     /// The number of the bin that is nothing but the value, from 1; otherwise 0.
     pub singles: Vec<f32>,
+    /// How many rows each stands for.
+    pub weights: Vec<f32>,
 }
 
 impl Labels {
     pub fn new(rows: usize) -> Self {
-        Self { logs: vec![0.0; rows], singles: vec![0.0; rows] }
+        Self { logs: vec![0.0; rows], singles: vec![0.0; rows], weights: vec![1.0; rows] }
     }
 
-    pub fn set(&mut self, row: usize, value: f32, bins: &Bins) {
+    pub fn set(&mut self, row: usize, value: f32, bins: &Bins, targets: &Targets) {
         self.logs[row] = bins.log(value);
-        self.singles[row] = bins.single(value).map_or(0.0, |bin| bin as f32 + 1.0);
+        if targets.has_singles {
+            self.singles[row] = bins.single(value).map_or(0.0, |bin| bin as f32 + 1.0);
+        }
     }
 }
 
@@ -42,11 +46,11 @@ pub(super) fn differentiate(output: &mut [f32], labels: &Labels, targets: &Targe
             reaches = truly_above;
         }
         // A bin's chance is a factor in that of exceeding every bin from it up.
-        let mut later = lanes.splat(0.0);
+        let (mut later, weight) = (lanes.splat(0.0), lanes.load(&labels.weights, at));
         for bin in (0..bins).rev() {
             later = later + lanes.load(&misses[bin], 0);
             let passes = lanes.load(output, bin * stride + at);
-            let gradient = (passes - 1.0).mul_add(later, lanes.load(&by_entropy[bin], 0));
+            let gradient = (passes - 1.0).mul_add(later, lanes.load(&by_entropy[bin], 0)) * weight;
             gradient.store(output, bin * stride + at);
             gradient.add_to(&mut sums[bin], 0);
         }

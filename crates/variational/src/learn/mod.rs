@@ -2,6 +2,7 @@
 
 mod aliases;
 mod batch;
+mod cursor;
 mod embedding;
 mod examples;
 mod fit;
@@ -10,6 +11,7 @@ mod gradient_check;
 mod holdout;
 mod loss;
 mod priors;
+mod shard;
 mod trainer;
 mod training;
 mod update;

@@ -2,8 +2,7 @@
 
 use qoscast_numeric::adam::{Adam, Step};
 
-/// Most services are like their neighbours and a few are very unlike them, so the tails are heavy.
-pub(super) const DEGREES_OF_FREEDOM: f32 = 3.0;
+use super::embedding::Embedding;
 
 /// Every list has rows of `width`.
 pub(super) struct Priors<'a> {
@@ -17,16 +16,14 @@ pub(super) struct Priors<'a> {
     /// The squared scales, per table and per group.
     squares: Vec<f32>,
     pub group_squares: Vec<f32>,
-    /// The gradient by the logarithm of each group's scale, which the tables add to.
-    pub by_groups: Vec<f32>,
 }
 
 impl<'a> Priors<'a> {
     pub fn new(logs: Vec<f32>, width: usize, groups: &'a [Vec<usize>]) -> Self {
         let [by_logs, squares] = [(); 2].map(|()| vec![0.0; logs.len()]);
-        let [group_squares, by_groups] = [(); 2].map(|()| vec![0.0; groups.len() * width]);
+        let group_squares = vec![0.0; groups.len() * width];
         let moments = Adam::default();
-        let mut priors = Self { width, logs, by_logs, moments, groups, squares, group_squares, by_groups };
+        let mut priors = Self { width, logs, by_logs, moments, groups, squares, group_squares };
         priors.add_up();
         priors
     }
@@ -48,21 +45,23 @@ impl<'a> Priors<'a> {
     }
 
     /// Takes a step by the gradient that the tables left.
-    pub fn learn(&mut self, rate: f32) {
+    pub fn learn(&mut self, tables: &mut [Embedding], rate: f32) {
         let mut by_logs = std::mem::take(&mut self.by_logs);
         by_logs.fill(0.0);
-        for (group, (tables, by_group)) in
-            self.groups.iter().zip(self.by_groups.chunks(self.width)).enumerate()
-        {
-            for &table in tables {
-                let parts = self.shares(table, group).zip(by_group).map(|(share, all)| share * all);
+        for (group, members) in self.groups.iter().enumerate() {
+            // The first table of a group trains for all.
+            let Some(by_group) = tables[members[0]].by_groups.chunks_mut(self.width).nth(group) else {
+                continue;
+            };
+            for &table in members {
+                let parts = self.shares(table, group).zip(&*by_group).map(|(share, all)| share * all);
                 by_logs[table * self.width..].iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
             }
+            by_group.fill(0.0);
         }
         self.moments.step(&mut self.logs, &by_logs, Step::new(rate, 0.0));
         self.logs.iter_mut().for_each(|log| *log = log.clamp(-7.0, 3.0));
         self.by_logs = by_logs;
-        self.by_groups.fill(0.0);
         self.add_up();
     }
 }

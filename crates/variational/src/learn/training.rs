@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use qoscast_core::{Observation, Query, Result, Rng, Task, World};
+use qoscast_core::{Query, Result, Rng, Task, World};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::aliases::Aliases;
 use super::batch::EntityRows;
+use super::cursor::Cursor;
 use super::embedding::Embedding;
 use super::examples::Examples;
 use super::holdout::Holdout;
 use super::priors::Priors;
+use super::shard::Shard;
 use super::trainer::{Rates, Trainer};
 use crate::bins::{Bins, Targets};
 use crate::calibration::Check;
@@ -25,7 +27,10 @@ use qoscast_numeric::adam::schedule;
 const FIRST_PART: f64 = 0.7;
 /// The KL term grows over this share of the steps. At full weight from the start, it can silence
 /// the tables before the network has found their use.
-const KL_WARM_UP: f32 = 0.1;
+const KL_WARM_UP: f32 = 0.06;
+/// The priors move seldom, since all threads wait for them, at this multiple of the network's rate.
+const STEPS_PER_PRIOR_STEP: usize = 4;
+const PRIOR_SPEED: f32 = 6.0;
 const FULL_RATE_BATCH: f32 = 512.0;
 
 /// What all members share.
@@ -74,60 +79,65 @@ impl Training<'_> {
         Arc::make_mut(&mut ensemble.networks)[member] = trainer.parameters.clone();
         let (priors, mut mean) = (&trainer.priors, Vec::new());
         for (index, (means, aliases)) in ensemble.tables.iter_mut().zip(&self.aliases.of).enumerate() {
-            let (means, width) = (Arc::make_mut(means), trainer.tables[index].width);
+            let (means, width) = (Arc::make_mut(means), self.layout.width);
             means.log_priors[member * width..][..width]
                 .copy_from_slice(&priors.logs[index * priors.width..][..width]);
             for (row, alias) in (0..).zip(aliases) {
                 let joint = trainer.tables[usize::from(alias.table)].mean(alias.row as usize);
                 mean.clear();
                 mean.extend(
-                    joint
-                        .iter()
-                        .zip(priors.shares(index, alias.group.into()))
-                        .map(|(joint, share)| joint * share),
+                    joint.zip(priors.shares(index, alias.group.into())).map(|(joint, share)| joint * share),
                 );
                 means.set(row, member, &mean);
             }
         }
     }
 
-    fn new_trainer(&self, mut rng: Rng) -> Trainer<'_> {
+    fn new_trainer(&self, rng: &mut Rng) -> Trainer<'_> {
         let tables = self.counts.iter().zip(&self.aliases.of).map(|(counts, aliases)| {
             let groups = aliases.iter().map(|alias| alias.group).collect();
             let mut table = Embedding::new(groups, self.layout.width, self.effort.batch);
             for (row, &count) in counts.iter().enumerate() {
-                let (mean, log_deviation) = table.gaussian(row);
-                if count > 0 {
-                    mean.fill_with(|| 0.05 * rng.sample::<f32, _>(StandardNormal));
+                for dimension in 0..self.layout.width {
+                    let mean = if count > 0 { 0.05 * rng.sample::<f32, _>(StandardNormal) } else { 0.0 };
+                    table.set(row, dimension, mean, -3.0);
                 }
-                log_deviation.fill(-3.0);
             }
             table
         });
         let tables = tables.collect();
-        let parameters = ParameterRanges::of(self.layout).initial(&self.shares, &mut rng);
+        let parameters = ParameterRanges::of(self.layout).initial(&self.shares, rng);
         let logs = vec![-1.0; self.layout.tables.len() * self.layout.width];
         let priors = Priors::new(logs, self.layout.width, &self.aliases.groups);
-        Trainer::new(self.layout, self.effort.batch, &self.targets, parameters, tables, priors, rng)
+        Trainer::new(
+            self.layout,
+            (self.effort.batch, self.effort.members),
+            &self.targets,
+            parameters,
+            tables,
+            priors,
+            rng,
+        )
     }
 
     /// A trained member; if it has a `fold`, with its histograms for the checks from before it saw them.
     pub fn train(
         &self,
         fold: Option<&Fold>,
-        rng: Rng,
+        mut rng: Rng,
         task: &Task,
     ) -> Result<(Trainer<'_>, Option<Histograms>)> {
-        let Effort { steps, batch, .. } = self.effort;
-        let mut trainer = self.new_trainer(rng);
-        let (mut epoch, mut rows) = (self.examples.epoch(&mut trainer.rng), Vec::new());
-        let mut train = |trainer: &mut Trainer, without: Option<&Fold>, range: std::ops::Range<usize>| {
+        let (steps, mut trainer) = (self.effort.steps, self.new_trainer(&mut rng));
+        let train = |trainer: &mut Trainer, without: Option<&Fold>, range: std::ops::Range<usize>| {
             let counts = without.map_or(&self.counts, |fold| &fold.counts);
+            let holdout = without.map(|fold| &fold.holdout);
+            let fill = |shard: &mut Shard, cursor: &mut Cursor| self.fill(shard, cursor, holdout, counts);
             range.into_iter().try_for_each(|step| {
-                let wanted = |row: &Observation| without.is_none_or(|fold| !fold.holdout.holds(row));
-                self.examples.draw(&mut epoch, &mut trainer.rng, batch, wanted, &mut rows);
-                self.fill_batch(trainer, &rows, counts);
-                trainer.step(counts, self.rates(step));
+                let rates = self.rates(step);
+                trainer.step(fill, counts, rates);
+                if let Some(rate) = rates.rate.filter(|_| step % STEPS_PER_PRIOR_STEP == 0) {
+                    trainer.priors.learn(&mut trainer.tables, PRIOR_SPEED * rate);
+                }
                 task.advance(1)
             })
         };
@@ -148,7 +158,9 @@ impl Training<'_> {
         let speed = schedule(step, steps);
         // Small batches are noisy, and need a gentler network.
         let rate = self.settings.rate * (batch as f32 / FULL_RATE_BATCH).sqrt().min(1.0);
-        let warmed = (step as f32 / (KL_WARM_UP * steps as f32)).min(1.0);
-        Rates { table_rate: speed * self.settings.table_rate, rate: Some(speed * rate), kl_weight: warmed }
+        let done = step as f32 / steps as f32;
+        // Tables that move fast before the network knows their use learn their rows by heart.
+        let table_rate = speed * self.settings.table_rate * (0.45 + done);
+        Rates { table_rate, rate: Some(speed * rate), kl_weight: (done / KL_WARM_UP).min(1.0) }
     }
 }

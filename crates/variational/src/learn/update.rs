@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use qoscast_core::stats::Shuffle;
 use qoscast_core::{IsOrdinary, Observation, Result, Run, Sample, Side, Task, World};
-use rand::RngExt;
 use rayon::prelude::*;
 
 use super::aliases::Aliases;
-use super::embedding::{Embedding, start_of};
+use super::cursor::Cursor;
+use super::embedding::Embedding;
 use super::priors::Priors;
+use super::shard::Shard;
 use super::trainer::{Rates, Trainer};
 use crate::Fitted;
 use crate::ensemble::{Ensemble, add_halves};
@@ -99,7 +99,7 @@ pub fn relearn(
                 let means = Arc::make_mut(means);
                 means.grow(open.places.len());
                 means.learnt[row as usize] = 1;
-                means.set(row, member, table.mean(place));
+                means.set(row, member, &Vec::from_iter(table.mean(place)));
             }
         }
     }
@@ -148,53 +148,63 @@ impl FineTuning<'_> {
             logs[usize::from(index) * layout.width..][..width].copy_from_slice(log_prior);
             let mut table = Embedding::new(vec![index; open.rows.len()], width, self.batch);
             for (place, &row) in open.rows.iter().enumerate() {
-                let (mean, log_deviation) = table.gaussian(place);
+                let mut mean = vec![0.0; width];
                 if means.is_learnt(row) {
-                    add_halves(&means.of(row)[member * width..][..width], mean);
+                    add_halves(&means.of(row)[member * width..][..width], &mut mean);
                 }
-                log_deviation.iter_mut().zip(log_prior).for_each(|(log, prior)| *log = prior - 0.3);
+                for (dimension, (mean, prior)) in mean.into_iter().zip(log_prior).enumerate() {
+                    table.set(place, dimension, mean, prior - 0.3);
+                }
             }
             table
         });
-        let (targets, rng) = (
+        let (targets, mut rng) = (
             self.model.bins.targets(layout.score_weight),
             run.rng((self.examples.len() as u64) << 8 | member as u64),
         );
         let (tables, priors) = (tables.collect(), Priors::new(logs, layout.width, &groups));
-        let mut trainer =
-            Trainer::new(layout, self.batch, &targets, networks[member].clone(), tables, priors, rng);
+        let mut trainer = Trainer::new(
+            layout,
+            (self.batch, networks.len()),
+            &targets,
+            networks[member].clone(),
+            tables,
+            priors,
+            &mut rng,
+        );
         let counts: Vec<Vec<u32>> = self.open.iter().map(|open| open.counts.clone()).collect();
-        let (size, seed) = (self.examples.len() as u64, trainer.rng.random::<u64>());
-        let orders = (0..).map(|pass| Shuffle::new(size, seed ^ pass));
-        let mut visits =
-            orders.flat_map(|order| (0..size).map(move |index| self.examples[order.at(index) as usize]));
+        let fill = |shard: &mut Shard, cursor: &mut Cursor| {
+            let examples = cursor.next(shard.rows(), self.examples.len(), |indices, rows| {
+                rows.extend(indices.iter().map(|&index| self.examples[index]));
+            });
+            examples
+                .iter()
+                .enumerate()
+                .for_each(|(row, example)| self.add_example(shard, member, row, example));
+        };
         for step in 0..self.steps {
-            let batch: Vec<Observation> = visits.by_ref().take(self.batch).collect();
-            trainer.clear_picks();
-            for (index, example) in batch.iter().enumerate() {
-                self.add_example(&mut trainer, member, index, example);
-            }
             let table_rate = RATE * schedule(step, self.steps);
-            trainer.step(&counts, Rates { table_rate, rate: None, kl_weight: 1.0 });
+            trainer.step(fill, &counts, Rates { table_rate, rate: None, kl_weight: 1.0 });
             task.advance(1)?;
         }
         Ok(trainer.tables)
     }
 
-    fn add_example(&self, trainer: &mut Trainer, member: usize, index: usize, example: &Observation) {
+    fn add_example(&self, shard: &mut Shard, member: usize, index: usize, example: &Observation) {
         let Ensemble { layout, tables, .. } = &self.model.ensemble;
         let (query, width) = (example.query(), layout.width);
-        let slots = trainer.set_example(self.world, &self.model.bins, index, &query, example.value);
-        for (((keys, means), open), table) in
-            layout.tables.iter().zip(tables).zip(&self.open).zip(&mut trainer.tables)
+        let slots = shard.set_example(self.world, &self.model.bins, index, &query, example.value);
+        for (((keys, means), open), picks) in
+            layout.tables.iter().zip(tables).zip(&self.open).zip(&mut shard.picks)
         {
             for side in keys.sides() {
                 let (row, slot) = (keys.row(self.world, side, query.entity(side)), slots[side as usize]);
-                table.pick(slot, open.place(row));
+                picks.add(slot, open.place(row));
                 if row != ABSENT && open.place(row) == ABSENT {
-                    let vector =
-                        &mut trainer.activations.input[start_of(slot as usize, layout.stride(), width)..];
-                    add_halves(&means.of(row)[member * width..][..width], vector);
+                    let mean = means.of(row)[member * width..][..width].as_chunks::<WIDEST>().0;
+                    for (mean, vectors) in mean.iter().zip(&mut shard.vectors) {
+                        add_halves(mean, &mut vectors[slot as usize]);
+                    }
                 }
             }
         }
