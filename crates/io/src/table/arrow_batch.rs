@@ -56,7 +56,7 @@ impl Dictionary {
     }
 }
 
-/// The usual types are widened here, so that arrow-cast need not be optimised.
+/// The usual types are converted here, as is text below, since arrow-cast is built without optimisation.
 fn whole_numbers(array: &dyn Array) -> std::result::Result<Int64Array, ArrowError> {
     Ok(match array.data_type() {
         DataType::Int8 => array.as_primitive::<Int8Type>().unary(i64::from),
@@ -141,7 +141,11 @@ impl Column {
             TimeUnit::Nanosecond => 1_000_000_000,
         };
         let whole = || whole_numbers(array);
-        let text = || cast(array, &DataType::Utf8View).map(|array| array.as_string_view().clone());
+        let text = || match array.data_type() {
+            DataType::Utf8 => Ok(StringViewArray::from(array.as_string::<i32>())),
+            DataType::LargeUtf8 => Ok(StringViewArray::from(array.as_string::<i64>())),
+            _ => cast(array, &DataType::Utf8View).map(|array| array.as_string_view().clone()),
+        };
         // Some writers store text as bytes.
         let is_text = |kind: &DataType| match kind {
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
