@@ -189,11 +189,9 @@ impl ModelSpec {
     /// The live state of a model that adapts, which trains in step with the model itself.
     pub(crate) fn fit_live(&self, network: &Network, rows: &[Observation], run: &Run) -> Result<Live> {
         let own: Variational = typed(&self.settings)?;
-        let single = Variational { members: Some(1), steps: own.steps.div_ceil(2), ..own.clone() };
         let plan = TrainingPlan {
-            // The fast preset gets a sixth of the steps.
-            effort: (own.steps as f64 / Variational::default().steps as f64).min(1.0).powi(2),
-            fit_part: &|world| Ok(Box::new(single.fit(world, &run.silent())?)),
+            effort: own.share_of_usual_steps(),
+            fit_part: &|world| Ok(Box::new(own.rough().fit(world, &run.silent())?)),
         };
         Live::fit(network, rows, &plan, run)
     }

@@ -13,7 +13,8 @@ pub struct Variational {
     #[serde(with = "qoscast_core::auto")]
     pub members: Option<usize>,
     /// Training steps of each member. Tiny data gets fewer, and large data at least `passes`.
-    pub steps: usize,
+    #[serde(with = "qoscast_core::auto")]
+    pub steps: Option<usize>,
     /// The fewest passes over large data; very large data gets a quarter of them.
     pub passes: f64,
     #[serde(with = "qoscast_core::auto")]
@@ -37,7 +38,7 @@ impl Default for Variational {
     fn default() -> Self {
         Self {
             members: None,
-            steps: 4_800,
+            steps: None,
             passes: 4.0,
             batch: None,
             width: 16,
@@ -57,7 +58,7 @@ impl Settings for Variational {
     fn fast() -> Self {
         Self {
             members: Some(2),
-            steps: 2000,
+            steps: Some(2000),
             passes: 0.5,
             hidden: Some(64),
             bins: 32,
@@ -69,7 +70,7 @@ impl Settings for Variational {
 
     fn check(&self) -> Result<()> {
         within("members", self.members.unwrap_or(1), 1..=64)?;
-        within("steps", self.steps, 1..=100_000_000)?;
+        within("steps", self.steps.unwrap_or(1), 1..=100_000_000)?;
         within("passes", self.passes, 0.0..=1000.0)?;
         within("batch", self.batch.unwrap_or(WIDEST), 1..=65_536)?;
         within("bins", self.bins, 8..=512)?;
@@ -100,6 +101,9 @@ const LEAST_CHANCE: f32 = 0.35;
 const VERY_LARGE: usize = 8_000_000;
 /// Further repeats of a pair tell little of what is usual.
 const ROWS_PER_PAIR: usize = 8;
+const USUAL_STEPS: usize = 9_500;
+/// Until data is large, a member gains little from being shown more rows than these.
+const ENOUGH_VISITS: usize = 2_560_000;
 const STEPS_PER_ROW: usize = 2;
 const FEWEST_STEPS: usize = 100;
 
@@ -120,6 +124,16 @@ pub(crate) struct Effort {
 }
 
 impl Variational {
+    /// The steps that are set, as a share of the usual ones.
+    pub fn share_of_usual_steps(&self) -> f64 {
+        self.steps.map_or(1.0, |steps| steps as f64 / USUAL_STEPS as f64)
+    }
+
+    /// One member with half the steps, for a rough answer.
+    pub fn rough(&self) -> Self {
+        Self { members: Some(1), steps: Some(self.steps.unwrap_or(USUAL_STEPS).div_ceil(2)), ..self.clone() }
+    }
+
     pub(crate) fn effort(&self, rows: usize, pairs: usize) -> Effort {
         let rows = rows.min(ROWS_PER_PAIR * pairs);
         let smallness = ((SMALL.end - rows as f32) / (SMALL.end - SMALL.start)).clamp(0.0, 1.0);
@@ -128,10 +142,15 @@ impl Variational {
             _ => (2, 1024, 128, 3.0),
         };
         let batch = self.batch.unwrap_or(batch).max(1).next_multiple_of(WIDEST);
+        let steps = self.steps.unwrap_or(if rows < LARGE {
+            (ENOUGH_VISITS / batch).clamp(USUAL_STEPS / 2, USUAL_STEPS)
+        } else {
+            USUAL_STEPS
+        });
         let visits = self.passes * rows.min(VERY_LARGE).max(rows / 4) as f64;
         Effort {
             members: self.members.unwrap_or(members),
-            steps: self.steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
+            steps: steps.min((STEPS_PER_ROW * rows).max(FEWEST_STEPS)).max(visits as usize / batch),
             batch,
             hidden: self.hidden.unwrap_or(hidden),
             score_weight,
