@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 /// A product is shared among threads in parts of at least so many rows and multiplications.
 const PART_ROWS: usize = 128;
-const PART_WORK: usize = 1 << 21;
+const PART_WORK: usize = 1 << 23;
 
 /// The numbers of a matrix, row by row. Clones share them until one is written to.
 #[derive(Clone, Debug)]

@@ -197,7 +197,8 @@ impl ModelSpec {
     }
 
     pub(crate) fn fit(&self, world: &World, run: &Run) -> Fitted {
-        (self.entry.fit)(&self.settings, world, run)
+        // From outside the pool, each parallel step would have to wake a thread and sleep until it is done.
+        rayon::scope(|_| (self.entry.fit)(&self.settings, world, run))
     }
 
     pub(crate) fn load(&self, saved: &Reader, world: &World) -> Fitted {
