@@ -1,7 +1,6 @@
 //! How the data was understood.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use qoscast_core::{
     Better, ColumnNames, Dataset, Message, Observation, Parameter, TimeKind, Timeline, message,
@@ -94,16 +93,19 @@ fn count_distinct(rows: &[Observation], bound: u64, key: impl Fn(&Observation) -
         keys.par_sort_unstable();
         return keys.chunk_by(PartialEq::eq).count() as u64;
     }
-    let seen: Vec<AtomicU64> = (0..bound.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-    rows.par_chunks(ROWS_PER_PIECE).for_each(|rows| {
-        for key in rows.iter().map(&key) {
-            let (word, bit) = (&seen[key as usize / 64], 1 << (key % 64));
-            if word.load(Relaxed) & bit == 0 {
-                word.fetch_or(bit, Relaxed);
-            }
-        }
+    // Threads that shared a bitmap would fight over its cache lines. Each has at least a row for every word.
+    let words = bound.div_ceil(64) as usize;
+    let piece = rows.len().div_ceil(rayon::current_num_threads()).max(words).max(ROWS_PER_PIECE);
+    let bitmaps = rows.par_chunks(piece).map(|rows| {
+        let mut seen = vec![0_u64; words];
+        rows.iter().map(&key).for_each(|key| seen[key as usize / 64] |= 1 << (key % 64));
+        seen
     });
-    seen.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
+    let seen = bitmaps.reduce_with(|mut all, more| {
+        all.iter_mut().zip(more).for_each(|(all, more)| *all |= more);
+        all
+    });
+    seen.into_iter().flatten().map(|word| u64::from(word.count_ones())).sum()
 }
 
 /// The least and the greatest value of each piece of the rows, unless all of it failed.

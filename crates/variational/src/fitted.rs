@@ -77,7 +77,7 @@ impl Fitted {
     }
 
     /// The logarithm of the process's median, and its weight.
-    fn second_opinion(&self, world: &World, query: &Query) -> Option<(f32, f32)> {
+    fn process_median(&self, world: &World, query: &Query) -> Option<(f32, f32)> {
         let (process, weight) = self.process.as_ref()?;
         Some((
             process.predict(&self.ensemble.layout, world, query)?,
@@ -120,7 +120,7 @@ impl Forecaster for Fitted {
             let is_new = |&side: &Side| !self.ensemble.has_learnt(world, side, query.entity(side));
             let newcomer = [Side::Service, Side::User].into_iter().find(is_new);
             self.calibration.apply(newcomer, &self.bins, histograms.cumulative(index), &mut distribution);
-            if let Some((log, weight)) = self.second_opinion(world, query) {
+            if let Some((log, weight)) = self.process_median(world, query) {
                 self.bins.move_median(&mut distribution, log, weight);
             }
             // A pair's own samples say more than its reverse, and the caller mixes them in.
@@ -146,7 +146,7 @@ impl Forecaster for Fitted {
                 medians.push(distribution.median());
                 spread += distribution.spread() / members.len() as f32;
             }
-            medians.extend(self.second_opinion(world, query).map(|(log, _)| self.bins.value(log)));
+            medians.extend(self.process_median(world, query).map(|(log, _)| self.bins.value(log)));
             let (_, disagreement) = mean_and_deviation(medians.into_iter().map(f64::from));
             // Like a standard error: what is noise averages out over the pairs of both ends.
             let unknown = |side| 1.0 / (1.0 + world.history.pair_count(side, query.entity(side)) as f32);

@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
             .map(|level| doubt * (scale.log(usual.quantile(level)) - quantiles[MEDIAN]));
         let own = example.extremes.map(|extreme| extreme - example.level);
         let tails = [lowest.min(own[0]), far.max(own[1] * doubt.max(0.5)), highest.max(own[1])];
-        let reach = example.spread + example.upset;
+        let reach = example.spread + example.shift_unit;
         let bounds = [
             example.extremes[0].min(quantiles[0]) - reach,
             example.extremes[1].max(quantiles[LEVELS.len() - 1]) + reach,

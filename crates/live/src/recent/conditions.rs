@@ -137,7 +137,7 @@ impl Conditions {
 impl Inputs {
     /// Writes them for a pair of this `level` and `spread`, and gives the size of the shift that they suggest.
     pub fn write(&self, level: f32, spread: f32, out: &mut [f32]) -> f32 {
-        let (mut upset, per_value) = (0.0, (-level).min(6.0).exp());
+        let (mut shift_unit, per_value) = (0.0, (-level).min(6.0).exp());
         for ([now, beside, all], out) in self.0.iter().zip(out.chunks_exact_mut(INPUTS_PER_SIDE)) {
             let mean = |sums: &Sums, index: usize| {
                 sums[index] / (sums[0] + 1.0 + if index == SUMS - 1 { sums[index] } else { 0.0 })
@@ -165,8 +165,8 @@ impl Inputs {
                 share(all, 6),
                 share(all, 7),
             ]);
-            upset += mean(now, 2).abs();
+            shift_unit += mean(now, 2).abs();
         }
-        upset
+        shift_unit
     }
 }

@@ -38,11 +38,11 @@ pub(super) struct Example {
     /// As logarithms over `level`.
     pub candidates: [[f32; CANDIDATES]; LEVELS.len()],
     /// Per candidate, a factor on its prior weight.
-    pub credit: [f32; CANDIDATES],
+    pub prior_factor: [f32; CANDIDATES],
     pub level: f32,
     /// The unit of the margins, and that of the shift which the conditions cause.
     pub spread: f32,
-    pub upset: f32,
+    pub shift_unit: f32,
     /// How many values it rests on, and the gap to the nearest in cadences.
     pub values: f32,
     pub gap: f32,
@@ -154,19 +154,19 @@ impl Example {
         let inputs = example.inputs.as_flattened_mut();
         let own = closest.map(of).into_iter().chain(closest.map(age)).chain(quantiles).chain(rest);
         inputs.iter_mut().zip(own).for_each(|(input, value)| *input = value);
-        let upset = conditions.map_or(0.0, |conditions| {
+        let shift_unit = conditions.map_or(0.0, |conditions| {
             conditions.write(level - scale.typical, spread, &mut inputs[OWN_INPUTS..])
         });
         // A short window that lies far off holds a spike, unless training shows otherwise.
-        let credit = std::array::from_fn(|index| match index {
+        let prior_factor = std::array::from_fn(|index| match index {
             0 | 1 => 1.0 / (1.0 + (example.candidates[MEDIAN][index] / (2.0 * spread)).powi(2)).sqrt(),
             _ => 1.0,
         });
         Some(Self {
-            credit,
+            prior_factor,
             level,
             spread: spread / (1.0 + spread / LARGEST_MARGIN_UNIT),
-            upset,
+            shift_unit,
             values: count as f32,
             gap: gap(first),
             extremes,

@@ -85,13 +85,13 @@ impl Pass {
                 for at in lanes.starts(OUTPUTS) {
                     lanes.load(outputs, at).exp().store(outputs, at);
                 }
-                let mut quantiles = [example.upset * margins[LEVELS.len()]; LEVELS.len()];
+                let mut quantiles = [example.shift_unit * margins[LEVELS.len()]; LEVELS.len()];
                 for (level, weights) in
                     outputs.as_chunks_mut::<CANDIDATES>().0.iter_mut().take(LEVELS.len()).enumerate()
                 {
-                    weights.iter_mut().zip(&PRIOR[level]).zip(example.credit).for_each(
-                        |((weight, prior), credit)| {
-                            *weight *= credit * prior + 1.0 / example.values * f32::from(*prior == 0.0)
+                    weights.iter_mut().zip(&PRIOR[level]).zip(example.prior_factor).for_each(
+                        |((weight, prior), prior_factor)| {
+                            *weight *= prior_factor * prior + 1.0 / example.values * f32::from(*prior == 0.0)
                         },
                     );
                     let share = 1.0 / weights.iter().sum::<f32>();
@@ -213,7 +213,7 @@ impl Trainer<'_> {
                     .zip(candidates)
                     .for_each(|(weight, candidate)| *weight *= slope * (candidate - mean));
                 margins[level] = slope * example.spread;
-                margins[LEVELS.len()] += slope * example.upset;
+                margins[LEVELS.len()] += slope * example.shift_unit;
             }
         }
         for (index, layer) in self.layers.iter().enumerate().rev() {
