@@ -1,5 +1,7 @@
 //! Turns a batch of questions into distributions.
 
+use std::f32::consts::LN_2;
+
 use qoscast_core::{Distribution, Query};
 
 use super::inputs::{Example, LEVELS, MEDIAN, Quantiles, Units, quantiles_of};
@@ -26,6 +28,8 @@ struct Sharpened {
     tails: [f32; 3],
     /// No quantile lies much beyond what the pair has shown or is known for.
     bounds: [f32; 2],
+    /// Nor does the tail. It is a factor on the median, and a large one on a spike would ruin the mean.
+    ceiling: f32,
     /// Past the horizon: the share of the long run in the answer, and its quantiles.
     aged: Option<(f32, Quantiles)>,
     /// The only values that may come out, if any.
@@ -77,6 +81,7 @@ impl<'a> Batch<'a> {
             example.extremes[0].min(quantiles[0]) - reach,
             example.extremes[1].max(quantiles[LEVELS.len() - 1]) + reach,
         ];
+        let ceiling = example.extremes[1].max(scale.log(usual.quantile(0.999))) + LN_2;
         let mut discrete = self.recent.limits.discrete.clone();
         if !discrete.is_empty() {
             discrete.extend(samples.iter().filter(|sample| !sample.failed()).map(|sample| sample.value));
@@ -84,7 +89,7 @@ impl<'a> Batch<'a> {
             discrete.dedup();
         }
         self.examples[view as usize].push(example);
-        self.entries.push(Entry::Sharpened(Sharpened { view, tails, bounds, aged, discrete }));
+        self.entries.push(Entry::Sharpened(Sharpened { view, tails, bounds, ceiling, aged, discrete }));
     }
 
     /// Calls `answer` once for each question, in order.
@@ -115,8 +120,10 @@ impl Sharpened {
         let ([first, second, .., next_to_last, last], middle) = (quantiles, quantiles[MEDIAN]);
         let lowest = (middle + self.tails[0]).min(2.0 * first - second);
         let far = (middle + self.tails[1]).max(2.0 * last - next_to_last);
+        let [far, highest] =
+            [far, (middle + self.tails[2]).max(far)].map(|log| log.min(self.ceiling).max(last));
         let knots = [(lowest, 0.0)].into_iter().chain(quantiles.into_iter().zip(LEVELS));
-        let knots = knots.chain([(far, FAR_TAIL), ((middle + self.tails[2]).max(far), 1.0)]);
+        let knots = knots.chain([(far, FAR_TAIL), (highest, 1.0)]);
         out.knots.clear();
         out.knots.extend(knots.map(|(log, level)| (units.scale.value(log), level)));
         if !self.discrete.is_empty() {

@@ -72,3 +72,26 @@ fn failures_that_the_fit_never_saw_leave_the_values_alone() {
     assert!((after.prediction[0] / before.prediction[0] - 1.0).abs() < 0.02, "{before:?} {after:?}");
     assert!(after.failure_rate.unwrap()[0] > 0.1);
 }
+
+#[test]
+fn a_lone_spike_stretches_no_tail_far_past_all_values() {
+    // Simulated pairs that take 1 ms, but for one probe in 25, which takes a second.
+    let plan =
+        Simulation { users: 20, services: 20, rows: 4000, repeats: 10, slices: 10, ..Simulation::default() };
+    let mut data = plan.dataset(&Run::new(3)).unwrap();
+    for (index, row) in (0..).zip(&mut data.rows) {
+        row.value = if mix(index).is_multiple_of(25) { 1000.0 } else { 1.0 }
+            * (1.0 + (mix(!index) % 100) as f32 / 1000.0);
+    }
+    let is_rare = |row: &Observation| (row.user + row.service).is_multiple_of(20);
+    let (rare, usual): (Vec<Observation>, _) = data.rows.iter().partition(|row| is_rare(row));
+    let newest = data.rows.iter().map(|row| row.time).max().unwrap();
+    let spikes =
+        rare.iter().filter(|row| row.time == newest).map(|row| Observation { value: 1000.0, ..*row });
+    let spikes = data.with_rows(spikes.collect());
+    let model = fit(NAME, &data.with_rows([usual, spikes.rows.clone()].concat()));
+    let answers = model.predict(&cells(&model, &spikes), &[0.999], &Run::new(0)).unwrap();
+    let (means, tails) = (&answers.mean, &answers.quantiles[0]);
+    assert!(means.len() > 5 && means.iter().all(|&mean| mean < 300.0), "{means:?}");
+    assert!(tails.iter().all(|tail| (1000.0..5000.0).contains(tail)), "{tails:?}");
+}
