@@ -30,7 +30,7 @@ Labelled = tuple[pd.DataFrame, Values]
 Boosted = Callable[[pd.DataFrame, int], Values]
 
 HELD_OUT, FOLDS, PRIOR_ROWS, STOPS = 0.1, 10, 1, 20
-SIZES = {"width": 16, "hidden": 64, "bins": 32, "batch": 512, "passes": 0, "table_rate": 0.05}
+SIZES = {"width": 16, "hidden": 64, "bins": 32, "batch": 512, "passes": 0, "table_rate": 0.0225}
 #: Members and steps, by rising cost.
 LADDER = [*((1, steps) for steps in (125, 250, 375, 500, 750, 1000, 1500, 2000, 4000)), (2, 4000), (6, 8000)]
 #: The groups of rows whose values are summed up.

@@ -34,7 +34,7 @@ class Settings:
     hidden: int = 80
     bins: int = 48
     rate: float = 0.01
-    table_rate: float = 0.05
+    table_rate: float = 0.0225
 
 
 class Entities:
@@ -225,7 +225,9 @@ def fit_and_score(split: str, settings: Settings) -> tuple[float, float]:
         squares, groups = (2 * log_scales).exp(), entities.groups.index_select(0, touched)
         group_squares = entities.group_tables @ squares
         kl_shares = (counts * entities.kl_shares).index_select(0, touched)[:, None] * min(done / 0.06, 1)
-        rate = torch.tensor(settings.table_rate * (0.45 + done) * speed * (1 - MEMORY ** (number + 1)) ** 0.5)
+        rate = torch.tensor(
+            settings.table_rate * (1 + done / 0.45) * speed * (1 - MEMORY ** (number + 1)) ** 0.5
+        )
         state, by_priors = move(
             state, upstream.view(-1, 2, width), group_squares.index_select(0, groups), kl_shares, rate
         )

@@ -45,7 +45,7 @@ impl Default for Variational {
             hidden: None,
             bins: 48,
             rate: 0.01,
-            table_rate: 0.05,
+            table_rate: 0.0225,
             process_pairs: default_process_pairs(),
         }
     }
@@ -62,7 +62,7 @@ impl Settings for Variational {
             passes: 0.5,
             hidden: Some(64),
             bins: 32,
-            table_rate: 0.07,
+            table_rate: 0.0315,
             process_pairs: 300,
             ..Self::default()
         }

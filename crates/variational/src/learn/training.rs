@@ -31,6 +31,8 @@ const KL_WARM_UP: f32 = 0.06;
 /// The priors move seldom, since all threads wait for them, at this multiple of the network's rate.
 const STEPS_PER_PRIOR_STEP: usize = 4;
 const PRIOR_SPEED: f32 = 6.0;
+/// The tables' rate has doubled after this share of the steps.
+const TABLE_RATE_DOUBLES: f32 = 0.45;
 const FULL_RATE_BATCH: f32 = 512.0;
 
 /// What all members share.
@@ -160,7 +162,8 @@ impl Training<'_> {
         let rate = self.settings.rate * (batch as f32 / FULL_RATE_BATCH).sqrt().min(1.0);
         let done = step as f32 / steps as f32;
         // Tables that move fast before the network knows their use learn their rows by heart.
-        let table_rate = speed * self.settings.table_rate * (0.45 + done);
+        let table_rate =
+            speed * (self.settings.table_rate / TABLE_RATE_DOUBLES) * (TABLE_RATE_DOUBLES + done);
         Rates { table_rate, rate: Some(speed * rate), kl_weight: (done / KL_WARM_UP).min(1.0) }
     }
 }
